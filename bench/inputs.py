@@ -1,0 +1,43 @@
+"""Inputs that several cases share."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import safetensors.numpy
+from harness import cached
+from onnx import helper, numpy_helper
+
+
+def large_weights() -> dict[str, np.ndarray]:
+    """300 float32 tensors of a transformer's shapes, 1 GiB in all."""
+    random = np.random.default_rng(0)
+    shapes = [(1024, 1024), (1024,), (1024, 1792), (1792, 1024), (1024, 650), (1792,)]
+    return {
+        f"layer{i // 6}.w{i % 6}": random.standard_normal(shapes[i % 6], np.float32)
+        for i in range(300)
+    }
+
+
+def large_onnx() -> Path:
+    def make(path: Path) -> None:
+        weights = large_weights()
+        graph = helper.make_graph(
+            [helper.make_node("Identity", [name], [f"{name}.out"]) for name in weights],
+            "large",
+            [],
+            [
+                helper.make_tensor_value_info(f"{name}.out", onnx.TensorProto.FLOAT, array.shape)
+                for name, array in weights.items()
+            ],
+            [numpy_helper.from_array(array, name) for name, array in weights.items()],
+        )
+        onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)]), path)
+
+    return cached("large.onnx", make)
+
+
+def large_safetensors() -> Path:
+    return cached(
+        "large.safetensors", lambda path: safetensors.numpy.save_file(large_weights(), path)
+    )

@@ -1,0 +1,7 @@
+file(GLOB program_sources CONFIGURE_DEPENDS *.c)
+foreach(source ${program_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(bench_${name} ${source})
+  set_target_properties(bench_${name} PROPERTIES OUTPUT_NAME ${name})
+  target_link_libraries(bench_${name} PRIVATE tenslate_static)
+endforeach()

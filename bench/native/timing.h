@@ -1,0 +1,37 @@
+/* Each program here prints the seconds of one job, for harness.native. */
+#ifndef TSLT_BENCH_TIMING_H
+#define TSLT_BENCH_TIMING_H
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+static inline double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+/* Prints the least time of one call, over 2 to 15 runs of `loops` calls that fill a second. */
+static inline void print_best(void (*work)(void *), void *user, int loops) {
+    double least = 1e9, began = seconds_now();
+    for (int run = 0; run < 2 || (run < 15 && seconds_now() - began < 1); run++) {
+        double start = seconds_now();
+        for (int i = 0; i < loops; i++)
+            work(user);
+        double taken = seconds_now() - start;
+        least = taken < least ? taken : least;
+    }
+    printf("%.9g\n", least / loops);
+}
+
+/* Expects a `tslt_error error` in scope. */
+#define MUST(call)                                                                                 \
+    do {                                                                                           \
+        if ((call) != TSLT_OK) {                                                                   \
+            fprintf(stderr, "%s\n", error.message);                                                \
+            exit(1);                                                                               \
+        }                                                                                          \
+    } while (0)
+
+#endif

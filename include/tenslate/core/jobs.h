@@ -1,0 +1,61 @@
+/* Whole-file jobs. An output is whole or absent, "-" is standard output, and an existing file is
+ * replaced only with the option "force". */
+#ifndef TENSLATE_CORE_JOBS_H
+#define TENSLATE_CORE_JOBS_H
+
+#include "tenslate/core/file.h"
+
+/* Writes `file` in the format that the option "to" or the extension of `path` selects. */
+TSLT_API tslt_status tslt_file_save(const tslt_file *file, const char *path,
+                                    const tslt_options *options, tslt_error *error);
+
+/* Opens `input` and saves it as `output`. */
+TSLT_API tslt_status tslt_convert(const char *input, const char *output,
+                                  const tslt_options *options, tslt_error *error);
+
+/* Writes `file` in its own format with the changes in `options`, and keeps everything else.
+ * `weights` may stand in for the option of that name, or be NULL. */
+TSLT_API tslt_status tslt_file_edit(const tslt_file *file, const tslt_file *weights,
+                                    const char *path, const tslt_options *options,
+                                    tslt_error *error);
+
+/* The whole message as JSON, and back. */
+TSLT_API tslt_status tslt_file_dump(const tslt_file *file, const char *path,
+                                    const tslt_options *options, tslt_error *error);
+TSLT_API tslt_status tslt_pack(const char *json_path, const char *output,
+                               const tslt_options *options, tslt_error *error);
+
+/* Writes one self-contained HTML page about `file`. */
+TSLT_API tslt_status tslt_file_report(const tslt_file *file, const char *path,
+                                      const tslt_options *options, tslt_error *error);
+
+typedef enum tslt_severity {
+    TSLT_SEVERITY_ERROR,  /* the format's rules are broken */
+    TSLT_SEVERITY_WARNING /* legal, but it will trouble a known reader */
+} tslt_severity;
+
+typedef struct tslt_finding {
+    tslt_severity severity;
+    const char *code;
+    const char *path;
+    int64_t offset; /* or TSLT_NO_OFFSET */
+    const char *message;
+} tslt_finding;
+
+typedef struct tslt_findings tslt_findings;
+
+/* Faults in the content are findings. These calls fail only if the job cannot be done. */
+TSLT_API tslt_status tslt_verify(const char *path, const tslt_options *options, tslt_findings **out,
+                                 tslt_error *error);
+TSLT_API tslt_status tslt_verify_memory(const void *data, size_t size, const tslt_options *options,
+                                        tslt_findings **out, tslt_error *error);
+TSLT_API tslt_status tslt_file_verify(const tslt_file *file, tslt_findings **out,
+                                      tslt_error *error);
+
+/* True if no finding is an error. */
+TSLT_API bool tslt_findings_ok(const tslt_findings *findings);
+TSLT_API size_t tslt_findings_count(const tslt_findings *findings);
+TSLT_API const tslt_finding *tslt_findings_at(const tslt_findings *findings, size_t index);
+TSLT_API void tslt_findings_free(tslt_findings *findings);
+
+#endif

@@ -1,0 +1,139 @@
+#include "base/blob.h"
+
+#include "base/bytes.h"
+#include "base/memory.h"
+
+#include <stdlib.h>
+
+/* Below this, pread is faster than mapping and evicting. */
+#define SMALL_WINDOW 65536
+
+static tslt_status read_in_grain(const tslt_producer *producer, uint64_t offset, size_t size,
+                                 void *out, tslt_error *error) {
+    uint8_t whole[TSLT_MAX_GRAIN];
+    uint64_t start = offset - offset % producer->grain;
+    TSLT_TRY(producer->read(producer, start, tslt_min(producer->grain, producer->size - start),
+                            whole, error));
+    memcpy(out, whole + (offset - start), size);
+    return TSLT_OK;
+}
+
+static tslt_status produce(const tslt_producer *producer, uint64_t offset, size_t size,
+                           uint8_t *out, tslt_error *error) {
+    unsigned grain = producer->grain ? producer->grain : 1;
+    size_t head = tslt_min((grain - offset % grain) % grain, size);
+    size_t tail = offset + size == producer->size ? 0 : (size - head) % grain;
+    size_t body = size - head - tail;
+    if (head)
+        TSLT_TRY(read_in_grain(producer, offset, head, out, error));
+    if (body)
+        TSLT_TRY(producer->read(producer, offset + head, body, out + head, error));
+    if (tail)
+        TSLT_TRY(read_in_grain(producer, offset + head + body, tail, out + head + body, error));
+    return TSLT_OK;
+}
+
+tslt_status tslt_blob_read(const tslt_blob *blob, uint64_t offset, size_t size, void *out,
+                           tslt_error *error) {
+    if (!size)
+        return TSLT_OK;
+    if (blob->producer)
+        return produce(blob->producer, blob->offset + offset, size, out, error);
+    if (tslt_blob_is_mapped(blob))
+        return tslt_source_read(blob->source, blob->offset + offset, size, out, error);
+    memcpy(out, blob->data + offset, size);
+    return TSLT_OK;
+}
+
+typedef struct joined {
+    tslt_producer producer;
+    const tslt_blob *parts;
+    const uint64_t *starts;
+    size_t count;
+} joined;
+
+static tslt_status read_joined(const tslt_producer *self, uint64_t offset, size_t size, void *out,
+                               tslt_error *error) {
+    const joined *whole = (const joined *)self;
+    size_t part = 0;
+    for (size_t end = whole->count; end - part > 1;) {
+        size_t middle = part + (end - part) / 2;
+        *(whole->starts[middle] <= offset ? &part : &end) = middle;
+    }
+    for (size_t done = 0; done < size; part++) {
+        uint64_t inside = offset + done - whole->starts[part];
+        size_t taken = tslt_min(whole->parts[part].size - inside, size - done);
+        TSLT_TRY(tslt_blob_read(&whole->parts[part], inside, taken, (char *)out + done, error));
+        done += taken;
+    }
+    return TSLT_OK;
+}
+
+tslt_status tslt_blob_join(tslt_arena *arena, const tslt_blob *parts, size_t count, tslt_blob *out,
+                           tslt_error *error) {
+    if (count <= 1) {
+        *out = count ? parts[0] : (tslt_blob){0};
+        return TSLT_OK;
+    }
+    joined *whole = TSLT_NEW(arena, joined);
+    uint64_t *starts = TSLT_NEW_ARRAY(arena, uint64_t, count);
+    const tslt_blob *copies = tslt_arena_copy(arena, parts, count * sizeof *parts);
+    TSLT_NEED(whole && starts && copies, error);
+    *whole = (joined){{.read = read_joined}, copies, starts, count};
+    for (size_t i = 0; i < count; i++) {
+        starts[i] = whole->producer.size;
+        if (!tslt_add(starts[i], parts[i].size, &whole->producer.size))
+            return tslt_fail_limit(error, "the parts add up to more than 2^64 bytes");
+        whole->producer.sequential |= tslt_blob_is_sequential(&parts[i]);
+    }
+    *out = tslt_blob_of_producer(&whole->producer);
+    return TSLT_OK;
+}
+
+static void evict(tslt_window *window) {
+    if (window->resident)
+        tslt_source_evict(window->resident, window->resident_start,
+                          window->resident_end - window->resident_start);
+    window->resident = NULL;
+}
+
+/* Eviction works in whole huge pages, so it waits until the window has covered a few. */
+static tslt_status move_in_mapping(tslt_window *window, const tslt_source *source, uint64_t start,
+                                   size_t size, tslt_error *error) {
+    uint64_t low = tslt_min(window->resident_start, start);
+    uint64_t high = tslt_max(window->resident_end, start + size);
+    if (window->resident != source || high - low > 2 * TSLT_HUGE_PAGE) {
+        evict(window);
+        low = start;
+        high = start + size;
+    }
+    window->resident = source;
+    window->resident_start = low;
+    window->resident_end = high;
+    window->data = source->data + start;
+    return tslt_source_populate(source, start, size, error);
+}
+
+tslt_status tslt_window_move(tslt_window *window, const tslt_blob *blob, uint64_t offset,
+                             size_t size, tslt_error *error) {
+    if (tslt_blob_is_mapped(blob) && size >= SMALL_WINDOW)
+        return move_in_mapping(window, blob->source, blob->offset + offset, size, error);
+    if (blob->data && !tslt_blob_is_mapped(blob)) {
+        window->data = blob->data + offset;
+        return TSLT_OK;
+    }
+    if (size > window->scratch_size || !window->scratch) {
+        free(window->scratch);
+        window->scratch = tslt_allocate(size);
+        window->scratch_size = size;
+        TSLT_NEED(window->scratch, error);
+    }
+    window->data = window->scratch;
+    return tslt_blob_read(blob, offset, size, window->scratch, error);
+}
+
+void tslt_window_close(tslt_window *window) {
+    evict(window);
+    free(window->scratch);
+    *window = (tslt_window){0};
+}

@@ -1,0 +1,135 @@
+#include "base/chunks.h"
+
+#include "base/limits.h"
+#include "base/memory.h"
+#include "base/parallel.h"
+
+#include <stdlib.h>
+
+/* Each thread has a window open, and these must add up to a constant. */
+#define WINDOW_BUDGET (64 * TSLT_MIB)
+#define MAX_BATCHES 65536
+/* What a blob costs however small it is, in bytes of copying. */
+#define BLOB_COST 1024
+
+typedef struct spot {
+    size_t blob;
+    uint64_t offset;
+} spot;
+
+/* Batch i runs from starts[i] to starts[i + 1]. */
+typedef struct plan {
+    const tslt_blob *blobs;
+    tslt_chunk_task task;
+    void *user;
+    const spot *starts;
+    tslt_window *windows;
+} plan;
+
+static size_t chunk_size(const tslt_blob *blob) {
+    size_t wanted = blob->producer ? blob->producer->chunk : 0;
+    return wanted ? tslt_round_up(wanted, 48) : TSLT_CHUNK;
+}
+
+static tslt_status run_batch(void *user, size_t batch, size_t worker, tslt_error *error) {
+    const plan *work = user;
+    spot end = work->starts[batch + 1];
+    for (spot at = work->starts[batch]; at.blob < end.blob || at.offset < end.offset;
+         at = (spot){at.blob + 1, 0}) {
+        const tslt_blob *blob = &work->blobs[at.blob];
+        uint64_t last = at.blob == end.blob ? end.offset : blob->size;
+        tslt_chunk chunk = {blob, at.blob, at.offset, 0, worker, &work->windows[worker]};
+        for (; chunk.offset < last; chunk.offset += chunk.size) {
+            if (chunk.size)
+                TSLT_TRY(tslt_progress(chunk.offset, blob->size, error));
+            chunk.size = tslt_min(chunk_size(blob), last - chunk.offset);
+            TSLT_TRY(work->task(work->user, &chunk, error));
+        }
+        if (at.blob == end.blob)
+            break;
+    }
+    return TSLT_OK;
+}
+
+static tslt_status run_serially(const tslt_blob *blobs, size_t count, tslt_chunk_task task,
+                                void *user, tslt_error *error) {
+    tslt_window window = {0};
+    plan work = {blobs, task, user, (spot[]){{0, 0}, {count, 0}}, &window};
+    tslt_status status = run_batch(&work, 0, 0, error);
+    tslt_window_close(&window);
+    return status;
+}
+
+tslt_status tslt_chunks_in_order(const tslt_blob *blob, tslt_chunk_task task, void *user,
+                                 tslt_error *error) {
+    return run_serially(blob, 1, task, user, error);
+}
+
+/* Cuts the blobs into batches that cost at least `target`, and returns how many there are. */
+static size_t cut_batches(const tslt_blob *blobs, size_t count, uint64_t target, spot *starts) {
+    size_t batches = 0;
+    uint64_t cost = 0;
+    starts[0] = (spot){0, 0};
+    for (size_t i = 0; i < count; i++) {
+        uint64_t step = tslt_round_up(target, chunk_size(&blobs[i])), offset = 0;
+        while (!tslt_blob_is_sequential(&blobs[i]) && blobs[i].size - offset > step) {
+            starts[++batches] = (spot){i, offset += step};
+            cost = 0;
+        }
+        cost += tslt_min(blobs[i].size - offset, target) + BLOB_COST;
+        if (cost >= target || i + 1 == count) {
+            starts[++batches] = (spot){i + 1, 0};
+            cost = 0;
+        }
+    }
+    return batches;
+}
+
+tslt_status tslt_chunks_for_each(const tslt_blob *blobs, size_t count, tslt_chunk_task task,
+                                 void *user, tslt_error *error) {
+    uint64_t total = 0, widest = 2 * TSLT_HUGE_PAGE;
+    for (size_t i = 0; i < count; i++) {
+        if (!tslt_add(total, blobs[i].size, &total) || !tslt_add(total, BLOB_COST, &total))
+            return tslt_fail_limit(error, "the data adds up to more than 2^64 bytes");
+        widest = tslt_max(widest, chunk_size(&blobs[i]));
+    }
+    if (total <= TSLT_CHUNK)
+        return run_serially(blobs, count, task, user, error);
+    uint64_t target = tslt_max(TSLT_CHUNK, total / MAX_BATCHES);
+    size_t threads = tslt_min(tslt_thread_limit(), tslt_max(WINDOW_BUDGET / (2 * widest), 2));
+    spot *starts = malloc((total / target + 3) * sizeof *starts);
+    tslt_window *windows = calloc(threads, sizeof *windows);
+    plan work = {blobs, task, user, starts, windows};
+    tslt_status status = starts && windows
+                             ? tslt_parallel_for(cut_batches(blobs, count, target, starts), threads,
+                                                 run_batch, &work, error)
+                             : tslt_fail_memory(error);
+    for (size_t i = 0; windows && i < threads; i++)
+        tslt_window_close(&windows[i]);
+    free(windows);
+    free(starts);
+    return status;
+}
+
+static tslt_status copy_chunk(void *user, const tslt_chunk *chunk, tslt_error *error) {
+    char *const *buffers = user;
+    return tslt_blob_read(chunk->blob, chunk->offset, chunk->size,
+                          buffers[chunk->index] + chunk->offset, error);
+}
+
+tslt_status tslt_blobs_copy(const tslt_blob *blobs, void *const *buffers, size_t count,
+                            tslt_error *error) {
+    return tslt_chunks_for_each(blobs, count, copy_chunk, (void *)buffers, error);
+}
+
+tslt_status tslt_blob_hold(tslt_arena *arena, const tslt_blob *blob, const uint8_t **out,
+                           tslt_error *error) {
+    *out = blob->data;
+    if (blob->data)
+        return TSLT_OK;
+    TSLT_TRY(tslt_memory_admit(blob->size, "the decoded data", error));
+    void *copy = tslt_allocate(blob->size);
+    TSLT_NEED(copy && tslt_arena_own(arena, free, copy), error);
+    *out = copy;
+    return tslt_blobs_copy(blob, &copy, 1, error);
+}

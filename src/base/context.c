@@ -1,0 +1,87 @@
+#include "base/context.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+#define MAX_THREADS 256
+
+static _Thread_local const tslt_context *current;
+
+const tslt_context *tslt_context_use(const tslt_context *context) {
+    const tslt_context *previous = current;
+    current = context;
+    return previous;
+}
+
+const char *tslt_version(void) {
+    return TSLT_VERSION;
+}
+
+size_t tslt_thread_limit(void) {
+    long threads = current ? current->threads : 0;
+    const char *setting = threads > 0 ? NULL : getenv("TENSLATE_THREADS");
+    if (setting)
+        threads = strtol(setting, NULL, 10);
+    if (threads <= 0) {
+        cpu_set_t usable;
+        threads = sched_getaffinity(0, sizeof usable, &usable) == 0 ? CPU_COUNT(&usable) : 1;
+    }
+    return tslt_min((size_t)threads, MAX_THREADS);
+}
+
+tslt_status tslt_progress(uint64_t done, uint64_t total, tslt_error *error) {
+    if (!current || !current->progress || current->progress(current->user, done, total))
+        return TSLT_OK;
+    return tslt_fail(error, TSLT_ERROR_CANCELLED, "cancelled", "cancelled");
+}
+
+void tslt_note(const char *format, ...) {
+    if (!current || !current->note)
+        return;
+    tslt_buffer text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    tslt_buffer_vprintf(&text, format, arguments);
+    va_end(arguments);
+    current->note(current->user, text.failed ? "out of memory for a note" : text.data);
+    tslt_buffer_free(&text);
+}
+
+/* Each line ends in a NUL. */
+void tslt_problems_add(tslt_problems *problems, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    tslt_buffer_vprintf(&problems->lines, format, arguments);
+    va_end(arguments);
+    tslt_buffer_fill(&problems->lines, '\0', 1);
+    problems->count++;
+}
+
+static tslt_status list_problems(const tslt_problems *problems, tslt_buffer *cause,
+                                 tslt_error *error) {
+    TSLT_NEED(!problems->lines.failed, error);
+    const char *line = problems->lines.data;
+    size_t listed = 0;
+    for (; listed < problems->count && cause->size + strlen(line) < sizeof error->cause - 64;
+         listed++, line += strlen(line) + 1)
+        tslt_buffer_printf(cause, problems->count > 1 ? "\n  %s" : " %s", line);
+    if (listed < problems->count)
+        tslt_buffer_printf(cause, "\n  and %zu more", problems->count - listed);
+    for (; listed < problems->count && current && current->detail;
+         listed++, line += strlen(line) + 1)
+        current->detail(current->user, line);
+    TSLT_NEED(!cause->failed, error);
+    return tslt_fail_refused(error, "%s", cause->data);
+}
+
+tslt_status tslt_problems_finish(tslt_problems *problems, const char *heading, tslt_error *error) {
+    if (!problems->count)
+        return TSLT_OK;
+    tslt_buffer cause = {0};
+    tslt_buffer_printf(&cause, "%s:", heading);
+    tslt_status status = list_problems(problems, &cause, error);
+    tslt_buffer_free(&cause);
+    tslt_buffer_free(&problems->lines);
+    problems->count = 0;
+    return status;
+}

@@ -1,0 +1,20 @@
+/* Blobs for encodings that decode only from the front, such as varints and compressed streams. */
+#ifndef TSLT_BASE_DECODER_H
+#define TSLT_BASE_DECODER_H
+
+#include "base/blob.h"
+
+typedef struct tslt_decoder {
+    /* Makes a cursor at the first byte. `input` is shared by all cursors. */
+    tslt_status (*open)(const void *input, void **cursor, tslt_error *error);
+    /* Gives exactly the next `size` bytes. `last` means that the input must end with them. */
+    tslt_status (*read)(void *cursor, size_t size, bool last, void *out, tslt_error *error);
+    void (*close)(void *cursor);
+} tslt_decoder;
+
+/* The blob keeps its cursor between reads, so reading it in order decodes it once. `grain` is as
+ * in tslt_producer. */
+tslt_status tslt_blob_decoded(tslt_arena *arena, const tslt_decoder *decoder, const void *input,
+                              uint64_t size, unsigned grain, tslt_blob *out, tslt_error *error);
+
+#endif

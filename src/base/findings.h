@@ -1,0 +1,28 @@
+/* Gathering what `verify` finds. If memory runs out the list remembers it, and the job fails. */
+#ifndef TSLT_BASE_FINDINGS_H
+#define TSLT_BASE_FINDINGS_H
+
+#include "base/arena.h"
+#include "tenslate/core/jobs.h"
+
+struct tslt_findings {
+    tslt_arena *arena;
+    TSLT_LIST(tslt_finding) list;
+    uint64_t unlisted; /* past TSLT_MAX_FINDINGS */
+    bool has_error;
+    bool failed;
+};
+
+tslt_findings *tslt_findings_new(void);
+
+void tslt_findings_add(tslt_findings *findings, tslt_severity severity, const char *code,
+                       tslt_string path, int64_t offset, const char *format, ...) TSLT_PRINTF(6);
+
+/* Turns a fault of the content into an error finding, and passes on any other failure. */
+tslt_status tslt_findings_catch(tslt_findings *findings, tslt_status status,
+                                const tslt_error *caught, tslt_error *error);
+
+/* Adds the count of unlisted findings, and fails if memory ran out. */
+tslt_status tslt_findings_finish(tslt_findings *findings, tslt_error *error);
+
+#endif

@@ -1,0 +1,24 @@
+/* System calls that finish their job. `name` is the file to blame. */
+#ifndef TSLT_BASE_IO_H
+#define TSLT_BASE_IO_H
+
+#include "base/error.h"
+
+#define TSLT_NO_POSITION (-1)
+
+tslt_status tslt_io_read_at(int fd, void *out, size_t size, uint64_t position, const char *name,
+                            tslt_error *error);
+
+/* With TSLT_NO_POSITION it writes at the descriptor's own position. */
+tslt_status tslt_io_write(int fd, const void *data, size_t size, int64_t position, const char *name,
+                          tslt_error *error);
+
+/* A nameless file in `folder`, or in TMPDIR if that is NULL. It goes when it is closed. */
+tslt_status tslt_io_temporary(const char *folder, int *fd, tslt_error *error);
+
+/* True once descriptors are scarce, and `fd` is better closed than kept. */
+bool tslt_io_is_scarce(int fd);
+
+tslt_status tslt_io_fail_shrunk(const char *name, uint64_t position, tslt_error *error);
+
+#endif

@@ -1,0 +1,16 @@
+/* The limits that docs/safety.md states, beside TSLT_MAX_RANK. */
+#ifndef TSLT_BASE_LIMITS_H
+#define TSLT_BASE_LIMITS_H
+
+#include <stdint.h>
+
+#define TSLT_KIB ((uint64_t)1 << 10)
+#define TSLT_MIB ((uint64_t)1 << 20)
+#define TSLT_GIB ((uint64_t)1 << 30)
+
+#define TSLT_MAX_DEPTH 100                       /* nested messages, as in protobuf itself */
+#define TSLT_MAX_HEADER_SIZE UINT64_C(100000000) /* a JSON or text header, as in safetensors */
+#define TSLT_MAX_TENSORS UINT64_C(10000000)      /* in one file */
+#define TSLT_MAX_FINDINGS UINT64_C(100000)       /* listed for one file; the rest are counted */
+
+#endif

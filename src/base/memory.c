@@ -1,0 +1,45 @@
+#include "base/memory.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* More than any machine has, and refused here so that sanitizers do not abort on it. */
+#define IMPOSSIBLE_SIZE ((uint64_t)1 << 46)
+
+static void *prefer_huge_pages(void *memory, size_t size) {
+    if (memory && size >= TSLT_HUGE_PAGE) {
+        size_t lead = -(uintptr_t)memory % TSLT_HUGE_PAGE;
+        madvise((char *)memory + lead, size - lead, MADV_HUGEPAGE);
+    }
+    return memory;
+}
+
+void *tslt_allocate(uint64_t size) {
+    void *memory;
+    if (size >= IMPOSSIBLE_SIZE ||
+        posix_memalign(&memory, size >= TSLT_HUGE_PAGE ? TSLT_HUGE_PAGE : 64, size ? size : 1))
+        return NULL;
+    return prefer_huge_pages(memory, size);
+}
+
+void *tslt_allocate_zeroed(uint64_t size) {
+    return size >= IMPOSSIBLE_SIZE ? NULL : prefer_huge_pages(calloc(size ? size : 1, 1), size);
+}
+
+tslt_status tslt_memory_admit(uint64_t size, const char *what, tslt_error *error) {
+    if (size < 64 * TSLT_HUGE_PAGE)
+        return TSLT_OK;
+    uint64_t installed = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    if (size <= installed)
+        return TSLT_OK;
+    return tslt_fail_limit(error, "%s would take %s%s, and this machine has %s of memory", what,
+                           size == UINT64_MAX ? "over " : "", tslt_size_text(size).text,
+                           tslt_size_text(installed).text);
+}
+
+void tslt_free(void *memory) {
+    free(memory);
+}

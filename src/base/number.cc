@@ -1,0 +1,55 @@
+#include "base/number.h"
+
+#include <charconv>
+#include <fast_float/fast_float.h>
+
+namespace {
+
+template <typename Number> char *format(char *out, Number value) {
+    return std::to_chars(out, out + TSLT_NUMBER_SIZE, value).ptr;
+}
+
+template <typename Integer>
+const char *parse_integer(const char *first, const char *last, Integer *out) {
+    auto result = std::from_chars(first, last, *out);
+    return result.ec == std::errc() ? result.ptr : nullptr;
+}
+
+template <typename Float> const char *parse_float(const char *first, const char *last, Float *out) {
+    auto result = fast_float::from_chars(first, last, *out);
+    return result.ec == std::errc::invalid_argument ? nullptr : result.ptr;
+}
+
+} // namespace
+
+char *tslt_format_i64(char *out, int64_t value) {
+    return format(out, value);
+}
+
+const char *tslt_parse_i64(const char *first, const char *last, int64_t *out) {
+    return parse_integer(first, last, out);
+}
+
+char *tslt_format_u64(char *out, uint64_t value) {
+    return format(out, value);
+}
+
+const char *tslt_parse_u64(const char *first, const char *last, uint64_t *out) {
+    return parse_integer(first, last, out);
+}
+
+char *tslt_format_f32(char *out, float value) {
+    return format(out, value);
+}
+
+const char *tslt_parse_f32(const char *first, const char *last, float *out) {
+    return parse_float(first, last, out);
+}
+
+char *tslt_format_f64(char *out, double value) {
+    return format(out, value);
+}
+
+const char *tslt_parse_f64(const char *first, const char *last, double *out) {
+    return parse_float(first, last, out);
+}

@@ -1,0 +1,267 @@
+#include "base/output.h"
+
+#include "base/context.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct tslt_output_file {
+    tslt_sink sink;
+    const char *path;
+    const char *older;   /* the file that had the name this one wanted */
+    const char *hidden;  /* a temporary name, for when it cannot be nameless */
+    const char *current; /* the name to remove if the job fails, or NULL */
+} output_file;
+
+static bool exists(const char *path) {
+    struct stat about;
+    return lstat(path, &about) == 0;
+}
+
+static void close_file(void *owner) {
+    output_file *file = owner;
+    if (file->sink.fd >= 0)
+        close(file->sink.fd);
+    if (file->current)
+        unlink(file->current);
+    tslt_sink_free(&file->sink);
+}
+
+static tslt_status add_file(tslt_output *output, const char *path, output_file **out,
+                            tslt_error *error) {
+    output_file *file = TSLT_NEW(output->arena, output_file);
+    TSLT_NEED(file && path, error);
+    *file = (output_file){.sink = tslt_sink_of_fd(-1, !output->is_stream, path), .path = path};
+    TSLT_NEED(tslt_arena_own(output->arena, close_file, file) &&
+                  TSLT_PUSH(output->arena, output->files, file),
+              error);
+    *out = file;
+    return TSLT_OK;
+}
+
+static tslt_status create(tslt_output *output, output_file *file, tslt_error *error) {
+    uint64_t random;
+    if (getrandom(&random, sizeof random, 0) != sizeof random)
+        return tslt_fail_system(error, errno, file->path, "cannot create");
+    const char *folder = tslt_path_folder(output->arena, file->path);
+    TSLT_NEED(folder, error);
+    file->hidden =
+        tslt_arena_printf(output->arena, "%s/.tenslate-%016" PRIx64, folder, random).data;
+    TSLT_NEED(file->hidden, error);
+    mode_t mode = output->inherits ? 0600 : 0666;
+    /* A nameless file is linked through /proc, and not every file system has them. */
+    if (exists("/proc/self/fd"))
+        file->sink.fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
+    if (file->sink.fd < 0) {
+        file->sink.fd = open(file->hidden, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
+        if (file->sink.fd < 0)
+            return tslt_fail_system(error, errno, file->path, "cannot create");
+        file->current = file->hidden;
+    }
+    if (output->inherits) {
+        /* Only root may give a file away. If the group cannot be kept, neither is its access. */
+        bool same_group = fchown(file->sink.fd, output->owner, output->group) == 0 ||
+                          fchown(file->sink.fd, (uid_t)-1, output->group) == 0;
+        fchmod(file->sink.fd, output->mode & (same_group ? 0777 : 0707));
+    }
+    return TSLT_OK;
+}
+
+/* These links stand for an open descriptor, and are the only ones that are followed. */
+static bool names_descriptor(const char *path) {
+    tslt_string text = tslt_string_of(path);
+    return tslt_string_is(text, "/dev/stdout") || tslt_string_is(text, "/dev/stderr") ||
+           tslt_string_starts(text, "/dev/fd/") || tslt_string_starts(text, "/proc/self/fd/");
+}
+
+static tslt_status open_stream(output_file *file, tslt_error *error) {
+    bool standard = strcmp(file->path, "-") == 0;
+    if (standard)
+        file->sink.name = "standard output";
+    file->sink.fd = standard ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                             : open(file->path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
+    return file->sink.fd < 0 ? tslt_fail_system(error, errno, file->sink.name, "cannot open")
+                             : TSLT_OK;
+}
+
+static tslt_status fail_exists(const char *path, tslt_error *error) {
+    return tslt_fail_system(error, EEXIST, path, "not replaced without --force");
+}
+
+static tslt_status open_main(tslt_output *output, tslt_error *error) {
+    const char *path = output->path;
+    struct stat about;
+    output->is_stream = strcmp(path, "-") == 0 || names_descriptor(path);
+    if (!output->is_stream && lstat(path, &about) == 0) {
+        if (S_ISDIR(about.st_mode))
+            return tslt_fail_system(error, EISDIR, path, "cannot write");
+        output->replaces = S_ISREG(about.st_mode) || S_ISLNK(about.st_mode);
+        output->is_stream = !output->replaces;
+    }
+    if (output->replaces && !output->force)
+        return fail_exists(path, error);
+    if (output->replaces && stat(path, &about) == 0 && S_ISREG(about.st_mode)) {
+        output->inherits = true;
+        output->mode = about.st_mode;
+        output->owner = about.st_uid;
+        output->group = about.st_gid;
+    }
+    output_file *file;
+    TSLT_TRY(add_file(output, path, &file, error));
+    output->sink = &file->sink;
+    return output->is_stream ? open_stream(file, error) : create(output, file, error);
+}
+
+tslt_status tslt_output_open(const char *path, bool force, tslt_output **out, tslt_error *error) {
+    *out = NULL;
+    tslt_arena *arena = tslt_arena_new();
+    tslt_output *output = arena ? TSLT_NEW(arena, tslt_output) : NULL;
+    if (output)
+        *output = (tslt_output){arena, tslt_arena_string(arena, tslt_string_of(path)).data,
+                                .force = force};
+    tslt_status status =
+        output && output->path ? open_main(output, error) : tslt_fail_memory(error);
+    if (status == TSLT_OK)
+        *out = output;
+    else
+        tslt_arena_release(arena);
+    return status;
+}
+
+static int link_nameless(const output_file *file, const char *path) {
+    char descriptor[32];
+    snprintf(descriptor, sizeof descriptor, "/proc/self/fd/%d", file->sink.fd);
+    return linkat(AT_FDCWD, descriptor, AT_FDCWD, path, AT_SYMLINK_FOLLOW);
+}
+
+static tslt_status hide(output_file *file, tslt_error *error) {
+    if (!file->current && link_nameless(file, file->hidden))
+        return tslt_fail_system(error, errno, file->path, "cannot create");
+    file->current = file->hidden;
+    return TSLT_OK;
+}
+
+/* Writes out everything. A replacement must be on disk before the old file goes. */
+static tslt_status complete(const tslt_output *output, output_file *file, tslt_error *error) {
+    if (file->sink.fd < 0)
+        return TSLT_OK;
+    TSLT_TRY(tslt_sink_flush(&file->sink, error));
+    if (output->replaces && fsync(file->sink.fd))
+        return tslt_fail_system(error, errno, file->path, "cannot write");
+    /* A network file system reports a failed write when a descriptor is closed. */
+    int copy = fcntl(file->sink.fd, F_DUPFD_CLOEXEC, 0);
+    if (copy >= 0 && close(copy))
+        return tslt_fail_system(error, errno, file->path, "cannot write");
+    return TSLT_OK;
+}
+
+/* Closes the latest companion, so that any number of shards fit the limit on descriptors. */
+static tslt_status set_aside(const tslt_output *output, output_file *file, tslt_error *error) {
+    TSLT_TRY(complete(output, file, error));
+    TSLT_TRY(hide(file, error));
+    close(file->sink.fd);
+    file->sink.fd = -1;
+    tslt_sink_free(&file->sink);
+    return TSLT_OK;
+}
+
+tslt_status tslt_output_add(tslt_output *output, const char *wanted, tslt_sink **sink,
+                            const char **name, tslt_error *error) {
+    if (output->is_stream)
+        return tslt_in_file(
+            tslt_fail_refused(error, "this output needs several files, and a stream holds one"),
+            output->sink->name, error);
+    output_file *file = output->files.items[output->files.count - 1];
+    if (output->files.count > 1 && tslt_io_is_scarce(file->sink.fd))
+        TSLT_TRY(set_aside(output, file, error));
+    const char *first = tslt_path_beside(output->arena, output->path, wanted), *path = first;
+    TSLT_NEED(first, error);
+    const char *dot = strrchr(tslt_path_base(first), '.');
+    const char *extension = dot ? dot : first + strlen(first);
+    for (unsigned number = 1; path && exists(path); number++)
+        path = tslt_arena_printf(output->arena, "%.*s.%u%s", (int)(extension - first), first,
+                                 number, extension)
+                   .data;
+    TSLT_TRY(add_file(output, path, &file, error));
+    file->older = path == first ? NULL : first;
+    *sink = &file->sink;
+    *name = tslt_path_base(path);
+    return create(output, file, error);
+}
+
+static int rename_without_replacing(const char *from, const char *to) {
+    if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
+        return 0;
+    if (errno != EINVAL)
+        return -1;
+    /* Network file systems lack the flag. */
+    errno = EEXIST;
+    return exists(to) ? -1 : rename(from, to);
+}
+
+static tslt_status give_name(output_file *file, bool replace, tslt_error *error) {
+    if (replace)
+        TSLT_TRY(hide(file, error));
+    int failed = replace         ? rename(file->hidden, file->path)
+                 : file->current ? rename_without_replacing(file->hidden, file->path)
+                                 : link_nameless(file, file->path);
+    if (failed)
+        return errno == EEXIST ? fail_exists(file->path, error)
+                               : tslt_fail_system(error, errno, file->path, "cannot create");
+    file->current = file->path;
+    return TSLT_OK;
+}
+
+/* Some file systems cannot sync a folder; the files in it are synced all the same. */
+static void sync_folder(const tslt_output *output) {
+    const char *folder = tslt_path_folder(output->arena, output->path);
+    int fd = folder ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (fd >= 0) {
+        fsync(fd);
+        close(fd);
+    }
+}
+
+tslt_status tslt_output_commit(tslt_output *output, tslt_error *error) {
+    output_file **files = output->files.items;
+    size_t count = output->files.count;
+    for (size_t i = count; i-- > 0;)
+        TSLT_TRY(complete(output, files[i], error));
+    if (output->is_stream)
+        return TSLT_OK;
+    TSLT_TRY(tslt_progress(1, 1, error));
+    for (size_t i = 1; i < count; i++)
+        TSLT_TRY(give_name(files[i], false, error));
+    if (output->replaces && count > 1)
+        sync_folder(output);
+    TSLT_TRY(give_name(files[0], output->replaces, error));
+    if (output->replaces)
+        sync_folder(output);
+    for (size_t i = 0; i < count; i++) {
+        files[i]->current = NULL;
+        if (files[i]->older)
+            tslt_note("%s is kept, as other models may use it; the new data is in %s",
+                      tslt_quote(tslt_string_of(files[i]->older)).text,
+                      tslt_quote(tslt_string_of(files[i]->path)).text);
+    }
+    return TSLT_OK;
+}
+
+void tslt_output_close(tslt_output *output) {
+    if (output)
+        tslt_arena_release(output->arena);
+}
+
+tslt_status tslt_output_finish(tslt_output *output, tslt_status status, tslt_error *error) {
+    if (status == TSLT_OK)
+        status = tslt_output_commit(output, error);
+    tslt_output_close(output);
+    return status;
+}

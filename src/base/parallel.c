@@ -1,0 +1,112 @@
+#include "base/parallel.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define POLL_NANOSECONDS 50000000
+
+typedef struct loop {
+    tslt_task task;
+    void *user;
+    size_t count;
+    const tslt_context *caller;
+    atomic_size_t next;
+    atomic_bool cancelled;
+    pthread_mutex_t lock; /* guards the rest */
+    size_t failed_index;
+    tslt_status status;
+    tslt_error *error;
+} loop;
+
+typedef struct worker {
+    loop *loop;
+    size_t number;
+    pthread_t thread;
+} worker;
+
+/* Only the caller's thread may run its callback; the others learn the answer from the flag. */
+static bool relay_progress(void *user, uint64_t done, uint64_t total) {
+    const worker *self = user;
+    loop *shared = self->loop;
+    const tslt_context *caller = shared->caller;
+    if (shared->count > 1) {
+        done = tslt_min(shared->next, shared->count) - 1;
+        total = shared->count;
+    }
+    if (self->number == 0 && !shared->cancelled && caller && caller->progress &&
+        !caller->progress(caller->user, done, total))
+        shared->cancelled = true;
+    return !shared->cancelled;
+}
+
+static void record_failure(loop *shared, size_t index, tslt_status status,
+                           const tslt_error *error) {
+    shared->next = shared->count;
+    pthread_mutex_lock(&shared->lock);
+    if (index < shared->failed_index) {
+        shared->failed_index = index;
+        shared->status = tslt_pass(status, error, shared->error);
+    }
+    pthread_mutex_unlock(&shared->lock);
+}
+
+static void *run_tasks(void *user) {
+    worker *self = user;
+    loop *shared = self->loop;
+    tslt_context inside = {sizeof inside, .threads = 1, .progress = relay_progress, .user = self};
+    const tslt_context *outside = tslt_context_use(&inside);
+    for (size_t index; (index = shared->next++) < shared->count;) {
+        tslt_error error;
+        tslt_status status = tslt_progress(0, 1, &error);
+        if (status == TSLT_OK)
+            status = shared->task(shared->user, index, self->number, &error);
+        if (status != TSLT_OK)
+            record_failure(shared, index, status, &error);
+    }
+    tslt_context_use(outside);
+    return NULL;
+}
+
+/* Keeps asking the caller, so that one long last task can still be cancelled. */
+static void join(worker *caller, const worker *other) {
+    for (;;) {
+        struct timespec deadline;
+        clock_gettime(CLOCK_REALTIME, &deadline);
+        deadline.tv_nsec += POLL_NANOSECONDS;
+        deadline.tv_sec += deadline.tv_nsec / 1000000000;
+        deadline.tv_nsec %= 1000000000;
+        if (pthread_timedjoin_np(other->thread, NULL, &deadline) == 0)
+            return;
+        relay_progress(caller, 0, 1);
+    }
+}
+
+tslt_status tslt_parallel_for(size_t count, size_t threads, tslt_task task, void *user,
+                              tslt_error *error) {
+    if (count <= 1)
+        return count ? task(user, 0, 0, error) : TSLT_OK;
+    loop shared = {
+        task,          user, count, .lock = PTHREAD_MUTEX_INITIALIZER, .failed_index = SIZE_MAX,
+        .error = error};
+    shared.caller = tslt_context_use(NULL);
+    tslt_context_use(shared.caller);
+    threads = tslt_max(tslt_min(threads, count), 1);
+    worker *workers = malloc(threads * sizeof *workers);
+    TSLT_NEED(workers, error);
+    workers[0] = (worker){.loop = &shared};
+    /* If the system refuses a thread, those already running do its share. */
+    size_t started = 1;
+    for (; started < threads; started++) {
+        workers[started] = (worker){.loop = &shared, .number = started};
+        if (pthread_create(&workers[started].thread, NULL, run_tasks, &workers[started]))
+            break;
+    }
+    run_tasks(&workers[0]);
+    for (size_t i = 1; i < started; i++)
+        join(&workers[0], &workers[i]);
+    free(workers);
+    if (shared.status == TSLT_OK && shared.cancelled)
+        return tslt_fail(error, TSLT_ERROR_CANCELLED, "cancelled", "cancelled");
+    return shared.status;
+}

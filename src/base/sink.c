@@ -1,0 +1,162 @@
+#include "base/sink.h"
+
+#include "base/chunks.h"
+#include "base/io.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/statvfs.h>
+
+#define BUFFER_SIZE ((size_t)1 << 20)
+/* Smaller blobs go through the buffer, which saves a write for each. */
+#define LARGE_BLOB 65536
+
+tslt_sink tslt_sink_of_fd(int fd, bool seekable, const char *name) {
+    return (tslt_sink){.fd = fd, .seekable = seekable, .name = name};
+}
+
+tslt_sink tslt_sink_of_memory(void) {
+    return tslt_sink_of_fd(-1, true, NULL);
+}
+
+void tslt_sink_free(tslt_sink *sink) {
+    tslt_buffer_free(&sink->buffer);
+    tslt_buffer_free(&sink->queued_blobs);
+    tslt_buffer_free(&sink->queued_positions);
+}
+
+static tslt_status put(const tslt_sink *sink, const void *data, size_t size, uint64_t position,
+                       tslt_error *error) {
+    return tslt_io_write(sink->fd, data, size,
+                         sink->seekable ? (int64_t)position : TSLT_NO_POSITION, sink->name, error);
+}
+
+static tslt_status drain(tslt_sink *sink, tslt_error *error) {
+    size_t size = sink->buffer.size;
+    if (sink->fd < 0 || !size)
+        return TSLT_OK;
+    sink->buffer.size = 0;
+    return put(sink, sink->buffer.data, size, sink->position - size, error);
+}
+
+/* Counts `size` more bytes as given, and says where in the buffer they go. */
+static tslt_status claim(tslt_sink *sink, size_t size, char **out, tslt_error *error) {
+    if (sink->buffer.size + size > BUFFER_SIZE)
+        TSLT_TRY(drain(sink, error));
+    *out = tslt_buffer_reserve(&sink->buffer, size);
+    TSLT_NEED(*out, error);
+    sink->buffer.size += size;
+    sink->position += size;
+    return TSLT_OK;
+}
+
+tslt_status tslt_sink_write(tslt_sink *sink, const void *data, size_t size, tslt_error *error) {
+    if (sink->fd >= 0 && size >= BUFFER_SIZE / 4) {
+        TSLT_TRY(drain(sink, error));
+        sink->position += size;
+        return put(sink, data, size, sink->position - size, error);
+    }
+    char *room;
+    TSLT_TRY(claim(sink, size, &room, error));
+    tslt_copy(room, data, size);
+    return TSLT_OK;
+}
+
+tslt_status tslt_sink_align(tslt_sink *sink, uint64_t alignment, tslt_error *error) {
+    size_t size = tslt_round_up(sink->position, alignment) - sink->position;
+    char *room;
+    TSLT_TRY(claim(sink, size, &room, error));
+    memset(room, 0, size);
+    return TSLT_OK;
+}
+
+static tslt_status read_gap(const tslt_producer *self, uint64_t offset, size_t size, void *out,
+                            tslt_error *error) {
+    (void)self, (void)offset, (void)size, (void)out;
+    return tslt_fail(error, TSLT_ERROR_UNSUPPORTED, "gap", "these bytes have not been given yet");
+}
+
+tslt_blob tslt_gap_init(tslt_gap *gap, uint64_t size) {
+    *gap = (tslt_gap){.producer = {.read = read_gap, .size = size}};
+    return tslt_blob_of_producer(&gap->producer);
+}
+
+static bool is_whole_gap(const tslt_blob *blob) {
+    return blob->producer && blob->producer->read == read_gap && blob->size == blob->producer->size;
+}
+
+static tslt_status stream_chunk(void *user, const tslt_chunk *chunk, tslt_error *error) {
+    TSLT_TRY(tslt_chunk_load(chunk, error));
+    return tslt_sink_write(user, chunk->window->data, chunk->size, error);
+}
+
+tslt_status tslt_sink_write_blob(tslt_sink *sink, tslt_blob blob, tslt_error *error) {
+    bool is_file = sink->fd >= 0 && sink->seekable, is_gap = is_file && is_whole_gap(&blob);
+    if (sink->fd < 0 || (blob.size < LARGE_BLOB && !is_gap)) {
+        char *room;
+        TSLT_TRY(claim(sink, blob.size, &room, error));
+        return tslt_blobs_copy(&blob, (void *[]){room}, 1, error);
+    }
+    if (!is_file)
+        return tslt_chunks_in_order(&blob, stream_chunk, sink, error);
+    if (!tslt_range_fits(sink->position, blob.size, INT64_MAX))
+        return tslt_fail_system(error, EFBIG, sink->name, "cannot write");
+    TSLT_TRY(drain(sink, error));
+    if (is_gap) {
+        tslt_gap *gap = (tslt_gap *)blob.producer;
+        gap->sink = sink;
+        gap->position = sink->position;
+    }
+    tslt_blob queued = is_gap ? (tslt_blob){0} : blob;
+    tslt_buffer_append(&sink->queued_blobs, &queued, sizeof queued);
+    tslt_buffer_append(&sink->queued_positions, &sink->position, sizeof sink->position);
+    TSLT_NEED(!sink->queued_blobs.failed && !sink->queued_positions.failed, error);
+    sink->position += blob.size;
+    return TSLT_OK;
+}
+
+tslt_status tslt_sink_patch(tslt_sink *sink, uint64_t position, const void *data, size_t size,
+                            tslt_error *error) {
+    uint64_t buffered_from = sink->position - sink->buffer.size;
+    if (position >= buffered_from) {
+        memcpy(sink->buffer.data + (position - buffered_from), data, size);
+        return TSLT_OK;
+    }
+    if (position + size > buffered_from)
+        TSLT_TRY(drain(sink, error));
+    return put(sink, data, size, position, error);
+}
+
+static tslt_status place_chunk(void *user, const tslt_chunk *chunk, tslt_error *error) {
+    const tslt_sink *sink = user;
+    const uint64_t *positions = (const uint64_t *)sink->queued_positions.data;
+    TSLT_TRY(tslt_chunk_load(chunk, error));
+    return put(sink, chunk->window->data, chunk->size, positions[chunk->index] + chunk->offset,
+               error);
+}
+
+/* Allocating first makes the writes faster, and a disk that is too small fails before any work. */
+static tslt_status reserve_disk(const tslt_sink *sink, uint64_t start, tslt_error *error) {
+    uint64_t size = sink->position - start;
+    struct statvfs disk;
+    if (fstatvfs(sink->fd, &disk) == 0 && disk.f_blocks && size / disk.f_frsize > disk.f_bfree) {
+        char action[sizeof(tslt_phrase) + 16];
+        snprintf(action, sizeof action, "cannot write %s", tslt_size_text(size).text);
+        return tslt_fail_system(error, ENOSPC, sink->name, action);
+    }
+    /* Where this fails, the writes give the reason or succeed without it. */
+    (void)fallocate(sink->fd, 0, (off_t)start, (off_t)size);
+    return TSLT_OK;
+}
+
+tslt_status tslt_sink_flush(tslt_sink *sink, tslt_error *error) {
+    size_t count = sink->queued_blobs.size / sizeof(tslt_blob);
+    if (count)
+        TSLT_TRY(reserve_disk(sink, tslt_load_u64(sink->queued_positions.data), error));
+    TSLT_TRY(drain(sink, error));
+    sink->queued_blobs.size = sink->queued_positions.size = 0;
+    return tslt_chunks_for_each((const tslt_blob *)sink->queued_blobs.data, count, place_chunk,
+                                sink, error);
+}

@@ -1,0 +1,73 @@
+/* An open file, as a format's reader fills it in. */
+#ifndef TSLT_FORMATS_FILE_H
+#define TSLT_FORMATS_FILE_H
+
+#include "base/map.h"
+#include "formats/options.h"
+#include "tensor/tensor.h"
+
+typedef struct tslt_format tslt_format;
+
+typedef struct tslt_companion {
+    tslt_data_file about;
+    const tslt_source *source; /* NULL if it has a fault */
+    tslt_fault fault;
+} tslt_companion;
+
+struct tslt_file {
+    /* Set before the reader runs. */
+    tslt_arena *arena; /* owns the file, its sources and its tensors */
+    const tslt_format *format;
+    const tslt_source *source; /* NULL for a composed file */
+    const char *name;          /* for messages */
+    const char *path;          /* as given; NULL for memory and standard input */
+    tslt_string stem;          /* the name of a tensor that the format stores no name for */
+    const char *variant;       /* from --from FORMAT:VARIANT, or NULL */
+    unsigned source_flags;
+
+    /* Filled in by the reader. */
+    TSLT_LIST(const tslt_tensor *) tensors;
+    tslt_pairs metadata, properties, inputs, outputs;
+    /* What a conversion to another format loses besides metadata and axis names, each as a phrase:
+     * "the graph", "the column 'label'". */
+    tslt_texts extras;
+    bool has_graph;
+    const char *message; /* the root's type, for `dump`: "ModelProto" */
+    void *state;         /* the reader's own */
+
+    TSLT_LIST(tslt_companion *) companions;
+    tslt_map tensor_names, companion_names, metadata_keys;
+};
+
+/* An empty file in an arena of its own. NULL if memory runs out. */
+tslt_file *tslt_file_new(const tslt_format *format, const char *name);
+
+/* Hands over a file, or closes it on failure and names it in the error. */
+tslt_status tslt_file_deliver(tslt_file *file, tslt_status status, tslt_file **out,
+                              tslt_error *error);
+
+/* Makes a tensor in the file's arena and lists it. It goes by its path if `name` is empty or taken.
+ * Both strings are borrowed; they should not point into a large mapping, which listing would then
+ * make resident. */
+tslt_status tslt_file_add_tensor(tslt_file *file, tslt_string name, tslt_string path,
+                                 tslt_tensor **out, tslt_error *error);
+
+/* Lists a tensor that already has its name, and fails if that is taken. */
+tslt_status tslt_file_add_named(tslt_file *file, const tslt_tensor *tensor, tslt_error *error);
+
+/* Both copy the text. A later value for a metadata key replaces the earlier one. */
+tslt_status tslt_file_set_metadata(tslt_file *file, tslt_pair entry, tslt_error *error);
+tslt_status tslt_file_add_pair(tslt_file *file, tslt_pairs *list, tslt_pair pair,
+                               tslt_error *error);
+
+/* The index of the tensor with this name or else this path, or TSLT_ABSENT. */
+size_t tslt_file_index_of(const tslt_file *file, tslt_string name);
+
+/* Opens, once, a data file or shard that the file refers to. As in ONNX Runtime, `location` is
+ * joined to the folder of the path as given, and with links resolved it must lie under that folder
+ * or under the folder of the resolved file. One that cannot be read is listed with its fault, which
+ * is also returned: external_path, external_missing, lfs_pointer, web_page or not_a_file. */
+tslt_status tslt_file_open_companion(tslt_file *file, tslt_string location, const tslt_source **out,
+                                     tslt_error *error);
+
+#endif

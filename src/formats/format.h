@@ -1,0 +1,117 @@
+/* What a format provides. Each is one folder and one row of the table in table.c. */
+#ifndef TSLT_FORMATS_FORMAT_H
+#define TSLT_FORMATS_FORMAT_H
+
+#include "base/findings.h"
+#include "base/output.h"
+#include "formats/file.h"
+#include "tenslate/core/graph.h"
+
+struct json_t;
+
+/* The best match wins, and the extension breaks ties. */
+typedef enum tslt_match {
+    TSLT_MATCH_NONE,
+    TSLT_MATCH_POSSIBLE, /* counts only under the format's own extension: say, a damaged start */
+    TSLT_MATCH_LIKELY,   /* no magic number, but the structure fits */
+    TSLT_MATCH_CERTAIN
+} tslt_match;
+
+/* What a format can hold. Jobs refuse, convert or note the rest before they call `write`. */
+typedef struct tslt_capacity {
+    uint32_t dtypes;
+    uint32_t sparse_dtypes;
+    /* A sparse tensor in another layout arrives in the first of these that suits its rank. */
+    uint32_t layouts;
+    bool many; /* more tensors than one, or none */
+    bool metadata;
+    bool dim_names;
+    bool any_names;     /* names and metadata need not be UTF-8 */
+    bool external_data; /* --external and --inline mean something */
+    bool shards;        /* --shard-size means something */
+} tslt_capacity;
+
+/* What `write` is given. Names are unique, and tensors are resolved and outlive the output. */
+typedef struct tslt_contents {
+    const tslt_tensor *const *tensors;
+    size_t tensor_count;
+    const tslt_pair *metadata;
+    size_t metadata_count;
+} tslt_contents;
+
+/* What becomes of one tensor in a `rewrite`. */
+typedef struct tslt_change {
+    /* Its new, resolved content; NULL if it stays as it is. Under --dtype or --layout this is an
+     * offer: the format takes it where the model still runs and gains by it. */
+    const tslt_tensor *tensor;
+    tslt_string name; /* its new name; `data` is NULL if it keeps its own */
+} tslt_change;
+
+typedef struct tslt_changes {
+    const tslt_change *tensors; /* one for each tensor of the file */
+    /* Old and new names of graph values that are not tensors. An old name that the graph lacks, or
+     * a new one that it has (here or in `tensors`), is an error. */
+    const tslt_pair *renames;
+    size_t rename_count;
+    const tslt_pair *metadata; /* keys to set */
+    size_t metadata_count;
+    bool is_edit;  /* contents are replaced, with the same type and shape, and none is an offer */
+    bool in_place; /* the output replaces the input, so unchanged external data stays put */
+} tslt_changes;
+
+/* A `graph` function adds nodes, whose parts live in `arena` or in the file. */
+typedef struct tslt_graph_builder {
+    tslt_arena *arena;
+    TSLT_LIST(tslt_node) nodes;
+    /* For each tensor of the file, preset to its name: the value by which nodes refer to it, and
+     * the scope in which that holds. */
+    tslt_string *tensor_values;
+    tslt_string *tensor_scopes;
+} tslt_graph_builder;
+
+/* Any function but `probe` and `open` may be NULL. */
+struct tslt_format {
+    const char *name;
+    const char *extensions[5]; /* with their dots; a NULL ends each list */
+    const char *variants[8];   /* what may follow "NAME:" in --from and --to */
+    tslt_capacity holds;
+
+    /* Runs on every input, so it looks at a few bytes only. The source is not empty. */
+    tslt_match (*probe)(const tslt_source *source);
+    /* Reads metadata only. A fault in one tensor marks that tensor, and the file still opens. */
+    tslt_status (*open)(tslt_file *file, tslt_error *error);
+    /* Adds what only the format knows. The job itself reports tensor faults, loads each tensor,
+     * decodes sequential content, tests booleans and runs checks. */
+    tslt_status (*verify)(const tslt_file *file, tslt_findings *findings, tslt_error *error);
+    /* Refuses what `holds` cannot express before it writes a byte. The job runs the tensors' checks
+     * and commits. */
+    tslt_status (*write)(const tslt_contents *contents, const tslt_options *options,
+                         tslt_output *output, tslt_error *error);
+
+    /* Writes the file again with the changes, and keeps all the rest. It runs the check of each
+     * tensor that it copies or takes, after flushing. */
+    tslt_status (*rewrite)(const tslt_file *file, const tslt_changes *changes,
+                           const tslt_options *options, tslt_output *output, tslt_error *error);
+    tslt_status (*graph)(const tslt_file *file, tslt_graph_builder *graph, tslt_error *error);
+
+    /* Write and read the "data" member of the JSON view. */
+    tslt_status (*dump)(const tslt_file *file, tslt_sink *sink, tslt_error *error);
+    tslt_status (*pack)(const char *message, const struct json_t *data, tslt_output *output,
+                        tslt_error *error);
+};
+
+/* NULL past the end. */
+const tslt_format *tslt_format_at(size_t index);
+
+/* Parses "NAME" or "NAME:VARIANT". */
+tslt_status tslt_format_parse(const char *text, tslt_format_choice *out, tslt_error *error);
+
+/* The format that the extension selects, or NULL. */
+const tslt_format *tslt_format_of_path(const char *path);
+
+/* Opens bytes that lie inside another file or belong to it, such as a shard, as `format`. The
+ * result shares the outer file's arena, and is not closed. */
+tslt_status tslt_file_open_inner(tslt_file *outer, const tslt_format *format,
+                                 const tslt_source *source, tslt_file **out, tslt_error *error);
+
+#endif

@@ -1,0 +1,65 @@
+/* The formats. Where two match a file equally well, the earlier wins. */
+#include "base/path.h"
+#include "base/text.h"
+#include "formats/format.h"
+
+/* clang-format off */
+#define FORMATS(ROW) \
+    /* end */
+/* clang-format on */
+
+#define DECLARE(name) extern const tslt_format tslt_format_##name;
+#define POINT_TO(name) &tslt_format_##name,
+
+FORMATS(DECLARE)
+
+static const tslt_format *const formats[] = {FORMATS(POINT_TO) NULL};
+
+const tslt_format *tslt_format_at(size_t index) {
+    return index < TSLT_COUNT(formats) ? formats[index] : NULL;
+}
+
+const char *tslt_format_name(size_t index) {
+    const tslt_format *format = tslt_format_at(index);
+    return format ? format->name : NULL;
+}
+
+static tslt_status fail_choice(const char *text, tslt_error *error) {
+    tslt_buffer list = {0};
+    for (const tslt_format *const *row = formats; *row; row++) {
+        tslt_buffer_printf(&list, "%s%s", row == formats ? "" : ", ", (*row)->name);
+        for (const char *const *variant = (*row)->variants; *variant; variant++)
+            tslt_buffer_printf(&list, ", %s:%s", (*row)->name, *variant);
+    }
+    tslt_status status = list.failed
+                             ? tslt_fail_memory(error)
+                             : tslt_fail_argument(error, "%s is not a format; choose from %s",
+                                                  tslt_quote(tslt_string_of(text)).text,
+                                                  tslt_buffer_string(&list).data);
+    tslt_buffer_free(&list);
+    return status;
+}
+
+tslt_status tslt_format_parse(const char *text, tslt_format_choice *out, tslt_error *error) {
+    tslt_string name = {text, strcspn(text, ":")};
+    const tslt_format *const *row = formats;
+    while (*row && !tslt_string_is(name, (*row)->name))
+        row++;
+    if (!*row)
+        return fail_choice(text, error);
+    *out = (tslt_format_choice){*row, NULL};
+    if (!text[name.size])
+        return TSLT_OK;
+    for (const char *const *variant = (*row)->variants; *variant; variant++)
+        if (strcmp(*variant, text + name.size + 1) == 0)
+            out->variant = *variant;
+    return out->variant ? TSLT_OK : fail_choice(text, error);
+}
+
+const tslt_format *tslt_format_of_path(const char *path) {
+    for (const tslt_format *const *row = formats; *row; row++)
+        for (const char *const *extension = (*row)->extensions; *extension; extension++)
+            if (tslt_path_has_extension(path, *extension))
+                return *row;
+    return NULL;
+}

@@ -1,0 +1,181 @@
+/* The public ways to a tensor's description and values. */
+#include "base/chunks.h"
+#include "base/memory.h"
+#include "base/sink.h"
+#include "tensor/tensor.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+tslt_string tslt_tensor_name(const tslt_tensor *tensor) {
+    return tensor->name;
+}
+
+tslt_string tslt_tensor_path(const tslt_tensor *tensor) {
+    return tensor->path;
+}
+
+tslt_dtype tslt_tensor_dtype(const tslt_tensor *tensor) {
+    return tensor->dtype;
+}
+
+size_t tslt_tensor_rank(const tslt_tensor *tensor) {
+    return tensor->rank;
+}
+
+const int64_t *tslt_tensor_shape(const tslt_tensor *tensor) {
+    return tensor->shape;
+}
+
+const tslt_string *tslt_tensor_dim_names(const tslt_tensor *tensor) {
+    return tensor->dim_names;
+}
+
+tslt_layout tslt_tensor_layout(const tslt_tensor *tensor) {
+    return tensor->layout;
+}
+
+tslt_role tslt_tensor_role(const tslt_tensor *tensor) {
+    return tensor->role;
+}
+
+uint64_t tslt_tensor_count(const tslt_tensor *tensor) {
+    return tensor->count;
+}
+
+int64_t tslt_tensor_nnz(const tslt_tensor *tensor) {
+    return tensor->nnz;
+}
+
+const char *tslt_tensor_fault(const tslt_tensor *tensor) {
+    return tensor->fault ? tensor->fault->cause : NULL;
+}
+
+tslt_status tslt_tensor_byte_size(const tslt_tensor *tensor, uint64_t *out, tslt_error *error) {
+    tslt_blob bytes;
+    TSLT_TRY(tslt_tensor_bytes(tensor, &bytes, error));
+    *out = bytes.size;
+    return TSLT_OK;
+}
+
+tslt_status tslt_tensor_read(const tslt_tensor *tensor, uint64_t offset, size_t size, void *out,
+                             tslt_error *error) {
+    tslt_blob bytes;
+    TSLT_TRY(tslt_tensor_bytes(tensor, &bytes, error));
+    if (!tslt_range_fits(offset, size, bytes.size))
+        return tslt_in_tensor(tslt_fail_argument(error,
+                                                 "cannot read %zu bytes at %" PRIu64 " of %" PRIu64,
+                                                 size, offset, bytes.size),
+                              tensor, error);
+    tslt_blob range = tslt_blob_slice(bytes, offset, size);
+    TSLT_TRY(tslt_in_tensor(tslt_blobs_copy(&range, &out, 1, error), tensor, error));
+    return size == bytes.size ? tslt_tensor_check(tensor, error) : TSLT_OK;
+}
+
+typedef struct destinations {
+    const tslt_tensor *const *tensors;
+    void *const *buffers;
+} destinations;
+
+static tslt_status read_chunk(void *user, const tslt_chunk *chunk, tslt_error *error) {
+    const destinations *to = user;
+    char *out = (char *)to->buffers[chunk->index] + chunk->offset;
+    return tslt_in_tensor(tslt_blob_read(chunk->blob, chunk->offset, chunk->size, out, error),
+                          to->tensors[chunk->index], error);
+}
+
+tslt_status tslt_tensor_read_many(const tslt_tensor *const *tensors, void *const *buffers,
+                                  size_t count, tslt_error *error) {
+    tslt_blob *blobs = calloc(count + 1, sizeof *blobs);
+    TSLT_NEED(blobs, error);
+    tslt_status status = TSLT_OK;
+    for (size_t i = 0; i < count && status == TSLT_OK; i++)
+        status = tslt_tensor_bytes(tensors[i], &blobs[i], error);
+    if (status == TSLT_OK)
+        status = tslt_chunks_for_each(blobs, count, read_chunk, &(destinations){tensors, buffers},
+                                      error);
+    free(blobs);
+    return status == TSLT_OK ? tslt_tensors_check(tensors, count, error) : status;
+}
+
+tslt_status tslt_tensor_write_fd(const tslt_tensor *tensor, int fd, tslt_error *error) {
+    tslt_blob bytes;
+    TSLT_TRY(tslt_tensor_bytes(tensor, &bytes, error));
+    /* What has gone down a pipe cannot be taken back, so the check comes first. */
+    TSLT_TRY(tslt_tensor_check(tensor, error));
+    tslt_sink sink = tslt_sink_of_fd(fd, false, fd == STDOUT_FILENO ? "standard output" : NULL);
+    tslt_status status = tslt_sink_write_blob(&sink, bytes, error);
+    if (status == TSLT_OK)
+        status = tslt_sink_flush(&sink, error);
+    tslt_sink_free(&sink);
+    return tslt_in_tensor(status, tensor, error);
+}
+
+tslt_status tslt_tensor_view(const tslt_tensor *tensor, tslt_view *out, tslt_error *error) {
+    *out = (tslt_view){0};
+    TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
+    const tslt_strided *stored = tensor->stored;
+    if (tensor->layout != TSLT_DENSE)
+        return TSLT_OK;
+    if (tensor->bytes.data || !tensor->bytes.size)
+        out->data = tensor->bytes.size ? (const void *)tensor->bytes.data : tensor;
+    else if (stored && stored->blob.data && !stored->big_endian)
+        *out = (tslt_view){stored->blob.data + stored->first, stored->strides};
+    return TSLT_OK;
+}
+
+typedef struct private_memory {
+    void *start;
+    size_t mapped_size; /* 0 for a copy */
+} private_memory;
+
+void tslt_private_release(void *owner) {
+    private_memory *memory = owner;
+    if (memory && memory->mapped_size)
+        munmap(memory->start, memory->mapped_size);
+    else if (memory)
+        free(memory->start);
+    free(memory);
+}
+
+/* NULL where a copy must do. Small tensors are copied, since a process gets few mappings. */
+static void *map_privately(const tslt_tensor *tensor, const tslt_blob *bytes,
+                           private_memory *memory) {
+    if (!tslt_blob_is_mapped(bytes) || bytes->source->fd < 0 || bytes->size < 65536 ||
+        bytes->offset % tslt_max(tslt_dtype_width(tensor->dtype), 1))
+        return NULL;
+    size_t lead = bytes->offset % (size_t)sysconf(_SC_PAGESIZE);
+    char *start =
+        mmap(NULL, lead + bytes->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
+             bytes->source->fd, (off_t)(bytes->offset - lead));
+    if (start == MAP_FAILED)
+        return NULL;
+    *memory = (private_memory){start, lead + bytes->size};
+    return start + lead;
+}
+
+static tslt_status copy_privately(const tslt_tensor *tensor, uint64_t size, private_memory *memory,
+                                  tslt_error *error) {
+    TSLT_TRY(tslt_in_tensor(tslt_memory_admit(size, "the dense tensor", error), tensor, error));
+    memory->start = tslt_allocate(size);
+    TSLT_NEED(memory->start, error);
+    return tslt_tensor_read(tensor, 0, size, memory->start, error);
+}
+
+tslt_status tslt_tensor_private(const tslt_tensor *tensor, void **out_data, void **out_owner,
+                                tslt_error *error) {
+    tslt_blob bytes;
+    TSLT_TRY(tslt_tensor_bytes(tensor, &bytes, error));
+    private_memory *memory = calloc(1, sizeof *memory);
+    TSLT_NEED(memory, error);
+    void *mapped = map_privately(tensor, &bytes, memory);
+    tslt_status status = mapped ? TSLT_OK : copy_privately(tensor, bytes.size, memory, error);
+    if (status != TSLT_OK) {
+        tslt_private_release(memory);
+        return status;
+    }
+    *out_data = mapped ? mapped : memory->start;
+    *out_owner = memory;
+    return TSLT_OK;
+}

@@ -1,0 +1,221 @@
+/* Building tensors and finding their content. */
+#include "tensor/tensor.h"
+
+#include "base/parallel.h"
+#include "base/text.h"
+
+tslt_tensor *tslt_tensor_new(tslt_arena *arena, const char *file) {
+    tslt_tensor *tensor = tslt_arena_allocate(arena, sizeof *tensor);
+    if (tensor)
+        *tensor = (tslt_tensor){arena, file, .offset = TSLT_NO_OFFSET, .nnz = -1};
+    return tensor;
+}
+
+tslt_tensor *tslt_tensor_retain(const tslt_tensor *tensor) {
+    tslt_arena_retain(tensor->arena);
+    return (tslt_tensor *)tensor;
+}
+
+void tslt_tensor_release(tslt_tensor *tensor) {
+    if (tensor)
+        tslt_arena_release(tensor->arena);
+}
+
+/* Everything but `loaded` is copied, since another thread may be setting that. */
+static tslt_tensor *copy_to_new_arena(const tslt_tensor *tensor) {
+    tslt_arena *arena = tslt_arena_new();
+    if (!arena)
+        return NULL;
+    /* A new arena has room for this. */
+    tslt_tensor *copy = tslt_tensor_new(arena, NULL);
+    memcpy(copy, tensor, offsetof(tslt_tensor, loaded));
+    memcpy(&copy->bytes, &tensor->bytes, sizeof *copy - offsetof(tslt_tensor, bytes));
+    copy->arena = arena;
+    return copy;
+}
+
+tslt_status tslt_tensor_derive(const tslt_tensor *parent, bool lazily, tslt_tensor **out,
+                               tslt_error *error) {
+    const tslt_tensor *model = parent;
+    if (!lazily || parent->loaded)
+        TSLT_TRY(tslt_tensor_resolve(parent, &model, error));
+    tslt_tensor *tensor = copy_to_new_arena(model);
+    TSLT_NEED(tensor, error);
+    if (!tslt_arena_hold(tensor->arena, parent->arena)) {
+        tslt_tensor_release(tensor);
+        return tslt_fail_memory(error);
+    }
+    *out = tensor;
+    return TSLT_OK;
+}
+
+tslt_status tslt_tensor_deliver(tslt_tensor *tensor, tslt_status status, tslt_tensor **out,
+                                tslt_error *error) {
+    *out = status == TSLT_OK ? tensor : NULL;
+    if (status != TSLT_OK) {
+        tslt_in_tensor(status, tensor, error);
+        tslt_tensor_release(tensor);
+    }
+    return status;
+}
+
+tslt_status tslt_tensor_keep(tslt_arena *arena, tslt_tensor *tensor, tslt_error *error) {
+    bool held = tslt_arena_hold(arena, tensor->arena);
+    tslt_tensor_release(tensor);
+    TSLT_NEED(held, error);
+    return TSLT_OK;
+}
+
+tslt_status tslt_tensor_set_shape(tslt_tensor *tensor, tslt_dtype dtype, size_t rank,
+                                  const int64_t *shape, tslt_error *error) {
+    tensor->dtype = dtype;
+    if (rank > TSLT_MAX_RANK)
+        return tslt_fail_limit(error, "rank %zu is past the limit of %d", rank, TSLT_MAX_RANK);
+    const int64_t *copy = tslt_arena_copy(tensor->arena, shape, rank * sizeof *shape);
+    TSLT_NEED(copy, error);
+    tensor->shape = copy;
+    tensor->rank = (unsigned)rank;
+    tensor->count = 0;
+    /* Axes of length 0 are left out, so that strides cannot overflow in an empty tensor either. */
+    uint64_t product = 1;
+    bool empty = false;
+    for (size_t axis = 0; axis < rank; axis++) {
+        if (copy[axis] < 0)
+            return tslt_fail_invalid(error, "bad_dims", "the shape %s has a negative length",
+                                     tslt_shape_text(copy, rank).text);
+        empty |= copy[axis] == 0;
+        if (copy[axis] && !tslt_multiply(product, copy[axis], &product))
+            product = UINT64_MAX;
+    }
+    if (tslt_dtype_kind(dtype) == TSLT_KIND_UNKNOWN)
+        return tslt_fail_invalid(error, "bad_dtype", "the element type is not known");
+    if (tensor->layout == TSLT_DENSE &&
+        (product > INT64_MAX / 8 || tslt_dtype_size(dtype, product) == UINT64_MAX))
+        return tslt_fail_invalid(error, "bad_dims", "the shape %s is too large for any file",
+                                 tslt_shape_text(copy, rank).text);
+    tensor->count = empty ? 0 : product;
+    return TSLT_OK;
+}
+
+typedef struct masked {
+    tslt_producer producer;
+    tslt_blob packed;
+    uint8_t last_mask;
+} masked;
+
+static tslt_status read_masked(const tslt_producer *self, uint64_t offset, size_t size, void *out,
+                               tslt_error *error) {
+    const masked *bytes = (const masked *)self;
+    TSLT_TRY(tslt_blob_read(&bytes->packed, offset, size, out, error));
+    if (offset + size == self->size)
+        ((uint8_t *)out)[size - 1] &= bytes->last_mask;
+    return TSLT_OK;
+}
+
+tslt_status tslt_tensor_set_bytes(tslt_tensor *tensor, tslt_blob bytes, tslt_error *error) {
+    uint64_t needed = tslt_dtype_size(tensor->dtype, tensor->count);
+    if (tensor->dtype != TSLT_STRING && bytes.size != needed)
+        return tslt_fail_invalid(
+            error, "size_mismatch", "%s%s takes %" PRIu64 " bytes, and the data has %" PRIu64,
+            tslt_dtype_name(tensor->dtype), tslt_shape_text(tensor->shape, tensor->rank).text,
+            needed, bytes.size);
+    unsigned last_bits = tensor->count % 8 * tslt_dtype_bits(tensor->dtype) % 8;
+    if (last_bits) {
+        masked *clean = TSLT_NEW(tensor->arena, masked);
+        TSLT_NEED(clean, error);
+        *clean = (masked){{read_masked, bytes.size, .sequential = tslt_blob_is_sequential(&bytes)},
+                          bytes,
+                          (uint8_t)((1u << last_bits) - 1)};
+        bytes = tslt_blob_of_producer(&clean->producer);
+    }
+    tensor->bytes = bytes;
+    tensor->stored = NULL;
+    return TSLT_OK;
+}
+
+tslt_status tslt_tensor_catch(tslt_tensor *tensor, tslt_status status, const tslt_error *caught,
+                              tslt_error *error) {
+    if (!tslt_is_content_fault(status))
+        return tslt_pass(status, caught, error);
+    tslt_fault *fault = TSLT_NEW(tensor->arena, tslt_fault);
+    TSLT_NEED(fault, error);
+    *fault = (tslt_fault){
+        status, tslt_arena_string(tensor->arena, tslt_string_of(caught->code)).data, caught->offset,
+        tslt_arena_string(tensor->arena, tslt_string_of(caught->cause)).data};
+    TSLT_NEED(fault->code && fault->cause, error);
+    tensor->fault = fault;
+    return TSLT_OK;
+}
+
+tslt_status tslt_in_tensor(tslt_status status, const tslt_tensor *tensor, tslt_error *error) {
+    /* A failure to write, or of the machine, is none of the tensor's doing. */
+    if (status != TSLT_OK && status != TSLT_ERROR_SYSTEM && status != TSLT_ERROR_CANCELLED)
+        tslt_error_locate(error, tensor->file, tensor->path.size ? tensor->path : tensor->name,
+                          tslt_is_content_fault(status) ? tensor->offset : TSLT_NO_OFFSET);
+    return status;
+}
+
+/* Threads may race to load; the first to finish wins. No lock is held, so a fork is safe. */
+static tslt_status load(tslt_tensor *tensor, const tslt_tensor **out, tslt_error *error) {
+    tslt_tensor *loaded = copy_to_new_arena(tensor);
+    TSLT_NEED(loaded, error);
+    loaded->load = NULL;
+    TSLT_TRY(tslt_tensor_deliver(loaded, tensor->load(loaded, error), &loaded, error));
+    TSLT_NEED(tslt_arena_adopt(tensor->arena, loaded->arena), error);
+    /* From here a reference to either tensor is a reference to both. */
+    loaded->arena = tensor->arena;
+    *out = NULL;
+    if (atomic_compare_exchange_strong(&tensor->loaded, out, loaded))
+        *out = loaded;
+    return TSLT_OK;
+}
+
+tslt_status tslt_tensor_resolve(const tslt_tensor *tensor, const tslt_tensor **out,
+                                tslt_error *error) {
+    const tslt_fault *fault = tensor->fault;
+    *out = tensor;
+    if (fault) {
+        tslt_error_set(error, fault->status, fault->code, fault->offset, "%s", fault->cause);
+        return tslt_in_tensor(fault->status, tensor, error);
+    }
+    if (!tensor->load)
+        return TSLT_OK;
+    *out = tensor->loaded;
+    return *out ? TSLT_OK : load((tslt_tensor *)tensor, out, error);
+}
+
+tslt_status tslt_tensor_bytes(const tslt_tensor *tensor, tslt_blob *out, tslt_error *error) {
+    TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
+    *out = tensor->bytes;
+    if (out->size != UINT64_MAX)
+        return TSLT_OK;
+    return tslt_in_tensor(tslt_fail_limit(error, "dense, %s%s would take over 8 EiB",
+                                          tslt_dtype_name(tensor->dtype),
+                                          tslt_shape_text(tensor->shape, tensor->rank).text),
+                          tensor, error);
+}
+
+tslt_status tslt_tensor_check(const tslt_tensor *tensor, tslt_error *error) {
+    TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
+    return tensor->check ? tslt_in_tensor(tensor->check->run(tensor->check, error), tensor, error)
+                         : TSLT_OK;
+}
+
+static tslt_status check_one(void *user, size_t index, size_t worker, tslt_error *error) {
+    (void)worker;
+    return tslt_tensor_check(((const tslt_tensor *const *)user)[index], error);
+}
+
+tslt_status tslt_tensors_check(const tslt_tensor *const *tensors, size_t count, tslt_error *error) {
+    uint64_t checked = 0;
+    for (size_t i = 0; i < count; i++) {
+        const tslt_tensor *resolved;
+        TSLT_TRY(tslt_tensor_resolve(tensors[i], &resolved, error));
+        checked += resolved->check ? resolved->count / 1024 + 1 : 0;
+    }
+    if (!checked)
+        return TSLT_OK;
+    /* Threads pay from about a million elements. */
+    return tslt_parallel_for(count, checked > 1024 ? tslt_thread_limit() : 1, check_one,
+                             (void *)tensors, error);
+}

@@ -1,0 +1,12 @@
+# Each test_*.c is one cmocka program, which may use the library's internal headers.
+file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
+foreach(source ${test_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${name} PRIVATE tenslate_static cmocka)
+  foreach(cpu portable avx2 native)
+    add_test(NAME ${name}.${cpu} COMMAND ${name})
+    set_tests_properties(${name}.${cpu} PROPERTIES ENVIRONMENT TENSLATE_CPU=${cpu})
+  endforeach()
+endforeach()
