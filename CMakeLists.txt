@@ -39,6 +39,9 @@ add_library(tenslate_objects OBJECT ${library_sources})
 target_include_directories(tenslate_objects PRIVATE include src)
 target_compile_options(tenslate_objects PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions>)
 target_link_libraries(tenslate_objects PRIVATE tenslate_dependencies)
+# Without this, GCC does not vectorise a loop that chooses between floats.
+file(GLOB_RECURSE value_kernels src/tensor/cast/*.c src/tensor/values/*.c)
+set_source_files_properties(${value_kernels} PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
 add_library(tenslate SHARED $<TARGET_OBJECTS:tenslate_objects>)
 add_library(tenslate_static STATIC $<TARGET_OBJECTS:tenslate_objects>)

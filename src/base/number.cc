@@ -50,6 +50,11 @@ char *tslt_format_f64(char *out, double value) {
     return format(out, value);
 }
 
+char *tslt_format_rounded(char *out, double value, int digits) {
+    return std::to_chars(out, out + TSLT_NUMBER_SIZE, value, std::chars_format::general, digits)
+        .ptr;
+}
+
 const char *tslt_parse_f64(const char *first, const char *last, double *out) {
     return parse_float(first, last, out);
 }

@@ -16,6 +16,8 @@ char *tslt_format_i64(char *out, int64_t value);
 char *tslt_format_u64(char *out, uint64_t value);
 char *tslt_format_f32(char *out, float value);
 char *tslt_format_f64(char *out, double value);
+/* As printf's %g writes it, with at most 17 digits. */
+char *tslt_format_rounded(char *out, double value, int digits);
 
 /* Each returns the end of the number that starts at `first`, or NULL if there is none or an integer
  * overflows. No blanks and no '+' are taken. */

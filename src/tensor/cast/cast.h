@@ -1,0 +1,45 @@
+/* Turning runs of elements of one numeric type into another. Buffers hold canonical bytes, start
+ * on a byte, may be misaligned, and never overlap. */
+#ifndef TSLT_TENSOR_CAST_CAST_H
+#define TSLT_TENSOR_CAST_CAST_H
+
+#include "tensor/dtype.h"
+
+/* This many elements of any type fill whole bytes, and stay in the first-level cache. */
+#define TSLT_BLOCK ((size_t)1024)
+
+/* Rounds once, to nearest even. Returns `count`, or the index of the first element that `to` cannot
+ * hold, and then `out` is unfinished. With `saturate`, finite values always fit. */
+size_t tslt_cast_elements(tslt_dtype from, const void *in, tslt_dtype to, void *out, size_t count,
+                          bool saturate);
+
+/* The type of each half of a complex element; any other type is its own. */
+static inline tslt_dtype tslt_dtype_part(tslt_dtype dtype) {
+    return dtype == TSLT_COMPLEX64 ? TSLT_FLOAT32 : dtype == TSLT_COMPLEX128 ? TSLT_FLOAT64 : dtype;
+}
+
+static inline size_t tslt_dtype_part_count(tslt_dtype dtype) {
+    return tslt_dtype_part(dtype) == dtype ? 1 : 2;
+}
+
+/* Exact, but for integers past 2^53. A complex element is two doubles, here and below. */
+static inline void tslt_to_doubles(tslt_dtype dtype, const void *in, size_t count, double *out) {
+    tslt_cast_elements(tslt_dtype_part(dtype), in, TSLT_FLOAT64, out,
+                       count * tslt_dtype_part_count(dtype), false);
+}
+
+/* False if a value does not fit. */
+static inline bool tslt_from_doubles(tslt_dtype dtype, const double *in, size_t count, void *out) {
+    count *= tslt_dtype_part_count(dtype);
+    return tslt_cast_elements(TSLT_FLOAT64, in, tslt_dtype_part(dtype), out, count, false) == count;
+}
+
+/* True if float32 holds every value of the type. */
+static inline bool tslt_dtype_fits_float32(tslt_dtype dtype) {
+    return tslt_dtype_bits(dtype) <= 16 || dtype == TSLT_FLOAT32;
+}
+
+/* NaN is not zero, and -0.0 is. */
+bool tslt_any_nonzero(tslt_dtype dtype, const void *in, size_t count);
+
+#endif

@@ -1,0 +1,162 @@
+/* A cast as a lazy tensor. */
+#include "base/chunks.h"
+#include "base/context.h"
+#include "tenslate/core/values.h"
+#include "tensor/cast/cast.h"
+#include "tensor/element.h"
+
+/* Produced input is taken in pieces that stay in the second-level cache. */
+#define PIECE ((size_t)96 << 10)
+
+typedef struct cast {
+    tslt_producer producer;
+    const tslt_tensor *parent;
+    tslt_blob source;
+    uint64_t count;
+    tslt_dtype from, to;
+    bool saturate;
+    atomic_bool kept_nonzero; /* some read has given a value that is not zero */
+} cast;
+
+typedef struct cast_check {
+    tslt_check check;
+    cast *cast;
+} cast_check;
+
+static tslt_status refuse_element(const cast *self, const uint8_t *piece, uint64_t first,
+                                  size_t index, tslt_error *error) {
+    int64_t place[TSLT_MAX_RANK];
+    tslt_element_place(self->parent, first + index, place);
+    /* What comes before it in its group of eight fits, so this shows whether clamping would do. */
+    char clamped[8 * 16];
+    size_t lead = index % 8;
+    bool can_clamp =
+        tslt_cast_elements(self->from, piece + tslt_dtype_size(self->from, index - lead), self->to,
+                           clamped, lead + 1, true) > lead;
+    return tslt_in_tensor(
+        tslt_fail_refused(
+            error,
+            "element %s of %s is %s, which %s cannot hold; use %s--keep to leave "
+            "this tensor as it is",
+            tslt_shape_text(place, self->parent->rank).text, tslt_quote(self->parent->name).text,
+            tslt_element_text(self->from, piece, index).text, tslt_dtype_name(self->to),
+            can_clamp ? "--saturate to clamp such values, or " : ""),
+        self->parent, error);
+}
+
+/* Leaves the input in the window. `first` starts on a byte. */
+static tslt_status convert(cast *self, tslt_window *window, uint64_t first, size_t count, void *out,
+                           tslt_error *error) {
+    TSLT_TRY(tslt_window_move(window, &self->source, tslt_dtype_size(self->from, first),
+                              tslt_dtype_size(self->from, count), error));
+    size_t done =
+        tslt_cast_elements(self->from, window->data, self->to, out, count, self->saturate);
+    if (done < count)
+        return refuse_element(self, window->data, first, done, error);
+    if (!self->kept_nonzero && tslt_any_nonzero(self->to, out, count))
+        self->kept_nonzero = true;
+    return TSLT_OK;
+}
+
+static size_t elements_in_piece(const cast *self) {
+    const tslt_producer *maker = self->source.producer;
+    size_t size = !maker ? 2 * TSLT_CHUNK : maker->chunk ? maker->chunk : PIECE;
+    return tslt_max(size / tslt_dtype_bits(self->from), 1) * 8;
+}
+
+static tslt_status read_cast(const tslt_producer *producer, uint64_t offset, size_t size, void *out,
+                             tslt_error *error) {
+    cast *self = (cast *)producer;
+    unsigned bits = tslt_dtype_bits(self->to);
+    uint64_t start = offset / producer->grain * (producer->grain * 8 / bits);
+    uint64_t end = tslt_min(start + size * 8 / bits, self->count);
+    size_t step = elements_in_piece(self);
+    tslt_window window = {0};
+    tslt_status status = TSLT_OK;
+    for (uint64_t at = start; at < end && status == TSLT_OK; at += step)
+        status = convert(self, &window, at, tslt_min(step, end - at),
+                         (char *)out + tslt_dtype_size(self->to, at - start), error);
+    tslt_window_close(&window);
+    return status;
+}
+
+/* Reads until a value survives, which in nearly every tensor is at once. */
+static tslt_status find_survivor(cast *self, tslt_window *window, tslt_error *error) {
+    char out[TSLT_BLOCK * 32];
+    size_t step = sizeof out / tslt_dtype_bits(self->to) * 8;
+    bool had_nonzero = false;
+    for (uint64_t at = 0; at < self->count && !self->kept_nonzero; at += step) {
+        size_t count = tslt_min(step, self->count - at);
+        TSLT_TRY(tslt_progress(at, self->count, error));
+        TSLT_TRY(convert(self, window, at, count, out, error));
+        had_nonzero = had_nonzero || tslt_any_nonzero(self->from, window->data, count);
+    }
+    if (self->kept_nonzero || !had_nonzero)
+        return TSLT_OK;
+    return tslt_fail_refused(error,
+                             "every value of %s would become zero in %s; use --keep to leave this "
+                             "tensor as it is",
+                             tslt_quote(self->parent->name).text, tslt_dtype_name(self->to));
+}
+
+static tslt_status check_cast(const tslt_check *check, tslt_error *error) {
+    cast *self = ((const cast_check *)check)->cast;
+    TSLT_TRY(tslt_tensor_check(self->parent, error));
+    tslt_window window = {0};
+    tslt_status status = find_survivor(self, &window, error);
+    tslt_window_close(&window);
+    return status;
+}
+
+/* The least run of output bytes that is whole bytes of the input too. */
+static unsigned grain_of(tslt_dtype from, tslt_dtype to) {
+    unsigned from_bits = tslt_dtype_bits(from), to_bits = tslt_dtype_bits(to);
+    return (from_bits < 8 || to_bits < 8 ? 4 : 1) * to_bits / 8;
+}
+
+/* `tensor` is a copy of the resolved `parent`. */
+static tslt_status cast_dense(tslt_tensor *tensor, const tslt_tensor *parent, tslt_dtype dtype,
+                              bool saturate, tslt_error *error) {
+    TSLT_TRY(tslt_tensor_set_shape(tensor, dtype, parent->rank, parent->shape, error));
+    cast *self = TSLT_NEW(tensor->arena, cast);
+    cast_check *check = TSLT_NEW(tensor->arena, cast_check);
+    TSLT_NEED(self && check, error);
+    const tslt_blob *source = &parent->bytes;
+    size_t suited = source->producer ? source->producer->chunk : 0;
+    *self =
+        (cast){{read_cast, tslt_dtype_size(dtype, parent->count), grain_of(parent->dtype, dtype),
+                tslt_blob_is_sequential(source),
+                tslt_min(suited / tslt_dtype_bits(parent->dtype) * tslt_dtype_bits(dtype), suited)},
+               parent,
+               *source,
+               parent->count,
+               parent->dtype,
+               dtype,
+               saturate};
+    *check = (cast_check){{check_cast}, self};
+    tensor->check = &check->check;
+    tensor->bytes = tslt_blob_of_producer(&self->producer);
+    tensor->stored = NULL;
+    return TSLT_OK;
+}
+
+tslt_status tslt_tensor_cast(const tslt_tensor *tensor, tslt_dtype dtype, bool saturate,
+                             tslt_tensor **out, tslt_error *error) {
+    *out = NULL;
+    TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
+    if (dtype == tensor->dtype) {
+        *out = tslt_tensor_retain(tensor);
+        return TSLT_OK;
+    }
+    if (!tslt_dtype_bits(dtype) || !tslt_dtype_bits(tensor->dtype))
+        return tslt_in_tensor(tslt_fail_argument(error, "cannot cast %s to %s",
+                                                 tslt_dtype_name(tensor->dtype),
+                                                 tslt_dtype_name(dtype)),
+                              tensor, error);
+    if (tensor->layout != TSLT_DENSE)
+        return tslt_fail_unsupported(error, "a sparse tensor cannot be cast");
+    tslt_tensor *result;
+    TSLT_TRY(tslt_tensor_derive(tensor, false, &result, error));
+    return tslt_tensor_deliver(result, cast_dense(result, tensor, dtype, saturate, error), out,
+                               error);
+}
