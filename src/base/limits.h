@@ -12,5 +12,6 @@
 #define TSLT_MAX_HEADER_SIZE UINT64_C(100000000) /* a JSON or text header, as in safetensors */
 #define TSLT_MAX_TENSORS UINT64_C(10000000)      /* in one file */
 #define TSLT_MAX_FINDINGS UINT64_C(100000)       /* listed for one file; the rest are counted */
+#define TSLT_MAX_FLAT_OBJECTS UINT64_C(100000000) /* tables, vectors and strings in a FlatBuffer */
 
 #endif
