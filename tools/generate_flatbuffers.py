@@ -128,7 +128,9 @@ def read_field(field: Table, objects: list[Table], enums: list[Enum]) -> Field:
         result.size = objects[index].number(4, "i") if is_struct else 4
         result.target = c_name(objects[index].name)
     elif base != STRING:
-        result.kind, result.size, result.loader = ("UNION", 4, "") if base == UNION else SCALARS[base]
+        result.kind, result.size, result.loader = (
+            ("UNION", 4, "") if base == UNION else SCALARS[base]
+        )
         result.enum = enums[index] if index >= 0 else None
     return result
 
@@ -150,7 +152,9 @@ def read_schema(path: Path) -> tuple[list[Type], list[Enum]]:
     enums = [read_enum(enum, objects) for enum in schema.tables(1)]
     types = []
     for item in objects:
-        fields = sorted((read_field(f, objects, enums) for f in item.tables(1)), key=lambda f: f.slot)
+        fields = sorted(
+            (read_field(f, objects, enums) for f in item.tables(1)), key=lambda f: f.slot
+        )
         name = item.name.split(".")[-1]
         types.append(
             Type(name, c_name(item.name), bool(item.number(2, "b")), item.number(4, "i"), fields)
@@ -302,7 +306,7 @@ def header(stem: str, types: list[Type], enums: list[Enum]) -> Iterator[str]:
 
 def descriptor(item: Type) -> Iterator[str]:
     if item.is_struct:
-        yield f"_Static_assert(sizeof({item.c}) == {item.size}, \"the layout is the schema's\");"
+        yield f'_Static_assert(sizeof({item.c}) == {item.size}, "the layout is the schema\'s");'
         yield f'_Static_assert({item.size} <= TSLT_FLAT_MAX_STRUCT, "a draft can hold it");'
     if not item.fields:
         yield f'const tslt_flat_type {item.c}_descriptor = {{"{item.name}", NULL, 0, 0}};'
