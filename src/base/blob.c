@@ -52,15 +52,19 @@ typedef struct joined {
     size_t count;
 } joined;
 
-static tslt_status read_joined(const tslt_producer *self, uint64_t offset, size_t size, void *out,
-                               tslt_error *error) {
-    const joined *whole = (const joined *)self;
+static size_t part_at(const joined *whole, uint64_t offset) {
     size_t part = 0;
     for (size_t end = whole->count; end - part > 1;) {
         size_t middle = part + (end - part) / 2;
         *(whole->starts[middle] <= offset ? &part : &end) = middle;
     }
-    for (size_t done = 0; done < size; part++) {
+    return part;
+}
+
+static tslt_status read_joined(const tslt_producer *self, uint64_t offset, size_t size, void *out,
+                               tslt_error *error) {
+    const joined *whole = (const joined *)self;
+    for (size_t done = 0, part = part_at(whole, offset); done < size; part++) {
         uint64_t inside = offset + done - whole->starts[part];
         size_t taken = tslt_min(whole->parts[part].size - inside, size - done);
         TSLT_TRY(tslt_blob_read(&whole->parts[part], inside, taken, (char *)out + done, error));
@@ -87,6 +91,20 @@ tslt_status tslt_blob_join(tslt_arena *arena, const tslt_blob *parts, size_t cou
         whole->producer.sequential |= tslt_blob_is_sequential(&parts[i]);
     }
     *out = tslt_blob_of_producer(&whole->producer);
+    return TSLT_OK;
+}
+
+static uint64_t next_part(const tslt_producer *self, uint64_t offset) {
+    const joined *whole = (const joined *)self;
+    size_t part = part_at(whole, offset);
+    return whole->starts[part] == offset ? offset : whole->starts[part] + whole->parts[part].size;
+}
+
+tslt_status tslt_blob_join_pieces(tslt_arena *arena, const tslt_blob *parts, size_t count,
+                                  tslt_blob *out, tslt_error *error) {
+    TSLT_TRY(tslt_blob_join(arena, parts, count, out, error));
+    if (count > 1)
+        ((tslt_producer *)out->producer)->next_piece = next_part;
     return TSLT_OK;
 }
 

@@ -20,6 +20,9 @@ struct tslt_producer {
     bool sequential;
     /* If set, the size of read that suits it, in place of TSLT_CHUNK. At most 16 MiB. */
     size_t chunk;
+    /* If set, it is sequential only within pieces, each of whole elements. Gives the first offset
+     * from `offset` on where a piece starts, or `size`. */
+    uint64_t (*next_piece)(const tslt_producer *self, uint64_t offset);
 };
 
 typedef struct tslt_blob {
@@ -73,6 +76,10 @@ tslt_status tslt_blob_read(const tslt_blob *blob, uint64_t offset, size_t size, 
 /* The parts end to end. They are copied. */
 tslt_status tslt_blob_join(tslt_arena *arena, const tslt_blob *parts, size_t count, tslt_blob *out,
                            tslt_error *error);
+
+/* The same for parts of whole elements, so that each may be decoded by a thread of its own. */
+tslt_status tslt_blob_join_pieces(tslt_arena *arena, const tslt_blob *parts, size_t count,
+                                  tslt_blob *out, tslt_error *error);
 
 /* A bounded look at a blob: in place if it can be, otherwise in a scratch buffer. A zeroed window
  * is closed. Its bytes may be misaligned. */

@@ -65,6 +65,15 @@ tslt_status tslt_chunks_in_order(const tslt_blob *blob, tslt_chunk_task task, vo
     return run_serially(blob, 1, task, user, error);
 }
 
+/* The first offset from `offset` on where another thread can take over, or else the end or more. */
+static uint64_t next_cut(const tslt_blob *blob, uint64_t offset) {
+    if (offset >= blob->size || !tslt_blob_is_sequential(blob))
+        return offset;
+    if (!blob->producer->next_piece)
+        return blob->size;
+    return blob->producer->next_piece(blob->producer, blob->offset + offset) - blob->offset;
+}
+
 /* Cuts the blobs into batches that cost at least `target`, and returns how many there are. */
 static size_t cut_batches(const tslt_blob *blobs, size_t count, uint64_t target, spot *starts) {
     size_t batches = 0;
@@ -72,8 +81,8 @@ static size_t cut_batches(const tslt_blob *blobs, size_t count, uint64_t target,
     starts[0] = (spot){0, 0};
     for (size_t i = 0; i < count; i++) {
         uint64_t step = tslt_round_up(target, chunk_size(&blobs[i])), offset = 0;
-        while (!tslt_blob_is_sequential(&blobs[i]) && blobs[i].size - offset > step) {
-            starts[++batches] = (spot){i, offset += step};
+        for (uint64_t cut; (cut = next_cut(&blobs[i], offset + step)) < blobs[i].size;) {
+            starts[++batches] = (spot){i, offset = cut};
             cost = 0;
         }
         cost += tslt_min(blobs[i].size - offset, target) + BLOB_COST;

@@ -6,30 +6,85 @@
 
 #define SKIP_SIZE 65536
 
+typedef struct decoded {
+    tslt_producer producer;
+    const tslt_decoder *decoder;
+    const void *input;
+    tslt_cursors *cursors;
+} decoded;
+
 typedef struct place {
+    const decoded *blob;
     void *cursor;
     uint64_t position;
     /* The grain before `position`, since reads that split a grain ask for it twice. */
     uint8_t last_grain[TSLT_MAX_GRAIN];
 } place;
 
-typedef struct decoded {
-    tslt_producer producer;
-    const tslt_decoder *decoder;
-    const void *input;
-    /* A reader takes it out and puts it back, so threads never share a cursor or wait for one. */
+/* A reader takes a place out and puts it back, so threads never share a cursor or wait for one.
+ * Only its taker may look inside a place, so `blob` and `position` repeat it, as hints. */
+typedef struct slot {
     _Atomic(place *) parked;
-} decoded;
+    _Atomic(const decoded *) blob;
+    _Atomic(uint64_t) position;
+} slot;
 
-static void discard(const decoded *blob, place *at) {
+struct tslt_cursors {
+    size_t count;
+    atomic_size_t evictions;
+    slot slots[];
+};
+
+static void discard(place *at) {
     if (at && at->cursor)
-        blob->decoder->close(at->cursor);
+        at->blob->decoder->close(at->cursor);
     free(at);
 }
 
 static void discard_parked(void *owner) {
-    decoded *blob = owner;
-    discard(blob, blob->parked);
+    tslt_cursors *cursors = owner;
+    for (size_t i = 0; i < cursors->count; i++)
+        discard(cursors->slots[i].parked);
+}
+
+tslt_cursors *tslt_cursors_new(tslt_arena *arena, size_t count) {
+    tslt_cursors *cursors = tslt_arena_zeroed(arena, 1, sizeof *cursors + count * sizeof(slot));
+    if (!cursors)
+        return NULL;
+    cursors->count = count;
+    return tslt_arena_own(arena, discard_parked, cursors) ? cursors : NULL;
+}
+
+static void park(place *at) {
+    const decoded *blob = at->blob;
+    uint64_t position = at->position;
+    tslt_cursors *cursors = blob->cursors;
+    slot *chosen = NULL;
+    for (size_t i = 0; i < cursors->count && !chosen; i++)
+        if (atomic_compare_exchange_strong(&cursors->slots[i].parked, &(place *){NULL}, at))
+            chosen = &cursors->slots[i];
+    if (!chosen) {
+        chosen = &cursors->slots[cursors->evictions++ % cursors->count];
+        discard(atomic_exchange(&chosen->parked, at));
+    }
+    chosen->blob = blob;
+    chosen->position = position;
+}
+
+/* The parked place that is nearest to `limit` without being past it, or NULL. */
+static place *take(const decoded *blob, uint64_t limit) {
+    slot *nearest = NULL;
+    for (size_t i = 0; i < blob->cursors->count; i++) {
+        slot *next = &blob->cursors->slots[i];
+        if (next->parked && next->blob == blob && next->position <= limit &&
+            (!nearest || next->position > nearest->position))
+            nearest = next;
+    }
+    place *at = nearest ? atomic_exchange(&nearest->parked, NULL) : NULL;
+    if (!at || (at->blob == blob && at->position <= limit))
+        return at;
+    park(at);
+    return NULL;
 }
 
 static tslt_status advance(const decoded *blob, place *at, size_t size, uint8_t *out,
@@ -73,29 +128,37 @@ static tslt_status read_from(const decoded *blob, place *at, uint64_t offset, si
 
 static tslt_status read_decoded(const tslt_producer *self, uint64_t offset, size_t size, void *out,
                                 tslt_error *error) {
-    decoded *blob = (decoded *)self;
-    place *at = atomic_exchange(&blob->parked, NULL);
-    if (!at || at->position > offset + self->grain) {
-        discard(blob, at);
+    const decoded *blob = (const decoded *)self;
+    place *at = take(blob, offset + self->grain);
+    if (!at) {
         at = calloc(1, sizeof *at);
         TSLT_NEED(at, error);
+        at->blob = blob;
     }
     tslt_status status = read_from(blob, at, offset, size, out, error);
     if (status == TSLT_OK && at->position < self->size)
-        at = atomic_exchange(&blob->parked, at);
-    discard(blob, at);
+        park(at);
+    else
+        discard(at);
     return status;
+}
+
+tslt_status tslt_blob_decoded_among(tslt_arena *arena, tslt_cursors *cursors,
+                                    const tslt_decoder *decoder, const void *input, uint64_t size,
+                                    unsigned grain, tslt_blob *out, tslt_error *error) {
+    decoded *blob = TSLT_NEW(arena, decoded);
+    TSLT_NEED(blob, error);
+    *blob = (decoded){{read_decoded, size, .grain = grain ? grain : 1, .sequential = true},
+                      decoder,
+                      input,
+                      cursors};
+    *out = tslt_blob_of_producer(&blob->producer);
+    return TSLT_OK;
 }
 
 tslt_status tslt_blob_decoded(tslt_arena *arena, const tslt_decoder *decoder, const void *input,
                               uint64_t size, unsigned grain, tslt_blob *out, tslt_error *error) {
-    decoded *blob = TSLT_NEW(arena, decoded);
-    TSLT_NEED(blob, error);
-    blob->producer =
-        (tslt_producer){read_decoded, size, .grain = grain ? grain : 1, .sequential = true};
-    blob->decoder = decoder;
-    blob->input = input;
-    TSLT_NEED(tslt_arena_own(arena, discard_parked, blob), error);
-    *out = tslt_blob_of_producer(&blob->producer);
-    return TSLT_OK;
+    tslt_cursors *cursors = tslt_cursors_new(arena, 1);
+    TSLT_NEED(cursors, error);
+    return tslt_blob_decoded_among(arena, cursors, decoder, input, size, grain, out, error);
 }

@@ -17,4 +17,16 @@ typedef struct tslt_decoder {
 tslt_status tslt_blob_decoded(tslt_arena *arena, const tslt_decoder *decoder, const void *input,
                               uint64_t size, unsigned grain, tslt_blob *out, tslt_error *error);
 
+/* Room for the cursors that a family of blobs keeps between reads. It bounds their memory however
+ * many blobs there are, and lets several threads each go through one blob in order. */
+typedef struct tslt_cursors tslt_cursors;
+
+/* NULL if memory runs out. */
+tslt_cursors *tslt_cursors_new(tslt_arena *arena, size_t count);
+
+/* As tslt_blob_decoded, with `cursors` from the same arena. */
+tslt_status tslt_blob_decoded_among(tslt_arena *arena, tslt_cursors *cursors,
+                                    const tslt_decoder *decoder, const void *input, uint64_t size,
+                                    unsigned grain, tslt_blob *out, tslt_error *error);
+
 #endif
