@@ -17,6 +17,7 @@ typedef struct tslt_arena {
 } tslt_arena;
 
 /* Calls that return a pointer or a bool give NULL or false when memory runs out. */
+/* A new one has 900 bytes free, and allocations within those cannot fail. */
 tslt_arena *tslt_arena_new(void);
 tslt_arena *tslt_arena_retain(tslt_arena *arena);
 void tslt_arena_release(tslt_arena *arena); /* NULL is fine */

@@ -37,6 +37,7 @@ struct tslt_file {
 
     TSLT_LIST(tslt_companion *) companions;
     tslt_map tensor_names, companion_names, metadata_keys;
+    bool has_paths; /* some tensor's path is not its name */
 };
 
 /* An empty file in an arena of its own. NULL if memory runs out. */

@@ -133,16 +133,29 @@ tslt_status tslt_tensor_set_bytes(tslt_tensor *tensor, tslt_blob bytes, tslt_err
     return TSLT_OK;
 }
 
-tslt_status tslt_tensor_catch(tslt_tensor *tensor, tslt_status status, const tslt_error *caught,
-                              tslt_error *error) {
+tslt_status tslt_fault_catch(tslt_arena *arena, tslt_fault *fault, tslt_status status,
+                             const tslt_error *caught, tslt_error *error) {
     if (!tslt_is_content_fault(status))
         return tslt_pass(status, caught, error);
+    *fault =
+        (tslt_fault){status, tslt_arena_string(arena, tslt_string_of(caught->code)).data,
+                     caught->offset, tslt_arena_string(arena, tslt_string_of(caught->cause)).data};
+    TSLT_NEED(fault->code && fault->cause, error);
+    return TSLT_OK;
+}
+
+tslt_status tslt_fault_raise(const tslt_fault *fault, tslt_error *error) {
+    tslt_error_set(error, fault->status, fault->code, fault->offset, "%s", fault->cause);
+    return fault->status;
+}
+
+tslt_status tslt_tensor_catch(tslt_tensor *tensor, tslt_status status, const tslt_error *caught,
+                              tslt_error *error) {
+    if (status == TSLT_OK)
+        return TSLT_OK;
     tslt_fault *fault = TSLT_NEW(tensor->arena, tslt_fault);
     TSLT_NEED(fault, error);
-    *fault = (tslt_fault){
-        status, tslt_arena_string(tensor->arena, tslt_string_of(caught->code)).data, caught->offset,
-        tslt_arena_string(tensor->arena, tslt_string_of(caught->cause)).data};
-    TSLT_NEED(fault->code && fault->cause, error);
+    TSLT_TRY(tslt_fault_catch(tensor->arena, fault, status, caught, error));
     tensor->fault = fault;
     return TSLT_OK;
 }
@@ -172,12 +185,9 @@ static tslt_status load(tslt_tensor *tensor, const tslt_tensor **out, tslt_error
 
 tslt_status tslt_tensor_resolve(const tslt_tensor *tensor, const tslt_tensor **out,
                                 tslt_error *error) {
-    const tslt_fault *fault = tensor->fault;
     *out = tensor;
-    if (fault) {
-        tslt_error_set(error, fault->status, fault->code, fault->offset, "%s", fault->cause);
-        return tslt_in_tensor(fault->status, tensor, error);
-    }
+    if (tensor->fault)
+        return tslt_in_tensor(tslt_fault_raise(tensor->fault, error), tensor, error);
     if (!tensor->load)
         return TSLT_OK;
     *out = tensor->loaded;

@@ -18,6 +18,11 @@ typedef struct tslt_fault {
     const char *cause;
 } tslt_fault;
 
+/* Keeps a fault of the content, and passes on any other status. */
+tslt_status tslt_fault_catch(tslt_arena *arena, tslt_fault *fault, tslt_status status,
+                             const tslt_error *caught, tslt_error *error);
+tslt_status tslt_fault_raise(const tslt_fault *fault, tslt_error *error);
+
 /* A test of the whole content, such as a checksum, that `verify` and every whole copy run after
  * reading and that views skip. Embed it as the first member of the struct that holds its state. */
 typedef struct tslt_check tslt_check;

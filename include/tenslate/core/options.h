@@ -19,7 +19,7 @@ typedef struct tslt_option_info {
     const char *name;  /* "shard-size" */
     const char *value; /* "SIZE", or NULL for a flag */
     const char *help;
-    tslt_job job;
+    tslt_job job; /* one or more, as a mask */
     bool repeats; /* each use adds to a list */
 } tslt_option_info;
 

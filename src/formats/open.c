@@ -1,0 +1,95 @@
+/* Recognising a file's format and running its reader. */
+#include "base/path.h"
+#include "base/text.h"
+#include "formats/format.h"
+#include "formats/impostor.h"
+
+static tslt_status fail_unknown(const tslt_format *expected, const char *foreign,
+                                tslt_error *error) {
+    const char *name = expected ? expected->name : "";
+    if (foreign)
+        return tslt_fail_at(error, "unknown_format", 0, "this is %s, not %s%s", foreign,
+                            expected ? "in the format " : "a file that tenslate reads", name);
+    return tslt_fail_at(error, "unknown_format", 0,
+                        "the content is %s%s%s format that tenslate knows",
+                        expected ? "not " : "in no", name, expected ? ", nor any other" : "");
+}
+
+static tslt_status recognise(tslt_file *file, tslt_error *error) {
+    const tslt_format *expected = file->path ? tslt_format_of_path(file->path) : NULL;
+    tslt_match best = expected ? expected->probe(file->source) : TSLT_MATCH_NONE;
+    file->format = best ? expected : NULL;
+    const tslt_format *format;
+    for (size_t i = 0; best < TSLT_MATCH_CERTAIN && (format = tslt_format_at(i)); i++) {
+        tslt_match match = format == expected ? TSLT_MATCH_NONE : format->probe(file->source);
+        if (match > best && match > TSLT_MATCH_POSSIBLE) {
+            best = match;
+            file->format = format;
+        }
+    }
+    const char *foreign = best <= TSLT_MATCH_POSSIBLE ? tslt_foreign_kind(file->source) : NULL;
+    return !file->format || foreign ? fail_unknown(expected, foreign, error) : TSLT_OK;
+}
+
+static tslt_status run_reader(tslt_file *file, tslt_error *error) {
+    if (!file->source->size)
+        return tslt_fail_at(error, "empty_file", 0, "the file is empty");
+    TSLT_TRY(tslt_refuse_failed_download(file->source, error));
+    if (!file->format)
+        TSLT_TRY(recognise(file, error));
+    return file->format->open(file, error);
+}
+
+static tslt_file *new_input(const char *name, const tslt_options *options) {
+    options = tslt_options_or_defaults(options);
+    tslt_file *file = tslt_file_new(options->from.format, name);
+    if (file) {
+        file->variant = options->from.variant;
+        file->source_flags = options->no_map ? TSLT_SOURCE_UNMAPPED : 0;
+    }
+    return file;
+}
+
+static tslt_status read_path(tslt_file *file, const char *path, tslt_error *error) {
+    TSLT_TRY(tslt_source_open(file->arena, path, file->source_flags, &file->source, error));
+    file->name = file->source->name;
+    if (strcmp(path, "-") != 0) {
+        file->path = file->name;
+        file->stem = tslt_arena_string(file->arena, tslt_path_stem(path));
+        TSLT_NEED(file->stem.data, error);
+    }
+    return run_reader(file, error);
+}
+
+tslt_status tslt_file_open(const char *path, const tslt_options *options, tslt_file **out,
+                           tslt_error *error) {
+    *out = NULL;
+    tslt_file *file = new_input(NULL, options);
+    TSLT_NEED(file, error);
+    return tslt_file_deliver(file, read_path(file, path, error), out, error);
+}
+
+tslt_status tslt_file_open_memory(const void *data, size_t size, tslt_release_fn release,
+                                  void *owner, const tslt_options *options, tslt_file **out,
+                                  tslt_error *error) {
+    *out = NULL;
+    tslt_file *file = new_input(NULL, options);
+    if (!file) {
+        if (release)
+            release(owner);
+        return tslt_fail_memory(error);
+    }
+    file->name = "<memory>";
+    if (tslt_arena_own(file->arena, release, owner))
+        file->source = tslt_source_of_memory(file->arena, data, size, file->name);
+    return tslt_file_deliver(file, file->source ? run_reader(file, error) : tslt_fail_memory(error),
+                             out, error);
+}
+
+tslt_status tslt_file_open_inner(tslt_file *outer, const tslt_format *format,
+                                 const tslt_source *source, tslt_file **out, tslt_error *error) {
+    tslt_file *file = *out = TSLT_NEW(outer->arena, tslt_file);
+    TSLT_NEED(file, error);
+    *file = (tslt_file){outer->arena, format, source, source->name, .stem = outer->stem};
+    return tslt_in_file(run_reader(file, error), file->name, error);
+}

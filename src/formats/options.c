@@ -1,0 +1,201 @@
+/* The table of options, from which the command, its manual and Python all take theirs. */
+#include "base/number.h"
+#include "base/text.h"
+#include "formats/format.h"
+
+#include <strings.h>
+
+typedef struct option option;
+struct option {
+    tslt_option_info info;
+    tslt_status (*set)(tslt_options *options, void *field, const char *value, tslt_error *error);
+    size_t field;
+};
+
+#define SETTER(name)                                                                               \
+    static tslt_status name(                                                                       \
+        __attribute__((unused)) tslt_options *options, __attribute__((unused)) void *field,        \
+        __attribute__((unused)) const char *value, __attribute__((unused)) tslt_error *error)
+
+SETTER(set_flag) {
+    *(bool *)field = true;
+    return TSLT_OK;
+}
+
+SETTER(set_text) {
+    *(const char **)field = value;
+    return TSLT_OK;
+}
+
+SETTER(add_text) {
+    TSLT_NEED(TSLT_PUSH(options->arena, *(tslt_texts *)field, value), error);
+    return TSLT_OK;
+}
+
+SETTER(add_texts) {
+    for (const char *part = value;; part++) {
+        tslt_string item =
+            tslt_arena_string(options->arena, (tslt_string){part, strcspn(part, ",")});
+        TSLT_NEED(item.data, error);
+        TSLT_TRY(add_text(options, field, item.data, error));
+        part += item.size;
+        if (!*part)
+            return TSLT_OK;
+    }
+}
+
+SETTER(add_pair) {
+    const char *equals = strchr(value, '=');
+    if (!equals || equals == value)
+        return tslt_fail_argument(error, "%s is not of the form NAME=VALUE",
+                                  tslt_quote(tslt_string_of(value)).text);
+    tslt_pair pair = {{value, (size_t)(equals - value)}, tslt_string_of(equals + 1)};
+    TSLT_NEED(TSLT_PUSH(options->arena, *(tslt_pairs *)field, pair), error);
+    return TSLT_OK;
+}
+
+SETTER(set_format) {
+    return tslt_format_parse(value, field, error);
+}
+
+SETTER(set_dtype) {
+    return tslt_dtype_parse(value, field, error);
+}
+
+SETTER(set_layout) {
+    TSLT_TRY(tslt_layout_parse(value, field, error));
+    options->has_layout = true;
+    return TSLT_OK;
+}
+
+SETTER(add_role) {
+    tslt_role role;
+    TSLT_TRY(tslt_role_parse(value, &role, error));
+    options->roles |= TSLT_BIT(role);
+    return TSLT_OK;
+}
+
+SETTER(set_tolerance) {
+    double *number = field;
+    const char *end = value + strlen(value);
+    if (tslt_parse_f64(value, end, number) != end || !(*number >= 0))
+        return tslt_fail_argument(error, "%s is not a number of 0 or more",
+                                  tslt_quote(tslt_string_of(value)).text);
+    return TSLT_OK;
+}
+
+/* As in GNU tools: 2MB counts in thousands, and 2M and 2MiB in 1024s. 0 if it is no unit. */
+static double unit_size(const char *unit) {
+    static const char prefixes[] = "kmgt";
+    if (!*unit || strcasecmp(unit, "B") == 0)
+        return 1;
+    const char *prefix = strchr(prefixes, *unit | 0x20);
+    bool decimal = strcasecmp(unit + 1, "B") == 0;
+    if (!prefix || (unit[1] && !decimal && strcasecmp(unit + 1, "iB") != 0))
+        return 0;
+    double size = 1;
+    for (const char *step = prefixes; step <= prefix; step++)
+        size *= decimal ? 1000 : 1024;
+    return size;
+}
+
+SETTER(set_size) {
+    double number = 0;
+    const char *unit = tslt_parse_f64(value, value + strlen(value), &number);
+    double size = unit ? number * unit_size(unit + strspn(unit, " ")) : 0;
+    if (!(size >= 1 && size < 0x1p63))
+        return tslt_fail_argument(error, "%s is not a size such as 500MB or 2GiB",
+                                  tslt_quote(tslt_string_of(value)).text);
+    *(uint64_t *)field = (uint64_t)size;
+    return TSLT_OK;
+}
+
+#define ONCE(job, name, value, set, field, help)                                                   \
+    { {name, value, help, TSLT_JOB_##job, false}, set, offsetof(tslt_options, field) }
+#define MANY(job, name, value, set, field, help)                                                   \
+    { {name, value, help, TSLT_JOB_##job, true}, set, offsetof(tslt_options, field) }
+
+static const option table[] = {
+    ONCE(OPEN, "from", "FORMAT", set_format, from, "read as this format, whatever the content"),
+    ONCE(OPEN, "no-map", NULL, set_flag, no_map,
+         "read the input into memory instead of mapping it"),
+    ONCE(CONVERT, "to", "FORMAT", set_format, to, "write this format, whatever the extension"),
+    MANY(CONVERT, "only", "GLOB", add_text, only, "take only the tensors that match"),
+    MANY(CONVERT, "exclude", "GLOB", add_text, exclude, "leave out the tensors that match"),
+    MANY(CONVERT, "role", "ROLE", add_role, roles,
+         "take only this role: weight, constant or state"),
+    ONCE(CONVERT | TSLT_JOB_EDIT, "map", "FILE", set_text, map,
+         "rename and transpose tensors as this JSON file says"),
+    ONCE(CONVERT, "dtype", "TYPE", set_dtype, dtype, "cast the float, or the integer, tensors"),
+    ONCE(CONVERT, "saturate", NULL, set_flag, saturate, "clamp values that --dtype cannot hold"),
+    ONCE(CONVERT, "layout", "LAYOUT", set_layout, layout, "store as dense, coo, csr, csc or csf"),
+    MANY(CONVERT, "keep", "GLOB", add_text, keep, "exempt these from --dtype and --layout"),
+    ONCE(CONVERT, "external", NULL, set_flag, external, "put a model's weights in OUT.data"),
+    ONCE(CONVERT, "inline", NULL, set_flag, inlined, "put a model's weights inside it"),
+    ONCE(CONVERT, "shard-size", "SIZE", set_size, shard_size,
+         "split into shards of at most, say, 2GB"),
+    MANY(CONVERT, "outputs", "A,B", add_texts, outputs, "the results of a translated graph"),
+    ONCE(EDIT, "weights", "FILE", set_text, weights, "replace tensors with this file's, by name"),
+    MANY(EDIT, "set-meta", "KEY=VALUE", add_pair, set_meta, "set a metadata key"),
+    MANY(EDIT, "rename", "OLD=NEW", add_pair, renames, "rename a tensor or a value, and each use"),
+    ONCE(DIFF, "atol", "X", set_tolerance, atol, "the absolute difference to allow"),
+    ONCE(DIFF, "rtol", "X", set_tolerance, rtol, "the difference to allow, relative to B"),
+    ONCE(WRITE, "force", NULL, set_flag, force, "replace OUT if it exists, even if it is IN"),
+};
+
+const tslt_option_info *tslt_option_at(size_t index) {
+    return index < TSLT_COUNT(table) ? &table[index].info : NULL;
+}
+
+const tslt_options *tslt_options_or_defaults(const tslt_options *options) {
+    static const tslt_options defaults;
+    return options ? options : &defaults;
+}
+
+tslt_status tslt_options_new(tslt_options **out, tslt_error *error) {
+    tslt_arena *arena = tslt_arena_new();
+    TSLT_NEED(arena, error);
+    *out = TSLT_NEW(arena, tslt_options);
+    (*out)->arena = arena;
+    return TSLT_OK;
+}
+
+void tslt_options_free(tslt_options *options) {
+    if (options)
+        tslt_arena_release(options->arena);
+}
+
+static tslt_status find_option(const char *name, const option **out, tslt_error *error) {
+    for (*out = table; *out < table + TSLT_COUNT(table); ++*out)
+        if (strcmp((*out)->info.name, name) == 0)
+            return TSLT_OK;
+    return tslt_fail_argument(error, "there is no option %s",
+                              tslt_quote(tslt_string_of(name)).text);
+}
+
+tslt_status tslt_options_set(tslt_options *options, const char *name, const char *value,
+                             tslt_error *error) {
+    const option *found;
+    TSLT_TRY(find_option(name, &found, error));
+    if (!value != !found->info.value)
+        return tslt_fail_argument(error, "--%s takes %s value", name, value ? "no" : "a");
+    value = tslt_arena_string(options->arena, tslt_string_of(value)).data;
+    TSLT_NEED(value, error);
+    tslt_status status = found->set(options, (char *)options + found->field, value, error);
+    if (status == TSLT_ERROR_ARGUMENT && error)
+        return tslt_fail_argument(error, "--%s: %s", name, error->cause);
+    return status;
+}
+
+tslt_status tslt_options_add_pair(tslt_options *options, const char *name, tslt_pair pair,
+                                  tslt_error *error) {
+    const option *found;
+    TSLT_TRY(find_option(name, &found, error));
+    if (found->set != add_pair)
+        return tslt_fail_argument(error, "--%s takes no pairs", name);
+    tslt_pairs *pairs = (tslt_pairs *)((char *)options + found->field);
+    pair = (tslt_pair){tslt_arena_string(options->arena, pair.key),
+                       tslt_arena_string(options->arena, pair.value)};
+    TSLT_NEED(pair.key.data && pair.value.data && TSLT_PUSH(options->arena, *pairs, pair), error);
+    return TSLT_OK;
+}
