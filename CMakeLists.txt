@@ -61,6 +61,9 @@ target_link_libraries(tenslate_command PRIVATE tenslate_static)
 # Loading libstdc++ would double the time of a short command.
 target_link_options(tenslate_command PRIVATE -static-libstdc++ -static-libgcc)
 
+if(SKBUILD OR (TENSLATE_DEVELOP AND NOT TENSLATE_SANITIZE))
+  add_subdirectory(python)
+endif()
 if(TENSLATE_DEVELOP)
   enable_testing()
   add_subdirectory(tests/c)

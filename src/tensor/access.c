@@ -130,6 +130,10 @@ typedef struct private_memory {
     size_t mapped_size; /* 0 for a copy */
 } private_memory;
 
+bool tslt_private_is_mapped(const void *owner) {
+    return ((const private_memory *)owner)->mapped_size;
+}
+
 void tslt_private_release(void *owner) {
     private_memory *memory = owner;
     if (memory && memory->mapped_size)

@@ -73,6 +73,11 @@ TSLT_API const tslt_context *tslt_context_use(const tslt_context *context);
 
 TSLT_API const char *tslt_version(void);
 
+/* Memory to read into, or NULL. It is aligned to 64 bytes, and large blocks get huge pages, which
+ * fault ten times faster. */
+TSLT_API void *tslt_allocate(uint64_t size);
+/* Refuses at once a result larger than the machine's memory. `what` reads "the dense tensor". */
+TSLT_API tslt_status tslt_memory_admit(uint64_t size, const char *what, tslt_error *error);
 /* Frees memory that the library handed over. */
 TSLT_API void tslt_free(void *memory);
 

@@ -129,6 +129,7 @@ TSLT_API tslt_status tslt_tensor_view(const tslt_tensor *tensor, tslt_view *out,
  * tslt_private_release when done. */
 TSLT_API tslt_status tslt_tensor_private(const tslt_tensor *tensor, void **out_data,
                                          void **out_owner, tslt_error *error);
+TSLT_API bool tslt_private_is_mapped(const void *owner);
 TSLT_API void tslt_private_release(void *owner);
 
 /* A dense array in the caller's memory. */

@@ -1,0 +1,28 @@
+# The Python package, in python/tenslate of the build folder: a stable-ABI extension that holds the
+# static library, beside links to the .py files.
+if(NOT SKBUILD AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+  set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python CACHE FILEPATH "Python with NumPy")
+endif()
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/tenslate)
+file(GLOB extension_sources CONFIGURE_DEPENDS extension/*.c)
+Python_add_library(tenslate_python MODULE ${extension_sources})
+set_target_properties(tenslate_python PROPERTIES OUTPUT_NAME _core SUFFIX .abi3.so
+                                                 LIBRARY_OUTPUT_DIRECTORY ${package})
+target_compile_definitions(tenslate_python PRIVATE Py_LIMITED_API=0x030B0000)
+target_link_libraries(tenslate_python PRIVATE -Wl,--whole-archive tenslate_static -Wl,--no-whole-archive Python::NumPy)
+target_link_options(tenslate_python PRIVATE LINKER:--exclude-libs,ALL -static-libstdc++
+                                            -static-libgcc)
+
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tenslate tenslate/*.py
+     tenslate/*.pyi tenslate/py.typed)
+file(MAKE_DIRECTORY ${package})
+foreach(module ${modules})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tenslate/${module} ${package}/${module} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  install(TARGETS tenslate_python DESTINATION tenslate COMPONENT wheel)
+  install(TARGETS tenslate_command DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+endif()

@@ -1,0 +1,24 @@
+/* Parts of the public API that the library does not define yet. This goes once it does. */
+#pragma weak tslt_diff_at
+#pragma weak tslt_diff_count
+#pragma weak tslt_diff_free
+#pragma weak tslt_difference_kind_name
+#pragma weak tslt_file_diff
+#pragma weak tslt_file_dump
+#pragma weak tslt_file_edit
+#pragma weak tslt_file_report
+#pragma weak tslt_file_save
+#pragma weak tslt_file_verify
+#pragma weak tslt_pack
+#pragma weak tslt_tensor_sparse
+#pragma weak tslt_tensor_statistics
+#pragma weak tslt_tensor_to_layout
+#pragma weak tslt_tensor_wrap_sparse
+#pragma weak tslt_verify
+#pragma weak tslt_verify_memory
+#pragma weak tslt_writer_close
+#pragma weak tslt_writer_declare
+#pragma weak tslt_writer_finish
+#pragma weak tslt_writer_open
+#pragma weak tslt_writer_set_metadata
+#pragma weak tslt_writer_write

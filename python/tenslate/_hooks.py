@@ -1,0 +1,116 @@
+"""What the extension leaves to Python. It calls these functions by name."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from tenslate import _core
+from tenslate._errors import ArgumentError, Error, Note
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="backslashreplace")
+
+
+def error(
+    message: bytes, details: list[bytes] | None, code: bytes, file: bytes, path: bytes, offset: int
+) -> Error:
+    if details:  # they take the place of the last line, "and N more"
+        message = b"\n  ".join([message.rpartition(b"\n")[0], *details])
+    failure = (ArgumentError if code == b"argument" else Error)(_text(message))
+    failure.code = _text(code)
+    failure.file = _text(file) or None
+    failure.path = _text(path) or None
+    failure.offset = offset if offset >= 0 else None
+    return failure
+
+
+def os_error(number: int, cause: bytes, file: bytes) -> OSError:
+    return OSError(number, _text(cause), *([_text(file)] if file else []))
+
+
+def key_error(message: bytes) -> KeyError:
+    return KeyError(_text(message))
+
+
+def blame(failure: BaseException, name: object) -> None:
+    if isinstance(failure, Error):
+        failure.args = (f"tensor {name!r}: {failure}",)
+    else:
+        failure.add_note(f"in tensor {name!r}")
+
+
+def note(text: bytes) -> None:
+    """Warns at the line that called into the package."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__package__") == "tenslate":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(_text(text), Note, stacklevel=level)
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name == "string":
+        return np.dtype(object)
+    if hasattr(np, name) or name == "bool":
+        return np.dtype(name)
+    import ml_dtypes
+
+    return np.dtype(getattr(ml_dtypes, name))
+
+
+def dtype_name(dtype: Any) -> str:
+    """Our name for a type of NumPy, ml_dtypes or PyTorch."""
+    if isinstance(dtype, str):
+        return dtype
+    if type(dtype).__module__ == "torch":
+        return str(dtype).removeprefix("torch.")
+    known = np.dtype(dtype)
+    return "string" if known.kind in "OSUT" else str(known.name)
+
+
+def option_text(value: Any) -> str:
+    if isinstance(value, os.PathLike | bytes):
+        return os.fsdecode(value)
+    if isinstance(value, int | float | np.number):
+        return str(value)
+    if isinstance(value, list | tuple):
+        raise ArgumentError(f"this option takes one value, not {value!r}")
+    return dtype_name(value)
+
+
+def adapt(value: Any) -> np.ndarray[Any, Any] | _core.TensorBase:
+    """A plain array or a tensor of whatever else `tenslate.tensor` is given."""
+    if isinstance(value, np.ndarray):
+        mask = getattr(value, "mask", None)
+        if mask is not None and np.any(mask):
+            raise ArgumentError("no format holds a mask: pass array.filled(value)")
+        return np.asarray(value)
+    if hasattr(value, "tocoo"):
+        from tenslate._scipy import from_scipy
+
+        return from_scipy(value)
+    if hasattr(value, "__dlpack__"):
+        return _from_dlpack(value)
+    if isinstance(value, str | bytes | list | tuple):
+        # NumPy's fixed-width strings lose trailing NULs, and spell out numbers among them.
+        objects = np.array(value, object)
+        if any(isinstance(item, str | bytes) for item in objects.flat):
+            return objects
+    return np.asarray(value)
+
+
+def _from_dlpack(value: Any) -> _core.TensorBase:
+    if hasattr(value, "resolve_neg"):  # PyTorch keeps gradients and pending signs on the side
+        value = value.detach().resolve_conj().resolve_neg()
+    try:
+        capsule = value.__dlpack__(max_version=(1, 1))
+    except TypeError:  # the protocol's way to find a producer from before version 1
+        capsule = value.__dlpack__()
+    return _core.from_dlpack(capsule)

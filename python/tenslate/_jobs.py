@@ -1,0 +1,81 @@
+"""Whole-file jobs. An output is whole or absent, and keyword arguments are the command's options."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from tenslate import _core
+from tenslate._file import File
+from tenslate._results import Diff, Difference, Finding, Verification
+
+if TYPE_CHECKING:
+    from tenslate._core import Path, Source
+
+
+def save(
+    path: Path, tensors: Any, metadata: Mapping[str, str] | None = None, **options: Any
+) -> None:
+    """Writes a mapping of names to arrays, or one array, and replaces any file there atomically.
+
+    An array is anything that `tenslate.tensor` takes. The extension or `to=` selects the format,
+    and the options are those of `convert`.
+    """
+    options = {"force": True, **options}
+    if isinstance(tensors, File) and metadata is None:
+        return convert(tensors, path, **options)
+    # SciPy's dok_array is a dict too.
+    if not isinstance(tensors, Mapping) or hasattr(tensors, "tocoo"):
+        only = _core.wrap(tensors)
+        tensors = {only.name or os.path.splitext(os.path.basename(os.fsdecode(path)))[0]: only}
+    _core.save(path, tensors, metadata or {}, options)
+
+
+def convert(src: Source, dst: Path, **options: Any) -> None:
+    """Writes a path, a buffer or an open File in the format that `dst` or `to=` selects.
+
+    Among the options are dtype="float16", only=["encoder.*"], layout="csr", shard_size="5GB" and
+    force=True. What the target has no place for is named in a `tenslate.Note` warning.
+    """
+    _core.convert(src, dst, options)
+
+
+def edit(
+    src: Source, dst: Path, *, weights: Source | Mapping[str, Any] | None = None, **options: Any
+) -> None:
+    """Writes `src` in its own format with these changes, and keeps everything else.
+
+    `weights` replaces tensors by name, from a file or from a mapping of names to arrays. Among the
+    other options are rename={"old": "new"}, set_meta={"key": "value"} and force=True.
+    """
+    if isinstance(weights, Mapping) and not isinstance(weights, File):
+        weights = dict(weights)
+    _core.edit(src, dst, weights, options)
+
+
+def verify(path: Source, **options: Any) -> Verification:
+    """Finds every fault in a path, a buffer or an open File. A broken file raises nothing."""
+    findings = [Finding(*fields) for fields in _core.verify(path, options)]
+    return Verification(all(finding.severity != "error" for finding in findings), findings)
+
+
+def diff(a: Source, b: Source, **options: Any) -> Diff:
+    """Compares values, metadata and graphs across formats, within `atol=` and `rtol=`."""
+    differences = [Difference(*fields) for fields in _core.diff(a, b, options)]
+    return Diff(not differences, differences)
+
+
+def report(src: Source, dst: Path, **options: Any) -> None:
+    """Writes one self-contained HTML page about a file."""
+    _core.report(src, dst, options)
+
+
+def dump(src: Source, dst: Path, **options: Any) -> None:
+    """Writes a file's whole message as JSON."""
+    _core.dump(src, dst, options)
+
+
+def pack(src: Path, dst: Path, **options: Any) -> None:
+    """Writes the file that JSON from `dump` describes."""
+    _core.pack(src, dst, options)

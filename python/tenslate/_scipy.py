@@ -1,0 +1,81 @@
+"""Sparse tensors to and from scipy.sparse, which is imported on first use."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tenslate import _core
+from tenslate._errors import Error
+
+if TYPE_CHECKING:
+    from tenslate._tensor import Tensor
+
+_INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
+_VALUE_TYPES = {"bool", "float32", "float64", "complex64", "complex128"} | {
+    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+
+
+def from_scipy(array: Any) -> Tensor:
+    layout, shape = array.format, array.shape
+    if layout in ("csr", "csc") and len(shape) == 2:
+        values, indices, indptr = array.data, array.indices, array.indptr
+        if len(indptr) and len(values) > (count := indptr[-1]):  # SciPy allows spare room
+            values, indices = values[:count], indices[:count]
+        return _core.wrap_sparse(layout, shape, values, (indices,), (indptr,))
+    array = array.tocoo(copy=False)
+    return _core.wrap_sparse("coo", shape, array.data, tuple(array.coords), ())
+
+
+def to_scipy(tensor: Tensor, copy: bool) -> Any:
+    layout, shape = tensor.layout, tensor.shape
+    if not shape or tensor.dtype not in _VALUE_TYPES:
+        raise _refusal(tensor)
+    if layout in ("dense", "csf"):
+        layout = "csr" if layout == "dense" and len(shape) == 2 else "coo"
+        tensor = tensor.to_layout(layout)
+    values, indices, indptr, _, last_wins, canonical = tensor._sparse_parts()
+    if last_wins and not canonical:  # SciPy would add the duplicates up
+        return to_scipy(tensor.to_layout(layout), copy)
+    # Many of SciPy's methods first sort a compressed array in place.
+    copy = copy or (layout != "coo" and not canonical)
+    arrays = (*indices, *indptr)
+    wide = max(len(values), *shape) >= 2**31 or all(array.dtype == _INT64 for array in arrays)
+    arrays = [_usable(array, _INT64 if wide else _INT32, copy) for array in arrays]
+
+    # The constructors would repeat checks that the library has made, at ten times the cost of a
+    # small conversion. This is how SciPy's own pickles are rebuilt.
+    empty = _empty(layout)
+    result = object.__new__(type(empty))
+    vars(result).update(vars(empty), _shape=shape, data=_usable(values, values.dtype, copy))
+    if layout == "coo":
+        result.coords = tuple(arrays)
+    else:
+        result.indices, result.indptr = arrays
+    if canonical or layout == "coo":
+        result.has_canonical_format = canonical
+    return result
+
+
+@functools.cache
+def _empty(layout: str) -> Any:
+    import scipy.sparse
+
+    return getattr(scipy.sparse, f"{layout}_array")((1, 1))
+
+
+def _usable(array: np.ndarray[Any, Any], dtype: np.dtype[Any], copy: bool) -> np.ndarray[Any, Any]:
+    flags = array.flags
+    if copy or array.dtype != dtype or not (flags.aligned and flags.c_contiguous):
+        return array.astype(dtype, order="C")
+    return array
+
+
+def _refusal(tensor: Tensor) -> Error:
+    remedy = "numpy()" if not tensor.ndim or tensor.dtype == "string" else "astype() or numpy()"
+    failure = Error(f"scipy.sparse cannot hold {tensor!r}: use the tensor's {remedy}")
+    failure.code, failure.path = "refused", tensor.path or None
+    return failure
