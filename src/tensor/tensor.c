@@ -3,12 +3,27 @@
 
 #include "base/parallel.h"
 #include "base/text.h"
+#include "tensor/sparse/sparse.h"
 
 tslt_tensor *tslt_tensor_new(tslt_arena *arena, const char *file) {
     tslt_tensor *tensor = tslt_arena_allocate(arena, sizeof *tensor);
     if (tensor)
         *tensor = (tslt_tensor){arena, file, .offset = TSLT_NO_OFFSET, .nnz = -1};
     return tensor;
+}
+
+tslt_status tslt_tensor_new_owning(tslt_release_fn release, void *owner, tslt_tensor **out,
+                                   tslt_error *error) {
+    tslt_arena *arena = tslt_arena_new();
+    if (!arena) {
+        if (release)
+            release(owner);
+        return tslt_fail_memory(error);
+    }
+    /* A new arena has room for both. */
+    *out = tslt_tensor_new(arena, NULL);
+    tslt_arena_own(arena, release, owner);
+    return TSLT_OK;
 }
 
 tslt_tensor *tslt_tensor_retain(const tslt_tensor *tensor) {
@@ -198,7 +213,7 @@ tslt_status tslt_tensor_bytes(const tslt_tensor *tensor, tslt_blob *out, tslt_er
     TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
     *out = tensor->bytes;
     if (out->size != UINT64_MAX)
-        return TSLT_OK;
+        return tslt_sparse_prepare_bytes(tensor, error);
     return tslt_in_tensor(tslt_fail_limit(error, "dense, %s%s would take over 8 EiB",
                                           tslt_dtype_name(tensor->dtype),
                                           tslt_shape_text(tensor->shape, tensor->rank).text),

@@ -71,6 +71,10 @@ struct tslt_tensor {
 /* A dense weight with no type. `file` is borrowed. NULL if memory runs out. */
 tslt_tensor *tslt_tensor_new(tslt_arena *arena, const char *file);
 
+/* The same in an arena of its own. `release(owner)`, if given, runs when it goes or this fails. */
+tslt_status tslt_tensor_new_owning(tslt_release_fn release, void *owner, tslt_tensor **out,
+                                   tslt_error *error);
+
 /* A new tensor in an arena of its own, which keeps `parent` alive. It has the parent's description,
  * check and content, which is resolved first unless `lazily`. */
 tslt_status tslt_tensor_derive(const tslt_tensor *parent, bool lazily, tslt_tensor **out,

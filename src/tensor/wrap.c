@@ -24,15 +24,8 @@ static tslt_status describe_array(tslt_tensor *tensor, const tslt_array *array, 
 
 tslt_status tslt_tensor_wrap(const tslt_array *array, tslt_release_fn release, void *owner,
                              tslt_tensor **out, tslt_error *error) {
-    tslt_arena *arena = tslt_arena_new();
-    if (!arena) {
-        if (release)
-            release(owner);
-        return tslt_fail_memory(error);
-    }
-    /* A new arena has room for both. */
-    tslt_tensor *tensor = tslt_tensor_new(arena, NULL);
-    tslt_arena_own(arena, release, owner);
+    tslt_tensor *tensor;
+    TSLT_TRY(tslt_tensor_new_owning(release, owner, &tensor, error));
     return tslt_tensor_deliver(tensor, describe_array(tensor, array, error), out, error);
 }
 

@@ -1,0 +1,80 @@
+/* The public ways to a sparse tensor and to another layout. */
+#include "base/text.h"
+#include "tensor/sparse/kernels.h"
+
+tslt_status tslt_tensor_sparse(const tslt_tensor *tensor, const tslt_sparse **out,
+                               tslt_error *error) {
+    TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
+    if (!tensor->sparse)
+        return tslt_in_tensor(tslt_fail_argument(error, "the tensor is dense"), tensor, error);
+    *out = tensor->sparse;
+    return TSLT_OK;
+}
+
+tslt_status tslt_tensor_wrap_sparse(tslt_dtype dtype, size_t rank, const int64_t *shape,
+                                    const tslt_sparse *sparse, tslt_release_fn release, void *owner,
+                                    tslt_tensor **out, tslt_error *error) {
+    tslt_tensor *tensor;
+    TSLT_TRY(tslt_tensor_new_owning(release, owner, &tensor, error));
+    tensor->layout = sparse->layout;
+    tslt_status status = tslt_tensor_set_shape(tensor, dtype, rank, shape, error);
+    if (status == TSLT_OK)
+        status = tslt_tensor_set_sparse(tensor, sparse, error);
+    return tslt_tensor_deliver(tensor, status, out, error);
+}
+
+static tslt_status make_dense(tslt_tensor *tensor, const tslt_tensor *source, tslt_error *error) {
+    TSLT_TRY(tslt_tensor_bytes(source, &tensor->bytes, error));
+    tensor->layout = TSLT_DENSE;
+    tensor->nnz = -1;
+    tensor->sparse = NULL;
+    return tslt_tensor_set_shape(tensor, source->dtype, source->rank, source->shape, error);
+}
+
+/* Elements are found in row-major order, and then sorted. */
+static tslt_status compress_and_sort(tslt_tensor *tensor, const tslt_tensor *source,
+                                     const tslt_arrangement *wanted, tslt_error *error) {
+    tslt_tensor *found;
+    TSLT_TRY(tslt_tensor_derive(source, false, &found, error));
+    bool few_rows = source->rank == 2 && source->shape[0] / 16 <= source->shape[1];
+    tslt_arrangement row_major =
+        tslt_arrangement_of(few_rows ? TSLT_CSR : TSLT_COO, source->rank, NULL);
+    tslt_status status = tslt_sparse_compress(found, source, &row_major, error);
+    if (status == TSLT_OK)
+        status = tslt_sparse_rearrange(tensor, found, wanted, error);
+    tslt_tensor_release(found);
+    return status;
+}
+
+static tslt_status make_sparse(tslt_tensor *tensor, const tslt_tensor *source, tslt_layout layout,
+                               const size_t *axis_order, tslt_error *error) {
+    size_t rank = source->rank;
+    if ((unsigned)layout >= TSLT_LAYOUT_COUNT)
+        return tslt_fail_argument(error, "%d is not a layout", (int)layout);
+    if (!tslt_layout_suits(layout, rank))
+        return tslt_fail_refused(error, "%s cannot hold the shape %s; coo holds any",
+                                 tslt_layout_name(layout),
+                                 tslt_shape_text(source->shape, rank).text);
+    if (layout == TSLT_CSF && axis_order && !tslt_is_axis_order(axis_order, rank))
+        return tslt_fail_argument(error, "the axis order must name each of the %zu axes once",
+                                  rank);
+    if (!axis_order && source->layout == TSLT_CSF)
+        axis_order = source->sparse->axis_order;
+    tslt_arrangement wanted = tslt_arrangement_of(layout, rank, axis_order);
+    if (source->sparse)
+        return tslt_sparse_rearrange(tensor, source, &wanted, error);
+    return tslt_arrangement_is_row_major(&wanted, rank)
+               ? tslt_sparse_compress(tensor, source, &wanted, error)
+               : compress_and_sort(tensor, source, &wanted, error);
+}
+
+tslt_status tslt_tensor_to_layout(const tslt_tensor *tensor, tslt_layout layout,
+                                  const size_t *axis_order, tslt_tensor **out, tslt_error *error) {
+    tslt_tensor *result;
+    TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
+    TSLT_TRY(tslt_tensor_derive(tensor, false, &result, error));
+    tslt_status status = layout == TSLT_DENSE
+                             ? make_dense(result, tensor, error)
+                             : make_sparse(result, tensor, layout, axis_order, error);
+    return tslt_tensor_deliver(result, status, out, error);
+}
