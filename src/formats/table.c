@@ -5,6 +5,8 @@
 
 /* clang-format off */
 #define FORMATS(ROW) \
+    ROW(nd4j) \
+    ROW(samediff) \
     /* end */
 /* clang-format on */
 

@@ -153,7 +153,7 @@ static tslt_status adopt_vector(tslt_flat_draft *draft, size_t slot, tslt_error 
     return TSLT_OK;
 }
 
-tslt_status tslt_flat_add(void *draft, size_t slot, const void *item, tslt_error *error) {
+static tslt_status open_vector(tslt_flat_draft *draft, size_t slot, tslt_error *error) {
     tslt_flat_value *value = value_of(draft, slot);
     TSLT_NEED(value, error);
     if (value->state == TSLT_FLAT_STREAMED)
@@ -161,7 +161,23 @@ tslt_status tslt_flat_add(void *draft, size_t slot, const void *item, tslt_error
     if (value->state == TSLT_FLAT_UNSET)
         TSLT_TRY(adopt_vector(draft, slot, error));
     value->state = TSLT_FLAT_SET;
+    return TSLT_OK;
+}
+
+tslt_status tslt_flat_add(void *draft, size_t slot, const void *item, tslt_error *error) {
+    TSLT_TRY(open_vector(draft, slot, error));
     return append(draft, slot, item, 1, error);
+}
+
+tslt_status tslt_flat_set_item(void *target, size_t slot, size_t index, const void *item,
+                               tslt_error *error) {
+    tslt_flat_draft *draft = target;
+    TSLT_TRY(open_vector(draft, slot, error));
+    const tslt_flat_field *field = &draft->type->fields[slot];
+    char *place = draft->values[slot].vector.items + index * tslt_flat_value_size(field);
+    return copy_value(draft->builder->arena, field, place, item)
+               ? TSLT_OK
+               : fail_memory(draft->builder, error);
 }
 
 tslt_status tslt_flat_set_blob(void *target, size_t slot, tslt_blob blob, tslt_error *error) {

@@ -44,6 +44,10 @@ static inline size_t tslt_flat_value_size(const tslt_flat_field *field) {
     return field->kind > TSLT_FLAT_STRING ? sizeof(tslt_flat_draft *) : field->size;
 }
 
+/* Replaces an item of a vector of strings or tables. The caller has checked the index. */
+tslt_status tslt_flat_set_item(void *draft, size_t slot, size_t index, const void *item,
+                               tslt_error *error);
+
 /* Gives a vector of scalars the blob's bytes, which are read only when the buffer is written. */
 tslt_status tslt_flat_set_blob(void *draft, size_t slot, tslt_blob blob, tslt_error *error);
 

@@ -1,0 +1,194 @@
+/* A .bin array is two big-endian blocks, the shape info and the elements. Each starts with the name
+ * of a mode, a count, and the name of a type. */
+#include "formats/nd4j/bin.h"
+
+#include "base/text.h"
+#include "formats/format.h"
+#include "formats/nd4j/array.h"
+
+/* Room for two block headers and the longest shape info. */
+#define MAX_HEADER (128 + 8 * TSLT_ND4J_MAX_INFO)
+
+static const struct mode {
+    const char *name;
+    size_t count_width;
+} modes[] = {
+    {"MIXED_DATA_TYPES", 8}, {"LONG_SHAPE", 8}, {"JAVACPP", 4}, {"HEAP", 4}, {"DIRECT", 4}};
+
+/* Once it runs out of bytes it gives zeros and empty text. */
+typedef struct cursor {
+    tslt_string rest;
+    bool ran_out;
+} cursor;
+
+static tslt_string take(cursor *from, size_t size) {
+    from->ran_out |= size > from->rest.size;
+    tslt_string taken = {from->rest.data, from->ran_out ? 0 : size};
+    from->rest = (tslt_string){taken.data + taken.size, from->rest.size - taken.size};
+    return taken;
+}
+
+static int64_t take_integer(cursor *from, size_t width) {
+    tslt_string bytes = take(from, width);
+    uint64_t value = bytes.size && bytes.data[0] & 0x80 ? UINT64_MAX : 0;
+    for (size_t i = 0; i < bytes.size; i++)
+        value = value << 8 | (uint8_t)bytes.data[i];
+    return (int64_t)value;
+}
+
+static tslt_string take_name(cursor *from) {
+    return take(from, (uint16_t)take_integer(from, 2));
+}
+
+static const struct mode *take_mode(cursor *from) {
+    tslt_string name = take_name(from);
+    for (size_t i = 0; i < TSLT_COUNT(modes); i++)
+        if (tslt_string_is(name, modes[i].name))
+            return &modes[i];
+    return NULL;
+}
+
+bool tslt_bin_is_marked(tslt_string start) {
+    return take_mode(&(cursor){start});
+}
+
+static tslt_status fail_header(tslt_error *error) {
+    return tslt_fail_invalid(error, "truncated", "the array's header is truncated or damaged");
+}
+
+static tslt_status take_block(cursor *from, uint64_t *count, tslt_dtype *dtype, tslt_error *error) {
+    const struct mode *mode = take_mode(from);
+    *count = mode ? (uint64_t)take_integer(from, mode->count_width) : 0;
+    tslt_string name = take_name(from);
+    if (!mode || from->ran_out || *count > INT64_MAX)
+        return fail_header(error);
+    const tslt_nd4j_type *type = tslt_nd4j_type_named(name);
+    if (tslt_string_is(name, "COMPRESSED"))
+        return tslt_fail_unsupported(error, "ND4J's compressed arrays are not read");
+    if (!type)
+        return tslt_fail_invalid(error, "bad_dtype", "%s is not a type of ND4J",
+                                 tslt_quote(name).text);
+    *dtype = type->dtype;
+    return TSLT_OK;
+}
+
+static tslt_status take_shape_info(cursor *from, tslt_shape_info *info, tslt_error *error) {
+    tslt_dtype dtype;
+    TSLT_TRY(take_block(from, &info->count, &dtype, error));
+    if (dtype != TSLT_INT32 && dtype != TSLT_INT64)
+        return tslt_fail_invalid(error, "bad_shape", "the shape info has the type %s",
+                                 tslt_dtype_name(dtype));
+    TSLT_TRY(tslt_shape_info_admit(info->count, error));
+    for (size_t i = 0; i < info->count; i++)
+        info->values[i] = take_integer(from, tslt_dtype_width(dtype));
+    return from->ran_out ? fail_header(error) : TSLT_OK;
+}
+
+tslt_status tslt_bin_read(tslt_tensor *tensor, tslt_blob blob, uint64_t *size, tslt_error *error) {
+    char header[MAX_HEADER];
+    cursor from = {{header, tslt_min(blob.size, sizeof header)}};
+    TSLT_TRY(tslt_blob_read(&blob, 0, from.rest.size, header, error));
+    tslt_shape_info info;
+    TSLT_TRY(take_shape_info(&from, &info, error));
+    const tslt_nd4j_type *flagged = tslt_nd4j_type_flagged(tslt_shape_info_flags(&info));
+    tslt_dtype dtype = flagged ? flagged->dtype : TSLT_DTYPE_UNKNOWN;
+    uint64_t count = 0;
+    /* An empty array may end with its shape info. */
+    if (from.rest.size || !flagged || !tslt_shape_info_is_empty(&info))
+        TSLT_TRY(take_block(&from, &count, &dtype, error));
+    TSLT_TRY(tslt_nd4j_set_shape(tensor, dtype, &info, error));
+    if (dtype == TSLT_STRING && tensor->count)
+        return tslt_fail_invalid(error, "no_data",
+                                 "ND4J leaves the strings out when it saves a .bin array");
+    uint64_t start = (uint64_t)(from.rest.data - header);
+    uint64_t bytes = dtype == TSLT_STRING ? 0 : tslt_dtype_size(dtype, count);
+    if (bytes > blob.size - start)
+        return tslt_fail_invalid(error, "truncated",
+                                 "the array is truncated: %" PRIu64 " bytes are left for %" PRIu64
+                                 " elements of %s",
+                                 blob.size - start, count, tslt_dtype_name(dtype));
+    *size = start + bytes;
+    return tslt_nd4j_set_numbers(tensor, &info, tslt_blob_slice(blob, start, bytes), true, error);
+}
+
+static bool is_marked_at(const tslt_source *source, uint64_t offset) {
+    char start[TSLT_BIN_MARK_SIZE];
+    size_t size = tslt_min(source->size - offset, sizeof start);
+    return tslt_source_read(source, offset, size, start, NULL) == TSLT_OK &&
+           tslt_bin_is_marked((tslt_string){start, size});
+}
+
+/* So many programs write ".bin" that the extension is no evidence. */
+static tslt_match probe(const tslt_source *source) {
+    return is_marked_at(source, 0) ? TSLT_MATCH_CERTAIN : TSLT_MATCH_NONE;
+}
+
+/* Arrays that were written to one stream follow each other. */
+static tslt_status open_file(tslt_file *file, tslt_error *error) {
+    const tslt_source *source = file->source;
+    uint64_t offset = 0;
+    do {
+        if (!is_marked_at(source, offset))
+            return tslt_fail_at(error, offset ? "trailing_data" : "bad_magic", offset,
+                                "no ND4J array starts here");
+        tslt_string path = tslt_arena_printf(file->arena, "arrays[%zu]", file->tensors.count);
+        TSLT_NEED(path.data, error);
+        tslt_tensor *tensor;
+        TSLT_TRY(tslt_file_add_tensor(file, file->stem, path, &tensor, error));
+        tensor->offset = (int64_t)offset;
+        tslt_error caught;
+        uint64_t size = source->size - offset;
+        tslt_status status =
+            tslt_bin_read(tensor, tslt_blob_of_source(source, offset, size), &size, &caught);
+        if (tensor->dtype == TSLT_DTYPE_UNKNOWN && status != TSLT_OK)
+            return tslt_in_tensor(tslt_pass(status, &caught, error), tensor, error);
+        TSLT_TRY(tslt_tensor_catch(tensor, status, &caught, error));
+        offset += size;
+    } while (offset < source->size);
+    return TSLT_OK;
+}
+
+static void put_integer(tslt_buffer *out, uint64_t value, size_t width) {
+    value = __builtin_bswap64(value << (64 - 8 * width));
+    tslt_buffer_append(out, &value, width);
+}
+
+static void put_block(tslt_buffer *out, uint64_t count, tslt_dtype dtype) {
+    const char *mode = modes[0].name, *type = tslt_nd4j_type_of(dtype)->name;
+    put_integer(out, strlen(mode), 2);
+    tslt_buffer_text(out, mode);
+    put_integer(out, count, modes[0].count_width);
+    put_integer(out, strlen(type), 2);
+    tslt_buffer_text(out, type);
+}
+
+static tslt_status write_file(const tslt_contents *contents, const tslt_options *options,
+                              tslt_output *output, tslt_error *error) {
+    (void)options;
+    const tslt_tensor *tensor = contents->tensors[0];
+    tslt_shape_info info;
+    TSLT_TRY(tslt_shape_info_of(tensor, &info, error));
+    tslt_buffer out = {0};
+    put_block(&out, info.count, TSLT_INT64);
+    for (size_t i = 0; i < info.count; i++)
+        put_integer(&out, (uint64_t)info.values[i], 8);
+    put_block(&out, tensor->count, tensor->dtype);
+    tslt_string header = tslt_buffer_finish(&out, output->arena);
+
+    /* Reading the canonical bytes as if they were big-endian swaps them. */
+    tslt_tensor *swapped = tslt_tensor_new(output->arena, NULL);
+    TSLT_NEED(header.data && swapped, error);
+    TSLT_TRY(tslt_tensor_set_shape(swapped, tensor->dtype, tensor->rank, tensor->shape, error));
+    TSLT_TRY(tslt_nd4j_set_numbers(swapped, &info, tensor->bytes, true, error));
+    TSLT_TRY(tslt_sink_write(output->sink, header.data, header.size, error));
+    return tslt_sink_write_blob(output->sink, swapped->bytes, error);
+}
+
+const tslt_format tslt_format_nd4j = {
+    .name = "nd4j",
+    .extensions = {".bin"},
+    .holds = {.dtypes = TSLT_ND4J_DTYPES, .layouts = TSLT_BIT(TSLT_DENSE), .any_names = true},
+    .probe = probe,
+    .open = open_file,
+    .write = write_file,
+};
