@@ -39,6 +39,7 @@ add_library(tenslate_objects OBJECT ${library_sources})
 target_include_directories(tenslate_objects PRIVATE include src)
 target_compile_options(tenslate_objects PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions>)
 target_link_libraries(tenslate_objects PRIVATE tenslate_dependencies)
+include(cmake/report_page.cmake)
 # Without this, GCC does not vectorise a loop that chooses between floats.
 file(GLOB_RECURSE value_kernels src/tensor/cast/*.c src/tensor/values/*.c)
 set_source_files_properties(${value_kernels} PROPERTIES COMPILE_OPTIONS -fno-trapping-math)

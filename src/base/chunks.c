@@ -26,7 +26,7 @@ typedef struct plan {
     tslt_window *windows;
 } plan;
 
-static size_t chunk_size(const tslt_blob *blob) {
+size_t tslt_chunk_size(const tslt_blob *blob) {
     size_t wanted = blob->producer ? blob->producer->chunk : 0;
     return wanted ? tslt_round_up(wanted, 48) : TSLT_CHUNK;
 }
@@ -42,7 +42,7 @@ static tslt_status run_batch(void *user, size_t batch, size_t worker, tslt_error
         for (; chunk.offset < last; chunk.offset += chunk.size) {
             if (chunk.size)
                 TSLT_TRY(tslt_progress(chunk.offset, blob->size, error));
-            chunk.size = tslt_min(chunk_size(blob), last - chunk.offset);
+            chunk.size = tslt_min(tslt_chunk_size(blob), last - chunk.offset);
             TSLT_TRY(work->task(work->user, &chunk, error));
         }
         if (at.blob == end.blob)
@@ -80,7 +80,7 @@ static size_t cut_batches(const tslt_blob *blobs, size_t count, uint64_t target,
     uint64_t cost = 0;
     starts[0] = (spot){0, 0};
     for (size_t i = 0; i < count; i++) {
-        uint64_t step = tslt_round_up(target, chunk_size(&blobs[i])), offset = 0;
+        uint64_t step = tslt_round_up(target, tslt_chunk_size(&blobs[i])), offset = 0;
         for (uint64_t cut; (cut = next_cut(&blobs[i], offset + step)) < blobs[i].size;) {
             starts[++batches] = (spot){i, offset = cut};
             cost = 0;
@@ -100,7 +100,7 @@ tslt_status tslt_chunks_for_each(const tslt_blob *blobs, size_t count, tslt_chun
     for (size_t i = 0; i < count; i++) {
         if (!tslt_add(total, blobs[i].size, &total) || !tslt_add(total, BLOB_COST, &total))
             return tslt_fail_limit(error, "the data adds up to more than 2^64 bytes");
-        widest = tslt_max(widest, chunk_size(&blobs[i]));
+        widest = tslt_max(widest, tslt_chunk_size(&blobs[i]));
     }
     if (total <= TSLT_CHUNK)
         return run_serially(blobs, count, task, user, error);

@@ -7,6 +7,9 @@
 /* A multiple of 48, so that no element of any type lies across two chunks. */
 #define TSLT_CHUNK ((size_t)3 << 19)
 
+/* The size of each of the blob's chunks but the last, whatever the number of threads. */
+size_t tslt_chunk_size(const tslt_blob *blob);
+
 typedef struct tslt_chunk {
     const tslt_blob *blob;
     size_t index; /* of the blob */

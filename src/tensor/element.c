@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 #include "base/number.h"
 #include "tensor/cast/cast.h"
+#include "tensor/sparse/sparse.h"
 
 #include <math.h>
 
@@ -45,4 +46,44 @@ tslt_phrase tslt_element_text(tslt_dtype dtype, const void *elements, size_t ind
 void tslt_element_place(const tslt_tensor *tensor, uint64_t index, int64_t *coordinates) {
     for (size_t axis = tensor->rank; axis-- > 0; index /= (uint64_t)tensor->shape[axis])
         coordinates[axis] = (int64_t)(index % (uint64_t)tensor->shape[axis]);
+}
+
+/* The run of `indptr` that holds `child`. */
+static uint64_t parent_of(const tslt_index *indptr, uint64_t child) {
+    uint64_t low = 0;
+    for (uint64_t end = indptr->count - 1; end - low > 1;) {
+        uint64_t middle = low + (end - low) / 2;
+        *(tslt_index_at(indptr, middle) <= child ? &low : &end) = middle;
+    }
+    return low;
+}
+
+void tslt_stored_place(const tslt_tensor *tensor, uint64_t index, int64_t *coordinates) {
+    const tslt_sparse *sparse = tensor->sparse;
+    if (!sparse) {
+        tslt_element_place(tensor, index, coordinates);
+    } else if (sparse->layout == TSLT_CSR || sparse->layout == TSLT_CSC) {
+        coordinates[sparse->layout == TSLT_CSR] = (int64_t)tslt_index_at(sparse->indices, index);
+        coordinates[sparse->layout == TSLT_CSC] = (int64_t)parent_of(sparse->indptr, index);
+    } else {
+        bool is_tree = sparse->layout == TSLT_CSF;
+        for (size_t level = tensor->rank; level-- > 0;) {
+            size_t axis = is_tree && sparse->axis_order ? sparse->axis_order[level] : level;
+            coordinates[axis] = (int64_t)tslt_index_at(&sparse->indices[level], index);
+            if (is_tree && level)
+                index = parent_of(&sparse->indptr[level - 1], index);
+        }
+    }
+}
+
+tslt_status tslt_tensor_merged(tslt_arena *arena, const tslt_tensor *tensor,
+                               const tslt_tensor **out, tslt_error *error) {
+    TSLT_TRY(tslt_tensor_resolve(tensor, out, error));
+    const tslt_sparse *sparse = (*out)->sparse;
+    if (!sparse || sparse->canonical)
+        return TSLT_OK;
+    tslt_tensor *merged;
+    TSLT_TRY(tslt_tensor_to_layout(tensor, sparse->layout, sparse->axis_order, &merged, error));
+    TSLT_TRY(tslt_tensor_keep(arena, merged, error));
+    return tslt_tensor_resolve(merged, out, error);
 }

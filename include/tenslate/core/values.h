@@ -15,7 +15,7 @@ TSLT_API void tslt_bits_pack(const void *bytes, uint64_t count, unsigned bits, v
 TSLT_API void tslt_bits_unpack(const void *packed, uint64_t count, unsigned bits, void *bytes);
 
 /* The numbers are those of the finite elements, and NaN if there is none. A complex element counts
- * as its magnitude, and a string as its length. A sparse tensor's zeros count too. */
+ * as its magnitude, and strings have none. A sparse tensor's zeros count too. */
 typedef struct tslt_statistics {
     uint64_t count; /* as tslt_tensor_count */
     uint64_t zeros, nans, infinities;

@@ -4,6 +4,7 @@
 #include "tenslate/core/values.h"
 #include "tensor/cast/cast.h"
 #include "tensor/element.h"
+#include "tensor/sparse/sparse.h"
 
 /* Produced input is taken in pieces that stay in the second-level cache. */
 #define PIECE ((size_t)96 << 10)
@@ -26,7 +27,7 @@ typedef struct cast_check {
 static tslt_status refuse_element(const cast *self, const uint8_t *piece, uint64_t first,
                                   size_t index, tslt_error *error) {
     int64_t place[TSLT_MAX_RANK];
-    tslt_element_place(self->parent, first + index, place);
+    tslt_stored_place(self->parent, first + index, place);
     /* What comes before it in its group of eight fits, so this shows whether clamping would do. */
     char clamped[8 * 16];
     size_t lead = index % 8;
@@ -114,30 +115,50 @@ static unsigned grain_of(tslt_dtype from, tslt_dtype to) {
     return (from_bits < 8 || to_bits < 8 ? 4 : 1) * to_bits / 8;
 }
 
-/* `tensor` is a copy of the resolved `parent`. */
-static tslt_status cast_dense(tslt_tensor *tensor, const tslt_tensor *parent, tslt_dtype dtype,
-                              bool saturate, tslt_error *error) {
+/* Casts the values that `parent` stores. */
+static cast *cast_new(tslt_arena *arena, const tslt_tensor *parent, tslt_dtype to, bool saturate) {
+    cast *self = TSLT_NEW(arena, cast);
+    if (!self)
+        return NULL;
+    tslt_blob source = tslt_stored_values(parent);
+    uint64_t count = tslt_stored_count(parent);
+    size_t suited = source.producer ? source.producer->chunk : 0;
+    size_t chunk = tslt_min(suited / tslt_dtype_bits(parent->dtype) * tslt_dtype_bits(to), suited);
+    tslt_producer producer = {read_cast, tslt_dtype_size(to, count), grain_of(parent->dtype, to),
+                              tslt_blob_is_sequential(&source), chunk};
+    *self = (cast){producer, parent, source, count, parent->dtype, to, saturate};
+    return self;
+}
+
+/* Sparse tensors are held whole, so their values are cast at once. */
+static tslt_status set_sparse_values(tslt_tensor *tensor, tslt_blob values, tslt_error *error) {
+    tslt_sparse sparse = *tensor->sparse;
+    if (tensor->dtype == TSLT_FLOAT8_E8M0FNU)
+        return tslt_fail_refused(error,
+                                 "%s is sparse, and float8_e8m0fnu has no zero; use --keep to "
+                                 "leave this tensor as it is",
+                                 tslt_quote(tensor->name).text);
+    const uint8_t *held;
+    TSLT_TRY(tslt_blob_hold(tensor->arena, &values, &held, error));
+    sparse.values = held;
+    sparse.values_size = values.size;
+    return tslt_tensor_set_sparse(tensor, &sparse, error);
+}
+
+/* `tensor` starts as a copy of `parent`. */
+static tslt_status become_cast(tslt_tensor *tensor, const tslt_tensor *parent, tslt_dtype dtype,
+                               bool saturate, tslt_error *error) {
+    TSLT_TRY(tslt_tensor_merged(tensor->arena, parent, &parent, error));
     TSLT_TRY(tslt_tensor_set_shape(tensor, dtype, parent->rank, parent->shape, error));
-    cast *self = TSLT_NEW(tensor->arena, cast);
+    cast *self = cast_new(tensor->arena, parent, dtype, saturate);
     cast_check *check = TSLT_NEW(tensor->arena, cast_check);
     TSLT_NEED(self && check, error);
-    const tslt_blob *source = &parent->bytes;
-    size_t suited = source->producer ? source->producer->chunk : 0;
-    *self =
-        (cast){{read_cast, tslt_dtype_size(dtype, parent->count), grain_of(parent->dtype, dtype),
-                tslt_blob_is_sequential(source),
-                tslt_min(suited / tslt_dtype_bits(parent->dtype) * tslt_dtype_bits(dtype), suited)},
-               parent,
-               *source,
-               parent->count,
-               parent->dtype,
-               dtype,
-               saturate};
     *check = (cast_check){{check_cast}, self};
     tensor->check = &check->check;
     tensor->bytes = tslt_blob_of_producer(&self->producer);
     tensor->stored = NULL;
-    return TSLT_OK;
+    tensor->sparse = parent->sparse;
+    return tensor->sparse ? set_sparse_values(tensor, tensor->bytes, error) : TSLT_OK;
 }
 
 tslt_status tslt_tensor_cast(const tslt_tensor *tensor, tslt_dtype dtype, bool saturate,
@@ -153,10 +174,8 @@ tslt_status tslt_tensor_cast(const tslt_tensor *tensor, tslt_dtype dtype, bool s
                                                  tslt_dtype_name(tensor->dtype),
                                                  tslt_dtype_name(dtype)),
                               tensor, error);
-    if (tensor->layout != TSLT_DENSE)
-        return tslt_fail_unsupported(error, "a sparse tensor cannot be cast");
     tslt_tensor *result;
     TSLT_TRY(tslt_tensor_derive(tensor, false, &result, error));
-    return tslt_tensor_deliver(result, cast_dense(result, tensor, dtype, saturate, error), out,
+    return tslt_tensor_deliver(result, become_cast(result, tensor, dtype, saturate, error), out,
                                error);
 }

@@ -1,0 +1,12 @@
+# Joins the report's HTML, CSS and JavaScript, and spells the result as the bytes of a C array.
+foreach(part html css js)
+  set(path ${PROJECT_SOURCE_DIR}/src/jobs/report/page.${part})
+  file(READ ${path} page_${part})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+endforeach()
+string(REPLACE "/* page.css */" "${page_css}" page_html "${page_html}")
+string(REPLACE "/* page.js */" "${page_js}" page_html "${page_html}")
+string(HEX "${page_html}" page_bytes)
+string(REGEX REPLACE "(..)" "0x\\1," page_bytes "${page_bytes}")
+file(CONFIGURE OUTPUT generated/report_page.inc CONTENT "${page_bytes}\n")
+target_include_directories(tenslate_objects PRIVATE ${PROJECT_BINARY_DIR}/generated)
