@@ -102,15 +102,15 @@ static tslt_status queue_dense(job *self, tslt_comparison *comparison, tslt_erro
 }
 
 /* Compares the next string of each reader, and gives the start of both. */
-static tslt_status compare_string(tslt_strings readers[2], bool *is_equal, tslt_phrase *starts,
-                                  tslt_error *error) {
+static tslt_status compare_string(tslt_string_cursor readers[2], bool *is_equal,
+                                  tslt_phrase *starts, tslt_error *error) {
     for (size_t k = 0; k < 2; k++)
-        TSLT_TRY(tslt_strings_next(&readers[k], error));
+        TSLT_TRY(tslt_string_cursor_next(&readers[k], error));
     *is_equal = readers[0].left == readers[1].left;
     do {
         tslt_string pieces[2];
         for (size_t k = 0; k < 2; k++)
-            TSLT_TRY(tslt_strings_take(&readers[k], &pieces[k], error));
+            TSLT_TRY(tslt_string_cursor_take(&readers[k], &pieces[k], error));
         *is_equal = *is_equal && tslt_string_equal(pieces[0], pieces[1]);
         for (size_t k = 0; k < 2 && starts && (!*is_equal || readers[0].left); k++)
             starts[k] = tslt_quote(pieces[k]);
@@ -119,8 +119,8 @@ static tslt_status compare_string(tslt_strings readers[2], bool *is_equal, tslt_
     return TSLT_OK;
 }
 
-static tslt_status compare_strings(job *self, tslt_comparison *comparison, tslt_strings readers[2],
-                                   tslt_error *error) {
+static tslt_status compare_strings(job *self, tslt_comparison *comparison,
+                                   tslt_string_cursor readers[2], tslt_error *error) {
     tslt_mismatch *mismatch = &comparison->mismatch;
     tslt_phrase texts[2];
     for (size_t k = 0; k < 2; k++)
@@ -136,7 +136,7 @@ static tslt_status compare_strings(job *self, tslt_comparison *comparison, tslt_
 static tslt_status compare_pair(job *self, tslt_comparison *comparison, tslt_error *error) {
     const tslt_tensor *const *sides = comparison->sides;
     if (sides[0]->dtype == TSLT_STRING) {
-        tslt_strings readers[2] = {0};
+        tslt_string_cursor readers[2] = {0};
         tslt_status status = compare_strings(self, comparison, readers, error);
         tslt_window_close(&readers[0].window);
         tslt_window_close(&readers[1].window);

@@ -47,13 +47,13 @@ static void add_run(void *user, const tslt_run *run) {
     __atomic_fetch_add((uint64_t *)user + run->index, sum, __ATOMIC_RELAXED);
 }
 
-static tslt_status add_strings(const tslt_tensor *tensor, tslt_strings *strings, uint64_t *sum,
-                               tslt_error *error) {
+static tslt_status add_strings(const tslt_tensor *tensor, tslt_string_cursor *strings,
+                               uint64_t *sum, tslt_error *error) {
     for (uint64_t i = 0; i < tslt_stored_count(tensor); i++) {
-        TSLT_TRY(tslt_strings_next(strings, error));
+        TSLT_TRY(tslt_string_cursor_next(strings, error));
         uint64_t hash = 0;
         for (tslt_string piece; strings->left; hash = tslt_hash(piece.data, piece.size, hash))
-            TSLT_TRY(tslt_strings_take(strings, &piece, error));
+            TSLT_TRY(tslt_string_cursor_take(strings, &piece, error));
         *sum += term(position_of(tensor, i), hash);
     }
     return TSLT_OK;
@@ -67,7 +67,7 @@ tslt_status tslt_tensors_fingerprint(const tslt_tensor *const *tensors, size_t c
         out[i] = 0;
         if (tensors[i]->dtype != TSLT_STRING)
             continue;
-        tslt_strings strings = {.blob = tslt_stored_values(walk.tensors[i])};
+        tslt_string_cursor strings = {.blob = tslt_stored_values(walk.tensors[i])};
         status = tslt_in_tensor(add_strings(walk.tensors[i], &strings, &out[i], error), tensors[i],
                                 error);
         tslt_window_close(&strings.window);

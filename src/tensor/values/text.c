@@ -20,7 +20,7 @@ typedef struct shown {
 typedef struct printer {
     tslt_arena *arena;
     const tslt_tensor *tensor;
-    tslt_strings values; /* only its blob, for numbers */
+    tslt_string_cursor values; /* only its blob, for numbers */
     shown axes[TSLT_MAX_RANK];
     TSLT_LIST(const char *) cells;
     size_t printed;
@@ -33,7 +33,7 @@ typedef struct printer {
 static tslt_status read_value(printer *self, uint64_t index, tslt_phrase *out, tslt_error *error) {
     tslt_dtype dtype = self->tensor->dtype;
     if (dtype == TSLT_STRING)
-        return tslt_strings_quote(&self->values, index, out, error);
+        return tslt_string_cursor_quote(&self->values, index, out, error);
     uint8_t bytes[16];
     size_t lead = tslt_dtype_bits(dtype) < 8 ? index % 4 : 0;
     TSLT_TRY(tslt_blob_read(&self->values.blob, tslt_dtype_size(dtype, index - lead),

@@ -48,7 +48,7 @@ tslt_status tslt_walk_run(const tslt_walk *walk, void (*visit)(void *user, const
                                 &(visitor){walk, visit, user}, error);
 }
 
-static tslt_status advance(tslt_strings *strings, size_t size, const char **out,
+static tslt_status advance(tslt_string_cursor *strings, size_t size, const char **out,
                            tslt_error *error) {
     uint64_t at = strings->position;
     if (!tslt_range_fits(at, size, strings->blob.size))
@@ -65,7 +65,7 @@ static tslt_status advance(tslt_strings *strings, size_t size, const char **out,
     return TSLT_OK;
 }
 
-tslt_status tslt_strings_next(tslt_strings *strings, tslt_error *error) {
+tslt_status tslt_string_cursor_next(tslt_string_cursor *strings, tslt_error *error) {
     const char *length;
     strings->position += tslt_min(strings->left, strings->blob.size - strings->position);
     TSLT_TRY(advance(strings, sizeof strings->left, &length, error));
@@ -74,18 +74,19 @@ tslt_status tslt_strings_next(tslt_strings *strings, tslt_error *error) {
     return TSLT_OK;
 }
 
-tslt_status tslt_strings_take(tslt_strings *strings, tslt_string *out, tslt_error *error) {
+tslt_status tslt_string_cursor_take(tslt_string_cursor *strings, tslt_string *out,
+                                    tslt_error *error) {
     out->size = tslt_min(strings->left, STRING_PIECE);
     strings->left -= out->size;
     return advance(strings, out->size, &out->data, error);
 }
 
-tslt_status tslt_strings_quote(tslt_strings *strings, uint64_t index, tslt_phrase *out,
-                               tslt_error *error) {
+tslt_status tslt_string_cursor_quote(tslt_string_cursor *strings, uint64_t index, tslt_phrase *out,
+                                     tslt_error *error) {
     while (strings->begun <= index)
-        TSLT_TRY(tslt_strings_next(strings, error));
+        TSLT_TRY(tslt_string_cursor_next(strings, error));
     tslt_string start;
-    TSLT_TRY(tslt_strings_take(strings, &start, error));
+    TSLT_TRY(tslt_string_cursor_take(strings, &start, error));
     *out = tslt_quote(start);
     return TSLT_OK;
 }

@@ -34,23 +34,24 @@ tslt_status tslt_walk_run(const tslt_walk *walk, void (*visit)(void *user, const
                           void *user, tslt_error *error);
 
 /* Reads the canonical bytes of strings from front to back. Set `blob`, and close `window`. */
-typedef struct tslt_strings {
+typedef struct tslt_string_cursor {
     tslt_blob blob;
     tslt_window window;
     uint64_t window_start, window_end;
     uint64_t position;
     uint64_t begun; /* how many strings */
     uint64_t left;  /* of the current string */
-} tslt_strings;
+} tslt_string_cursor;
 
 /* Moves to the next string, and sets `left` to its length. */
-tslt_status tslt_strings_next(tslt_strings *strings, tslt_error *error);
+tslt_status tslt_string_cursor_next(tslt_string_cursor *strings, tslt_error *error);
 
 /* The current string's next piece, valid until the next call. Equal lengths are cut alike. */
-tslt_status tslt_strings_take(tslt_strings *strings, tslt_string *out, tslt_error *error);
+tslt_status tslt_string_cursor_take(tslt_string_cursor *strings, tslt_string *out,
+                                    tslt_error *error);
 
 /* String `index`, which must not have been begun, quoted and cut short. */
-tslt_status tslt_strings_quote(tslt_strings *strings, uint64_t index, tslt_phrase *out,
-                               tslt_error *error);
+tslt_status tslt_string_cursor_quote(tslt_string_cursor *strings, uint64_t index, tslt_phrase *out,
+                                     tslt_error *error);
 
 #endif
