@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
+#pragma weak tslt_file_verify
 #define CONTENT_MARK "<!-- content -->"
 
 static const unsigned char page[] = {
