@@ -81,6 +81,13 @@ static bool names_descriptor(const char *path) {
            tslt_string_starts(text, "/dev/fd/") || tslt_string_starts(text, "/proc/self/fd/");
 }
 
+bool tslt_output_is_stream(const char *path) {
+    struct stat about;
+    return strcmp(path, "-") == 0 || names_descriptor(path) ||
+           (lstat(path, &about) == 0 && !S_ISREG(about.st_mode) && !S_ISLNK(about.st_mode) &&
+            !S_ISDIR(about.st_mode));
+}
+
 static tslt_status open_stream(output_file *file, tslt_error *error) {
     bool standard = strcmp(file->path, "-") == 0;
     if (standard)
@@ -98,12 +105,11 @@ static tslt_status fail_exists(const char *path, tslt_error *error) {
 static tslt_status open_main(tslt_output *output, tslt_error *error) {
     const char *path = output->path;
     struct stat about;
-    output->is_stream = strcmp(path, "-") == 0 || names_descriptor(path);
+    output->is_stream = tslt_output_is_stream(path);
     if (!output->is_stream && lstat(path, &about) == 0) {
         if (S_ISDIR(about.st_mode))
             return tslt_fail_system(error, EISDIR, path, "cannot write");
-        output->replaces = S_ISREG(about.st_mode) || S_ISLNK(about.st_mode);
-        output->is_stream = !output->replaces;
+        output->replaces = true;
     }
     if (output->replaces && !output->force)
         return fail_exists(path, error);
@@ -227,6 +233,12 @@ static void sync_folder(const tslt_output *output) {
         fsync(fd);
         close(fd);
     }
+}
+
+tslt_status tslt_output_flush(tslt_output *output, tslt_error *error) {
+    for (size_t i = output->files.count; i-- > 0;)
+        TSLT_TRY(tslt_sink_flush(&output->files.items[i]->sink, error));
+    return TSLT_OK;
 }
 
 tslt_status tslt_output_commit(tslt_output *output, tslt_error *error) {

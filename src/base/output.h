@@ -22,6 +22,8 @@ typedef struct tslt_output {
     TSLT_LIST(struct tslt_output_file *) files; /* the main one first */
 } tslt_output;
 
+bool tslt_output_is_stream(const char *path);
+
 /* Fails with EEXIST if `path` is taken, unless `force`. */
 tslt_status tslt_output_open(const char *path, bool force, tslt_output **out, tslt_error *error);
 
@@ -29,6 +31,9 @@ tslt_status tslt_output_open(const char *path, bool force, tslt_output **out, ts
  * and a note says so: an older file may serve other models. `*name` is the base name chosen. */
 tslt_status tslt_output_add(tslt_output *output, const char *wanted, tslt_sink **sink,
                             const char **name, tslt_error *error);
+
+/* Writes what its sinks have queued. */
+tslt_status tslt_output_flush(tslt_output *output, tslt_error *error);
 
 tslt_status tslt_output_commit(tslt_output *output, tslt_error *error);
 

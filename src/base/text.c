@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
+#include <math.h>
 #include <stdio.h>
 
 int tslt_string_compare(tslt_string a, tslt_string b) {
@@ -128,15 +129,18 @@ tslt_phrase tslt_quote(tslt_string text) {
     return phrase;
 }
 
+size_t tslt_format_size(uint64_t bytes, char *out, size_t capacity) {
+    if (bytes < 1024)
+        return (size_t)snprintf(out, capacity, "%" PRIu64 " byte%s", bytes, bytes == 1 ? "" : "s");
+    unsigned power = (63 - (unsigned)__builtin_clzll(bytes)) / 10;
+    unsigned tenths = (unsigned)lround((double)bytes / (double)((uint64_t)1 << 10 * power) * 10);
+    return (size_t)snprintf(out, capacity, "%u.%u %ciB", tenths / 10, tenths % 10,
+                            " KMGTPE"[power]);
+}
+
 tslt_phrase tslt_size_text(uint64_t bytes) {
     tslt_phrase phrase;
-    unsigned power = bytes < 1024 ? 0 : (63 - (unsigned)__builtin_clzll(bytes)) / 10;
-    if (!power) {
-        sprintf(phrase.text, "%" PRIu64 " byte%s", bytes, bytes == 1 ? "" : "s");
-        return phrase;
-    }
-    unsigned tenths = (unsigned)((double)bytes / (double)((uint64_t)1 << 10 * power) * 10 + 0.5);
-    sprintf(phrase.text, "%u.%u %ciB", tenths / 10, tenths % 10, " KMGTPE"[power]);
+    tslt_format_size(bytes, phrase.text, sizeof phrase.text);
     return phrase;
 }
 

@@ -23,6 +23,7 @@ struct tslt_file {
     const char *path;          /* as given; NULL for memory and standard input */
     tslt_string stem;          /* the name of a tensor that the format stores no name for */
     const char *variant;       /* from --from FORMAT:VARIANT, or NULL */
+    bool is_format_given;      /* by --from */
     unsigned source_flags;
 
     /* Filled in by the reader. */

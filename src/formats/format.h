@@ -75,6 +75,7 @@ struct tslt_format {
     const char *extensions[5]; /* with their dots; a NULL ends each list */
     const char *variants[8];   /* what may follow "NAME:" in --from and --to */
     tslt_capacity holds;
+    const char *index_suffix; /* what the name of a sharded output ends in */
 
     /* Runs on every input, so it looks at a few bytes only. The source is not empty. */
     tslt_match (*probe)(const tslt_source *source);
@@ -108,10 +109,5 @@ tslt_status tslt_format_parse(const char *text, tslt_format_choice *out, tslt_er
 
 /* The format that the extension selects, or NULL. */
 const tslt_format *tslt_format_of_path(const char *path);
-
-/* Opens bytes that lie inside another file or belong to it, such as a shard, as `format`. The
- * result shares the outer file's arena, and is not closed. */
-tslt_status tslt_file_open_inner(tslt_file *outer, const tslt_format *format,
-                                 const tslt_source *source, tslt_file **out, tslt_error *error);
 
 #endif

@@ -45,6 +45,7 @@ static tslt_file *new_input(const char *name, const tslt_options *options) {
     tslt_file *file = tslt_file_new(options->from.format, name);
     if (file) {
         file->variant = options->from.variant;
+        file->is_format_given = options->from.format != NULL;
         file->source_flags = options->no_map ? TSLT_SOURCE_UNMAPPED : 0;
     }
     return file;
@@ -84,12 +85,4 @@ tslt_status tslt_file_open_memory(const void *data, size_t size, tslt_release_fn
         file->source = tslt_source_of_memory(file->arena, data, size, file->name);
     return tslt_file_deliver(file, file->source ? run_reader(file, error) : tslt_fail_memory(error),
                              out, error);
-}
-
-tslt_status tslt_file_open_inner(tslt_file *outer, const tslt_format *format,
-                                 const tslt_source *source, tslt_file **out, tslt_error *error) {
-    tslt_file *file = *out = TSLT_NEW(outer->arena, tslt_file);
-    TSLT_NEED(file, error);
-    *file = (tslt_file){outer->arena, format, source, source->name, .stem = outer->stem};
-    return tslt_in_file(run_reader(file, error), file->name, error);
 }

@@ -7,6 +7,9 @@
 #define FORMATS(ROW) \
     ROW(nd4j) \
     ROW(samediff) \
+    ROW(npy) \
+    ROW(npz) \
+    ROW(safetensors) \
     /* end */
 /* clang-format on */
 

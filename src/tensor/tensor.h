@@ -91,6 +91,10 @@ tslt_status tslt_tensor_keep(tslt_arena *arena, tslt_tensor *tensor, tslt_error 
 tslt_status tslt_tensor_set_shape(tslt_tensor *tensor, tslt_dtype dtype, size_t rank,
                                   const int64_t *shape, tslt_error *error);
 
+/* Copies the names. NULL `dim_names` keeps the axis names, and empty ones remove them. */
+tslt_status tslt_tensor_set_names(tslt_tensor *tensor, tslt_string name,
+                                  const tslt_string *dim_names, tslt_error *error);
+
 /* Checks the size and masks spare bits. The caller answers for the framing of strings. */
 tslt_status tslt_tensor_set_bytes(tslt_tensor *tensor, tslt_blob bytes, tslt_error *error);
 

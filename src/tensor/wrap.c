@@ -29,8 +29,8 @@ tslt_status tslt_tensor_wrap(const tslt_array *array, tslt_release_fn release, v
     return tslt_tensor_deliver(tensor, describe_array(tensor, array, error), out, error);
 }
 
-static tslt_status set_names(tslt_tensor *tensor, tslt_string name, const tslt_string *dim_names,
-                             tslt_error *error) {
+tslt_status tslt_tensor_set_names(tslt_tensor *tensor, tslt_string name,
+                                  const tslt_string *dim_names, tslt_error *error) {
     tensor->name = tslt_arena_string(tensor->arena, name);
     TSLT_NEED(tensor->name.data, error);
     if (!dim_names)
@@ -51,5 +51,6 @@ tslt_status tslt_tensor_named(const tslt_tensor *tensor, tslt_string name,
                               const tslt_string *dim_names, tslt_tensor **out, tslt_error *error) {
     tslt_tensor *named;
     TSLT_TRY(tslt_tensor_derive(tensor, true, &named, error));
-    return tslt_tensor_deliver(named, set_names(named, name, dim_names, error), out, error);
+    return tslt_tensor_deliver(named, tslt_tensor_set_names(named, name, dim_names, error), out,
+                               error);
 }

@@ -96,4 +96,7 @@ typedef enum tslt_escaping {
  * terminates what fits and returns the whole length. */
 TSLT_API size_t tslt_escape(tslt_string text, tslt_escaping escaping, char *out, size_t capacity);
 
+/* Writes "1.5 GiB" or "24 bytes", as snprintf does. */
+TSLT_API size_t tslt_format_size(uint64_t bytes, char *out, size_t capacity);
+
 #endif

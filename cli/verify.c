@@ -1,0 +1,62 @@
+#include "command.h"
+#include "console.h"
+#include "print.h"
+
+#include <inttypes.h>
+
+static const char *severity_name(const tslt_finding *finding) {
+    return finding->severity == TSLT_SEVERITY_ERROR ? "error" : "warning";
+}
+
+static void print_json(const char *path, const tslt_findings *findings) {
+    fputs("{\"file\": ", stdout);
+    print_json_string(tslt_string_of(path));
+    printf(", \"ok\": %s, \"findings\": [", tslt_findings_ok(findings) ? "true" : "false");
+    const tslt_finding *finding;
+    for (size_t i = 0; (finding = tslt_findings_at(findings, i)); i++) {
+        printf("%s{\"severity\": \"%s\", \"code\": \"%s\", \"path\": ", i ? ", " : "",
+               severity_name(finding), finding->code);
+        print_json_string(tslt_string_of(finding->path));
+        printf(finding->offset < 0 ? ", \"offset\": null" : ", \"offset\": %" PRId64,
+               finding->offset);
+        fputs(", \"message\": ", stdout);
+        print_json_string(tslt_string_of(finding->message));
+        putchar('}');
+    }
+    puts("]}");
+}
+
+static void print_lines(const char *path, const tslt_findings *findings) {
+    const tslt_finding *finding;
+    for (size_t i = 0; (finding = tslt_findings_at(findings, i)); i++) {
+        print_text(stdout, tslt_string_of(path));
+        printf(": %s: %s", severity_name(finding), finding->path);
+        if (finding->offset >= 0)
+            printf("%sbyte %" PRId64, *finding->path ? " at " : "", finding->offset);
+        fputs(*finding->path || finding->offset >= 0 ? ": " : "", stdout);
+        print_text(stdout, tslt_string_of(finding->message));
+        printf(" [%s]\n", finding->code);
+    }
+    if (tslt_findings_ok(findings)) {
+        print_text(stdout, tslt_string_of(path));
+        puts(": ok");
+    }
+}
+
+int run_verify(const invocation *call) {
+    int worst = EXIT_DONE;
+    for (size_t i = 0; i < call->operand_count; i++) {
+        tslt_findings *findings;
+        tslt_error error;
+        if (tslt_verify(call->operands[i], call->options, &findings, &error) != TSLT_OK) {
+            worst = console_fail(&error);
+            continue;
+        }
+        console_clear();
+        (call->flags & FLAG_JSON ? print_json : print_lines)(call->operands[i], findings);
+        if (worst == EXIT_DONE && !tslt_findings_ok(findings))
+            worst = EXIT_FOUND;
+        tslt_findings_free(findings);
+    }
+    return worst;
+}

@@ -1,0 +1,14 @@
+/* NumPy's archive: a zip of .npy members. */
+#ifndef TSLT_FORMATS_NPZ_H
+#define TSLT_FORMATS_NPZ_H
+
+#include "formats/format.h"
+
+/* Lists each .npy member as a dense tensor. */
+tslt_status tslt_npz_open_arrays(tslt_file *file, tslt_error *error);
+
+/* Writes resolved, dense tensors as members called after them. */
+tslt_status tslt_npz_write_arrays(const tslt_tensor *const *tensors, size_t count,
+                                  tslt_output *output, tslt_error *error);
+
+#endif

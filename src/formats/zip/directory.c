@@ -1,0 +1,107 @@
+/* Reading a zip archive's directory. */
+#include "base/limits.h"
+#include "base/text.h"
+#include "formats/zip/records.h"
+#include "formats/zip/zip.h"
+
+bool tslt_zip_has_magic(const tslt_source *source) {
+    uint32_t signature = source->size >= 4 ? tslt_load_u32(source->data) : 0;
+    return signature == TSLT_ZIP_LOCAL || signature == TSLT_ZIP_END;
+}
+
+tslt_string tslt_zip_first_name(const tslt_source *source) {
+    const tslt_zip_local *local = (const tslt_zip_local *)source->data;
+    if (source->size < sizeof *local || local->signature != TSLT_ZIP_LOCAL ||
+        local->facts.name_size > source->size - sizeof *local)
+        return (tslt_string){0};
+    return (tslt_string){(const char *)(local + 1), local->facts.name_size};
+}
+
+static tslt_status fail_damaged(uint64_t offset, const char *what, tslt_error *error) {
+    return tslt_fail_at(error, "bad_zip", offset, "the zip archive is damaged: %s", what);
+}
+
+/* The end record is last, but for a comment of up to 65,535 bytes. */
+static tslt_status find_end(const tslt_source *source, tslt_zip_end64 *out, tslt_error *error) {
+    uint64_t at = source->size - tslt_min(source->size, sizeof(tslt_zip_end) - 1);
+    uint64_t lowest = at - tslt_min(at, UINT16_MAX + 1);
+    const tslt_zip_end *end = NULL;
+    while (!end && at-- > lowest)
+        if (tslt_load_u32(source->data + at) == TSLT_ZIP_END)
+            end = (const tslt_zip_end *)(source->data + at);
+    if (!end)
+        return tslt_fail_at(error, "truncated", source->size,
+                            "the file is truncated: the zip archive ends before its directory");
+    *out = (tslt_zip_end64){.disk = end->disk,
+                            .count = end->count,
+                            .directory_size = end->directory_size,
+                            .directory_offset = end->directory_offset};
+    tslt_zip_locator locator = {0};
+    if (at >= sizeof locator)
+        memcpy(&locator, source->data + at - sizeof locator, sizeof locator);
+    if (locator.signature == TSLT_ZIP_LOCATOR) {
+        if (!tslt_range_fits(locator.end64_offset, sizeof *out, at) ||
+            tslt_load_u32(source->data + locator.end64_offset) != TSLT_ZIP_END64)
+            return fail_damaged(at, "its zip64 end record is missing", error);
+        memcpy(out, source->data + locator.end64_offset, sizeof *out);
+    }
+    if (out->disk)
+        return tslt_fail_unsupported(error, "the zip archive is split over several files");
+    if (!tslt_range_fits(out->directory_offset, out->directory_size, at))
+        return fail_damaged(at, "its directory lies outside it, as if it were truncated", error);
+    return TSLT_OK;
+}
+
+static void read_wide_fields(const uint8_t *extra, size_t size, tslt_zip_member *member) {
+    uint64_t *const fields[] = {&member->size, &member->packed_size, &member->offset};
+    for (size_t at = 0, end; at + 4 <= size; at = end) {
+        end = tslt_min(at + 4 + tslt_load_u16(extra + at + 2), size);
+        if (tslt_load_u16(extra + at) != TSLT_ZIP_EXTRA64)
+            continue;
+        at += 4;
+        for (size_t i = 0; i < TSLT_COUNT(fields); i++)
+            if (*fields[i] == UINT32_MAX && at + 8 <= end) {
+                *fields[i] = tslt_load_u64(extra + at);
+                at += 8;
+            }
+    }
+}
+
+tslt_status tslt_zip_open(tslt_arena *arena, const tslt_source *source, tslt_zip *out,
+                          tslt_error *error) {
+    *out = (tslt_zip){source};
+    tslt_zip_end64 end;
+    TSLT_TRY(find_end(source, &end, error));
+    uint64_t at = end.directory_offset, limit = at + end.directory_size, room = at, count = 0;
+    for (; at < limit; count++) {
+        const tslt_zip_central *record = (const tslt_zip_central *)(source->data + at);
+        if (limit - at < sizeof *record || record->signature != TSLT_ZIP_CENTRAL)
+            return fail_damaged(at, "a directory entry is not valid", error);
+        tslt_zip_facts facts = record->facts;
+        size_t size = sizeof *record + facts.name_size + facts.extra_size + record->comment_size;
+        if (size > limit - at)
+            return fail_damaged(at, "a directory entry is cut short", error);
+        const char *name = (const char *)(record + 1);
+        tslt_zip_member member = {tslt_arena_string(arena, (tslt_string){name, facts.name_size}),
+                                  record->offset,
+                                  facts.size,
+                                  facts.packed_size,
+                                  facts.crc,
+                                  facts.method,
+                                  facts.flags};
+        TSLT_NEED(member.name.data, error);
+        read_wide_fields((const uint8_t *)name + facts.name_size, facts.extra_size, &member);
+        /* Members that share their bytes would multiply the work of a small file. */
+        if (member.packed_size > room)
+            return fail_damaged(at, "its members overlap or are cut short", error);
+        room -= member.packed_size;
+        if (!tslt_string_ends(member.name, "/") || member.size)
+            TSLT_NEED(TSLT_PUSH(arena, out->members, member), error);
+        at += size;
+    }
+    tslt_source_evict(source, end.directory_offset, source->size - end.directory_offset);
+    /* Writers without zip64 let the count wrap around. */
+    if ((uint16_t)count != (uint16_t)end.count && end.count != UINT16_MAX)
+        return fail_damaged(limit, "its directory does not have as many entries as it says", error);
+    return TSLT_OK;
+}

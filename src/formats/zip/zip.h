@@ -1,0 +1,50 @@
+/* Zip archives, stored or deflated, with zip64. Nothing is ever extracted to a path. */
+#ifndef TSLT_FORMATS_ZIP_H
+#define TSLT_FORMATS_ZIP_H
+
+#include "base/sink.h"
+#include "tensor/tensor.h"
+
+typedef struct tslt_zip_member {
+    tslt_string name;
+    uint64_t offset; /* of its local header */
+    uint64_t size;
+    uint64_t packed_size;
+    uint32_t crc;
+    uint16_t method;
+    uint16_t flags;
+} tslt_zip_member;
+
+typedef struct tslt_zip {
+    const tslt_source *source;
+    TSLT_LIST(tslt_zip_member) members; /* without folders */
+} tslt_zip;
+
+bool tslt_zip_has_magic(const tslt_source *source);
+
+/* The name in the first local header, which even a truncated archive has; else empty. */
+tslt_string tslt_zip_first_name(const tslt_source *source);
+
+/* Reads the directory. */
+tslt_status tslt_zip_open(tslt_arena *arena, const tslt_source *source, tslt_zip *out,
+                          tslt_error *error);
+
+/* The member's bytes. A stored one lies in place, and `*check` tests its CRC. A deflated one is
+ * sequential and tests its own when its last byte is read, so `*check` is NULL. */
+tslt_status tslt_zip_member_open(tslt_arena *arena, const tslt_zip *zip,
+                                 const tslt_zip_member *member, tslt_blob *out,
+                                 const tslt_check **check, tslt_error *error);
+
+/* Writes stored members whose bytes start at multiples of 64. Zero it and set the first two. */
+typedef struct tslt_zip_writer {
+    tslt_arena *arena; /* must outlive the writing */
+    tslt_sink *sink;
+    TSLT_LIST(struct tslt_zip_entry *) entries;
+} tslt_zip_writer;
+
+/* Adds a member made of `head`, which is written at once, and then `body`. `name` is borrowed. */
+tslt_status tslt_zip_add(tslt_zip_writer *writer, tslt_string name, tslt_string head,
+                         tslt_blob body, tslt_error *error);
+tslt_status tslt_zip_finish(tslt_zip_writer *writer, tslt_error *error);
+
+#endif

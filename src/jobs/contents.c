@@ -1,0 +1,96 @@
+/* Holding a plan against what the target format can store. */
+#include "base/context.h"
+#include "base/text.h"
+#include "jobs/plan.h"
+
+/* The type to name as the way out: the first wider one that the target holds, or the nearest. */
+static const char *wider_type(tslt_dtype dtype, uint32_t held) {
+    static const tslt_dtype wider[] = {TSLT_INT8,    TSLT_UINT8,      TSLT_INT16,
+                                       TSLT_INT32,   TSLT_INT64,      TSLT_FLOAT32,
+                                       TSLT_FLOAT64, TSLT_COMPLEX128, TSLT_COMPLEX64};
+    bool integer = tslt_dtype_is_integer(dtype);
+    const char *nearest = NULL;
+    for (size_t i = 0; i < TSLT_COUNT(wider); i++) {
+        bool akin = integer ? tslt_dtype_is_integer(wider[i])
+                            : tslt_dtype_kind(wider[i]) == tslt_dtype_kind(dtype);
+        if (!akin || !(held & TSLT_BIT(wider[i])))
+            continue;
+        nearest = tslt_dtype_name(wider[i]);
+        if (tslt_dtype_bits(wider[i]) > tslt_dtype_bits(dtype))
+            break;
+    }
+    return nearest;
+}
+
+static void check_tensor(const tslt_step *step, const tslt_capacity *holds,
+                         tslt_problems *problems) {
+    const tslt_tensor *tensor = step->tensor;
+    bool dense = tensor->layout == TSLT_DENSE;
+    uint32_t dtypes = dense ? holds->dtypes : holds->sparse_dtypes;
+    if (!(holds->layouts & TSLT_BIT(tensor->layout))) {
+        tslt_problems_add(problems, "%s is %s; --layout %s would convert it",
+                          tslt_quote(step->name).text, dense ? "dense" : "sparse",
+                          dense ? "coo" : "dense");
+    } else if (!(dtypes & TSLT_BIT(tensor->dtype))) {
+        const char *wider = wider_type(tensor->dtype, dtypes);
+        tslt_problems_add(problems, "%s is %s%s; %s%s%s--exclude would leave it out",
+                          tslt_quote(step->name).text, dense ? "" : "sparse ",
+                          tslt_dtype_name(tensor->dtype), wider ? "--dtype " : "",
+                          wider ? wider : "", wider ? " would cast it, and " : "");
+    }
+    if (!holds->any_names && holds->many && !tslt_utf8_valid(step->name))
+        tslt_problems_add(problems,
+                          "the name %s is not UTF-8; --map would rename it by its path, %s",
+                          tslt_quote(step->name).text, tslt_quote(tensor->path).text);
+}
+
+static tslt_status check_contents(const tslt_plan *plan, const tslt_format *target,
+                                  const tslt_contents *contents, tslt_error *error) {
+    const tslt_capacity *holds = &target->holds;
+    if (!holds->many && contents->tensor_count != 1)
+        return tslt_fail_refused(error, "%s holds one tensor, and there are %zu%s", target->name,
+                                 contents->tensor_count,
+                                 contents->tensor_count ? "; --only would choose one" : "");
+    tslt_problems problems = {0};
+    for (size_t i = 0; i < plan->count; i++)
+        if (!plan->steps[i].left_out)
+            check_tensor(&plan->steps[i], holds, &problems);
+    for (size_t i = 0; !holds->any_names && i < contents->metadata_count; i++)
+        if (!tslt_utf8_valid(contents->metadata[i].key) ||
+            !tslt_utf8_valid(contents->metadata[i].value))
+            tslt_problems_add(&problems, "the metadata %s is not UTF-8",
+                              tslt_quote(contents->metadata[i].key).text);
+    const char *heading = tslt_arena_printf(plan->arena, "%s cannot hold this", target->name).data;
+    return tslt_problems_finish(&problems, heading ? heading : target->name, error);
+}
+
+static tslt_status finish_step(const tslt_plan *plan, tslt_step *step, const tslt_tensor **out,
+                               tslt_error *error) {
+    if (!tslt_string_equal(step->name, step->tensor->name)) {
+        tslt_tensor *named;
+        TSLT_TRY(tslt_tensor_named(step->tensor, step->name, NULL, &named, error));
+        TSLT_TRY(tslt_plan_replace(plan, step, named, error));
+    }
+    return tslt_tensor_resolve(step->tensor, out, error);
+}
+
+tslt_status tslt_plan_contents(tslt_plan *plan, const tslt_format *target, tslt_contents *out,
+                               tslt_error *error) {
+    const tslt_tensor **tensors = TSLT_NEW_ARRAY(plan->arena, const tslt_tensor *, plan->count);
+    TSLT_NEED(tensors, error);
+    out->tensors = tensors;
+    out->tensor_count = 0;
+    out->metadata_count = target->holds.metadata ? out->metadata_count : 0;
+    for (tslt_step *step = plan->steps; step < plan->steps + plan->count; step++)
+        if (!step->left_out)
+            TSLT_TRY(finish_step(plan, step, &tensors[out->tensor_count++], error));
+    return check_contents(plan, target, out, error);
+}
+
+tslt_status tslt_contents_write(const tslt_contents *contents, const tslt_format *target,
+                                const tslt_options *options, tslt_output *output,
+                                tslt_error *error) {
+    TSLT_TRY(target->write(contents, options, output, error));
+    TSLT_TRY(tslt_output_flush(output, error));
+    return tslt_tensors_check(contents->tensors, contents->tensor_count, error);
+}

@@ -1,0 +1,162 @@
+#include "jobs/convert.h"
+
+#include "base/context.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "jobs/plan.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static tslt_status choose_target(const tslt_file *file, const char *path,
+                                 const tslt_options *options, const tslt_format **out,
+                                 tslt_error *error) {
+    *out = options->to.format ? options->to.format : tslt_format_of_path(path);
+    /* Standard output has no extension, and a file that replaces itself needs none. */
+    if (!*out && file->source && (strcmp(path, "-") == 0 || tslt_source_is_at(file->source, path)))
+        *out = file->format;
+    if (!*out)
+        return tslt_fail_argument(error, "its extension selects no format; name one with --to");
+    if (!(*out)->write)
+        return tslt_fail_argument(error, "tenslate reads %s but does not write it", (*out)->name);
+    return TSLT_OK;
+}
+
+static tslt_status check_options(const tslt_options *options, const tslt_format *target,
+                                 tslt_error *error) {
+    if (options->saturate && !options->dtype)
+        return tslt_fail_argument(error, "--saturate means nothing without --dtype");
+    if (options->keep.count && !options->dtype && !options->has_layout)
+        return tslt_fail_argument(error, "--keep means nothing without --dtype or --layout");
+    if (options->external && options->inlined)
+        return tslt_fail_argument(error, "--external and --inline contradict each other");
+    if ((options->external || options->inlined) && !target->holds.external_data)
+        return tslt_fail_argument(error, "--%s means nothing for %s",
+                                  options->external ? "external" : "inline", target->name);
+    if (options->shard_size && !target->holds.shards)
+        return tslt_fail_argument(error, "--shard-size means nothing for %s", target->name);
+    if (options->has_layout && options->layout != TSLT_DENSE &&
+        target->holds.layouts == TSLT_BIT(TSLT_DENSE))
+        return tslt_fail_argument(error, "--layout %s: %s holds only dense tensors",
+                                  tslt_layout_name(options->layout), target->name);
+    return TSLT_OK;
+}
+
+static tslt_status write_tensors(tslt_plan *plan, tslt_conversion *job, tslt_error *error) {
+    const tslt_file *file = plan->file;
+    tslt_contents contents = {.metadata = file->metadata.items,
+                              .metadata_count = file->metadata.count};
+    TSLT_TRY(tslt_plan_layout(plan, job->target, false, error));
+    TSLT_TRY(tslt_plan_contents(plan, job->target, &contents, error));
+    TSLT_TRY(tslt_losses(plan->arena, file, job->target, &contents, &job->losses, error));
+    if (job->losses && job->to.replaces_input)
+        return tslt_fail_refused(error, "replacing the input would lose %s; write to another file",
+                                 job->losses);
+    return tslt_contents_write(&contents, job->target, plan->options, job->to.output, error);
+}
+
+static tslt_status check_graph_is_whole(const tslt_plan *plan, tslt_error *error) {
+    tslt_problems problems = {0};
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->steps[i].left_out || plan->steps[i].transposed)
+            tslt_problems_add(&problems, "%s would be %s",
+                              tslt_quote(plan->file->tensors.items[i]->name).text,
+                              plan->steps[i].left_out ? "left out" : "transposed");
+    return tslt_problems_finish(
+        &problems, "the graph needs its tensors as they are; a plain tensor format would not",
+        error);
+}
+
+static tslt_status rewrite_file(tslt_plan *plan, tslt_conversion *job, bool in_place,
+                                tslt_error *error) {
+    tslt_changes changes = {.in_place = in_place};
+    if (plan->options->has_layout)
+        TSLT_TRY(tslt_plan_layout(plan, job->target, plan->file->has_graph, error));
+    TSLT_TRY(tslt_plan_changes(plan, &changes.tensors, error));
+    return job->target->rewrite(plan->file, &changes, plan->options, job->to.output, error);
+}
+
+/* Without a graph, rewriting serves only to keep a message exactly as it is. */
+static bool asks_for_changes(const tslt_options *options) {
+    return options->only.count || options->exclude.count || options->roles || options->map ||
+           options->dtype || options->has_layout || options->to.variant;
+}
+
+static tslt_status save_graph_or_tensors(const tslt_file *input, const tslt_options *options,
+                                         tslt_conversion *job, tslt_error *error) {
+    const tslt_file *file = input;
+    tslt_arena *arena = job->to.output->arena;
+    /* A translation of the graph goes here: it replaces `file`, and the arena holds it. */
+    if (options->outputs.count && file == input)
+        return tslt_fail_argument(error, "--outputs is for a graph that is being translated");
+    bool rewrites = file->format == job->target && job->target->rewrite &&
+                    (file->has_graph || !asks_for_changes(options));
+    tslt_plan plan;
+    TSLT_TRY(tslt_plan_start(arena, file, options, &plan, error));
+    TSLT_TRY(tslt_plan_select(&plan, error));
+    TSLT_TRY(tslt_plan_map(&plan, error));
+    if (rewrites)
+        TSLT_TRY(check_graph_is_whole(&plan, error));
+    TSLT_TRY(tslt_plan_cast(&plan, error));
+    return rewrites ? rewrite_file(&plan, job, job->to.in_place && file == input, error)
+                    : write_tensors(&plan, job, error);
+}
+
+static tslt_status open_destination(const tslt_file *file, const char *path,
+                                    const tslt_options *options, tslt_conversion *job,
+                                    tslt_error *error) {
+    const char *suffix = job->target->index_suffix;
+    job->is_redirected =
+        options->shard_size && strcmp(path, "-") != 0 && !tslt_path_has_extension(path, suffix);
+    char *index_path = NULL;
+    if (job->is_redirected)
+        TSLT_NEED(asprintf(&index_path, "%s%s", path, suffix) >= 0, error);
+    tslt_status status =
+        tslt_destination_open(file, index_path ? index_path : path, options, &job->to, error);
+    free(index_path);
+    return status;
+}
+
+tslt_status tslt_conversion_begin(const tslt_file *file, const char *path,
+                                  const tslt_options *options, tslt_conversion *out,
+                                  tslt_error *error) {
+    options = tslt_options_or_defaults(options);
+    *out = (tslt_conversion){0};
+    TSLT_TRY(tslt_in_file(choose_target(file, path, options, &out->target, error), path, error));
+    TSLT_TRY(check_options(options, out->target, error));
+    TSLT_TRY(open_destination(file, path, options, out, error));
+    tslt_status status = save_graph_or_tensors(file, options, out, error);
+    if (status != TSLT_OK) {
+        tslt_output_close(out->to.output);
+        out->to.output = NULL;
+    }
+    return tslt_in_file(status, file->name ? file->name : path, error);
+}
+
+tslt_status tslt_conversion_finish(tslt_conversion *conversion, tslt_error *error) {
+    tslt_output *output = conversion->to.output;
+    tslt_status status = tslt_output_commit(output, error);
+    if (status == TSLT_OK && conversion->losses)
+        tslt_note("not carried over to %s: %s", conversion->target->name, conversion->losses);
+    if (status == TSLT_OK && conversion->is_redirected)
+        tslt_note("the shards' index is %s", tslt_quote(tslt_string_of(output->path)).text);
+    tslt_output_close(output);
+    conversion->to.output = NULL;
+    return status;
+}
+
+tslt_status tslt_file_save(const tslt_file *file, const char *path, const tslt_options *options,
+                           tslt_error *error) {
+    tslt_conversion conversion;
+    TSLT_TRY(tslt_conversion_begin(file, path, options, &conversion, error));
+    return tslt_in_file(tslt_conversion_finish(&conversion, error), file->name, error);
+}
+
+tslt_status tslt_convert(const char *input, const char *output, const tslt_options *options,
+                         tslt_error *error) {
+    tslt_file *file;
+    TSLT_TRY(tslt_file_open(input, options, &file, error));
+    tslt_status status = tslt_file_save(file, output, options, error);
+    tslt_file_close(file);
+    return status;
+}

@@ -1,0 +1,22 @@
+/* The convert job in two halves, for the streaming writer to work between. */
+#ifndef TSLT_JOBS_CONVERT_H
+#define TSLT_JOBS_CONVERT_H
+
+#include "jobs/destination.h"
+
+typedef struct tslt_conversion {
+    tslt_destination to;
+    const tslt_format *target;
+    const char *losses; /* for the note, or NULL */
+    bool is_redirected; /* to the name of an index */
+} tslt_conversion;
+
+/* Writes everything but does not commit. On failure nothing is left to close. */
+tslt_status tslt_conversion_begin(const tslt_file *file, const char *path,
+                                  const tslt_options *options, tslt_conversion *out,
+                                  tslt_error *error);
+
+/* Commits, gives the notes, and closes the output. */
+tslt_status tslt_conversion_finish(tslt_conversion *conversion, tslt_error *error);
+
+#endif

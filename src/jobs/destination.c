@@ -1,0 +1,93 @@
+#include "jobs/destination.h"
+
+#include "base/path.h"
+#include "base/text.h"
+
+#include <sys/stat.h>
+
+#define MOST_EXTRAS_NAMED 100
+
+/* Compares with `look`, which is stat to follow a last link and lstat not to. */
+static bool is_same(int (*look)(const char *, struct stat *), const char *a, const char *b) {
+    struct stat first, second;
+    return a && b && look(a, &first) == 0 && look(b, &second) == 0 &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+tslt_status tslt_destination_spare(const tslt_file *file, const char *path, tslt_error *error) {
+    for (size_t i = 0; i < file->companions.count; i++) {
+        const tslt_companion *companion = file->companions.items[i];
+        /* A model may keep its data in its own file. */
+        if (companion->source && tslt_source_is_at(companion->source, path) &&
+            !tslt_source_is_at(file->source, path))
+            return tslt_in_file(tslt_fail_refused(error, "%s keeps its data in this file",
+                                                  tslt_quote(tslt_string_of(file->name)).text),
+                                path, error);
+    }
+    return TSLT_OK;
+}
+
+tslt_status tslt_destination_open(const tslt_file *file, const char *path,
+                                  const tslt_options *options, tslt_destination *out,
+                                  tslt_error *error) {
+    *out = (tslt_destination){0};
+    TSLT_TRY(tslt_output_open(path, options->force, &out->output, error));
+    if (!out->output->replaces)
+        return TSLT_OK;
+    tslt_arena *arena = out->output->arena;
+    const char *from = file->path ? tslt_path_folder(arena, file->path) : ".";
+    const char *to = tslt_path_folder(arena, path);
+    out->replaces_input = file->source && tslt_source_is_at(file->source, path);
+    out->in_place =
+        out->replaces_input && is_same(lstat, file->path, path) && is_same(stat, from, to);
+    tslt_status status =
+        from && to ? tslt_destination_spare(file, path, error) : tslt_fail_memory(error);
+    if (status != TSLT_OK) {
+        tslt_output_close(out->output);
+        out->output = NULL;
+    }
+    return status;
+}
+
+tslt_status tslt_destination_open_apart(const tslt_file *file, const char *path,
+                                        const tslt_options *options, tslt_output **out,
+                                        tslt_error *error) {
+    tslt_destination destination;
+    TSLT_TRY(
+        tslt_destination_open(file, path, tslt_options_or_defaults(options), &destination, error));
+    if (destination.replaces_input) {
+        tslt_output_close(destination.output);
+        return tslt_in_file(tslt_fail_refused(error, "the output would replace its own input"),
+                            path, error);
+    }
+    *out = destination.output;
+    return TSLT_OK;
+}
+
+tslt_status tslt_losses(tslt_arena *arena, const tslt_file *file, const tslt_format *target,
+                        const tslt_contents *contents, const char **out, tslt_error *error) {
+    tslt_buffer list = {0};
+    size_t named = tslt_min(file->extras.count, MOST_EXTRAS_NAMED);
+    for (size_t i = 0; i < named; i++)
+        tslt_buffer_printf(&list, ", %s", file->extras.items[i]);
+    if (named < file->extras.count)
+        tslt_buffer_printf(&list, ", %zu more such parts", file->extras.count - named);
+    size_t keys = target->holds.metadata ? 0 : file->metadata.count;
+    for (size_t i = 0; i < tslt_min(keys, 3); i++)
+        tslt_buffer_printf(&list, i ? ", %s" : ", the metadata (%s",
+                           tslt_quote(file->metadata.items[i].key).text);
+    tslt_buffer_text(&list, keys > 3 ? ", ...)" : keys ? ")" : "");
+    bool has_axis_names = false;
+    for (size_t i = 0; !target->holds.dim_names && i < contents->tensor_count; i++)
+        has_axis_names |= contents->tensors[i]->dim_names != NULL;
+    tslt_buffer_text(&list, has_axis_names ? ", the axis names" : "");
+    *out = NULL;
+    if (!list.size && !list.failed) {
+        tslt_buffer_free(&list);
+        return TSLT_OK;
+    }
+    const char *text = tslt_buffer_finish(&list, arena).data;
+    TSLT_NEED(text, error);
+    *out = text + strlen(", ");
+    return TSLT_OK;
+}

@@ -1,0 +1,30 @@
+/* How a job's output stands to its input. */
+#ifndef TSLT_JOBS_DESTINATION_H
+#define TSLT_JOBS_DESTINATION_H
+
+#include "formats/format.h"
+
+typedef struct tslt_destination {
+    tslt_output *output;
+    bool replaces_input;
+    bool in_place; /* and in the input's folder, so that its data files are found as before */
+} tslt_destination;
+
+/* Opens the output of a job that reads `file`, and refuses to overwrite one of its data files. */
+tslt_status tslt_destination_open(const tslt_file *file, const char *path,
+                                  const tslt_options *options, tslt_destination *out,
+                                  tslt_error *error);
+
+/* The same for an output that is only about the file, and so may not replace it. */
+tslt_status tslt_destination_open_apart(const tslt_file *file, const char *path,
+                                        const tslt_options *options, tslt_output **out,
+                                        tslt_error *error);
+
+/* Fails if `path` is a data file or a shard of `file`. */
+tslt_status tslt_destination_spare(const tslt_file *file, const char *path, tslt_error *error);
+
+/* Lists what `target` has no place for, as in "the graph, the axis names"; NULL if nothing. */
+tslt_status tslt_losses(tslt_arena *arena, const tslt_file *file, const tslt_format *target,
+                        const tslt_contents *contents, const char **out, tslt_error *error);
+
+#endif

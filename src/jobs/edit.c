@@ -1,0 +1,187 @@
+/* Changing weights, names and metadata, and keeping all the rest. */
+#include "base/context.h"
+#include "base/text.h"
+#include "jobs/destination.h"
+#include "jobs/plan.h"
+
+static void compare(const tslt_step *given, const tslt_tensor *old, tslt_problems *problems) {
+    const tslt_tensor *new = given->tensor;
+    bool same_shape =
+        new->rank == old->rank &&
+        (!old->rank || !memcmp(new->shape, old->shape, old->rank * sizeof *old->shape));
+    bool transposed = new->rank == 2 && old->rank == 2 && new->shape[0] == old->shape[1] &&
+                      new->shape[1] == old->shape[0];
+    if (!same_shape)
+        tslt_problems_add(problems, "%s has the shape %s, and the model's has %s%s",
+                          tslt_quote(given->name).text, tslt_shape_text(new->shape, new->rank).text,
+                          tslt_shape_text(old->shape, old->rank).text,
+                          transposed ? "; --map would transpose it" : "");
+    if (new->dtype != old->dtype)
+        tslt_problems_add(problems, "%s has the type %s, and the model's has %s",
+                          tslt_quote(given->name).text, tslt_dtype_name(new->dtype),
+                          tslt_dtype_name(old->dtype));
+}
+
+static tslt_status check_weights(const tslt_plan *plan, const tslt_plan *weights,
+                                 tslt_error *error) {
+    tslt_problems problems = {0};
+    if (!weights->count)
+        return tslt_fail_argument(error, "--weights matches nothing: the file has no tensor");
+    for (const tslt_step *given = weights->steps; given < weights->steps + weights->count;
+         given++) {
+        size_t index = tslt_file_index_of(plan->file, given->name);
+        if (index == TSLT_ABSENT)
+            tslt_problems_add(&problems, "%s matches no tensor; --map would rename it",
+                              tslt_quote(given->name).text);
+        else if (!given->tensor->fault)
+            compare(given, plan->steps[index].tensor, &problems);
+    }
+    return tslt_problems_finish(&problems, "these weights do not fit the model", error);
+}
+
+/* New values take on the place, the layout and the axis names of the old. */
+static tslt_status replace_values(tslt_plan *plan, tslt_step *step, const tslt_tensor *values,
+                                  tslt_error *error) {
+    const tslt_tensor *old = step->tensor;
+    tslt_tensor *made;
+    if (values->layout != old->layout) {
+        TSLT_TRY(tslt_tensor_to_layout(values, old->layout, NULL, &made, error));
+        TSLT_TRY(tslt_plan_replace(plan, step, made, error));
+        values = made;
+    }
+    TSLT_TRY(tslt_tensor_derive(values, false, &made, error));
+    made->name = old->name;
+    made->role = old->role;
+    made->dim_names = old->dim_names;
+    return tslt_plan_replace(plan, step, made, error);
+}
+
+static tslt_status apply_weights(tslt_plan *plan, const tslt_file *file, tslt_error *error) {
+    tslt_plan weights;
+    TSLT_TRY(tslt_plan_start(plan->arena, file, plan->options, &weights, error));
+    TSLT_TRY(tslt_plan_map(&weights, error));
+    TSLT_TRY(tslt_in_file(check_weights(plan, &weights, error), file->name, error));
+    for (const tslt_step *given = weights.steps; given < weights.steps + weights.count; given++) {
+        size_t index = tslt_file_index_of(plan->file, given->name);
+        if (plan->steps[index].tensor != plan->file->tensors.items[index])
+            return tslt_fail_refused(error, "the weights give %s both by name and by path",
+                                     tslt_quote(plan->steps[index].name).text);
+        TSLT_TRY(replace_values(plan, &plan->steps[index], given->tensor, error));
+    }
+    return TSLT_OK;
+}
+
+/* Renames tensors in the plan, and gives the renames of other graph values. */
+static tslt_status apply_renames(tslt_plan *plan, tslt_pairs *others, tslt_error *error) {
+    const tslt_pairs *renames = &plan->options->renames;
+    tslt_map seen = {0};
+    for (size_t i = 0; i < renames->count; i++) {
+        tslt_pair rename = renames->items[i];
+        size_t index = tslt_file_index_of(plan->file, rename.key);
+        size_t *first =
+            tslt_map_at(&seen, plan->arena,
+                        index == TSLT_ABSENT ? rename.key : plan->file->tensors.items[index]->name);
+        TSLT_NEED(first, error);
+        if (!rename.value.size || *first != TSLT_ABSENT)
+            return tslt_fail_argument(error, "--rename must give %s one new name",
+                                      tslt_quote(rename.key).text);
+        *first = i;
+        if (index != TSLT_ABSENT)
+            plan->steps[index].name = rename.value;
+        else if (plan->file->has_graph)
+            TSLT_NEED(TSLT_PUSH(plan->arena, *others, rename), error);
+        else
+            return tslt_fail_argument(error, "--rename %s matches no tensor",
+                                      tslt_quote(rename.key).text);
+    }
+    return tslt_plan_check_names(plan, error);
+}
+
+/* A plain tensor file is written anew, provided that loses nothing. */
+static tslt_status write_again(tslt_plan *plan, tslt_output *output, tslt_error *error) {
+    const tslt_file *file = plan->file;
+    const tslt_format *format = file->format;
+    const tslt_pairs *added = &plan->options->set_meta;
+    if (added->count && !format->holds.metadata)
+        return tslt_fail_refused(error, "%s has no place for metadata", format->name);
+    if (plan->options->renames.count && !format->holds.many)
+        return tslt_fail_refused(error, "%s stores no name: rename the file instead", format->name);
+    tslt_file merged = {plan->arena};
+    for (size_t i = 0; i < file->metadata.count; i++)
+        TSLT_TRY(tslt_file_set_metadata(&merged, file->metadata.items[i], error));
+    for (size_t i = 0; i < added->count; i++)
+        TSLT_TRY(tslt_file_set_metadata(&merged, added->items[i], error));
+    tslt_contents contents = {.metadata = merged.metadata.items,
+                              .metadata_count = merged.metadata.count};
+    const char *losses;
+    TSLT_TRY(tslt_plan_layout(plan, format, false, error));
+    TSLT_TRY(tslt_plan_contents(plan, format, &contents, error));
+    TSLT_TRY(tslt_losses(plan->arena, file, format, &contents, &losses, error));
+    if (losses)
+        return tslt_fail_refused(error, "an edit would lose %s", losses);
+    return tslt_contents_write(&contents, format, plan->options, output, error);
+}
+
+static tslt_status edit(const tslt_file *file, const tslt_file *weights,
+                        const tslt_options *options, const tslt_destination *to,
+                        tslt_error *error) {
+    tslt_plan plan;
+    tslt_pairs renames = {0};
+    TSLT_TRY(tslt_plan_start(to->output->arena, file, options, &plan, error));
+    if (weights) {
+        TSLT_TRY(tslt_destination_spare(weights, to->output->path, error));
+        TSLT_TRY(apply_weights(&plan, weights, error));
+    }
+    TSLT_TRY(apply_renames(&plan, &renames, error));
+    if (!file->format->rewrite)
+        return write_again(&plan, to->output, error);
+    tslt_changes changes = {NULL,
+                            renames.items,
+                            renames.count,
+                            options->set_meta.items,
+                            options->set_meta.count,
+                            .is_edit = true,
+                            .in_place = to->in_place};
+    TSLT_TRY(tslt_plan_changes(&plan, &changes.tensors, error));
+    return file->format->rewrite(file, &changes, options, to->output, error);
+}
+
+static tslt_status check_request(const tslt_file *file, bool has_weights, const char *path,
+                                 const tslt_options *options, tslt_error *error) {
+    const tslt_format *named = tslt_format_of_path(path);
+    if (!file->format->write)
+        return tslt_fail_refused(error, "tenslate does not write %s", file->format->name);
+    if (named && named != file->format && !(file->source && tslt_source_is_at(file->source, path)))
+        return tslt_fail_argument(
+            error, "an edit keeps the format %s, but %s names %s; use convert", file->format->name,
+            tslt_quote(tslt_string_of(path)).text, named->name);
+    if (options->map && !has_weights)
+        return tslt_fail_argument(error, "--map applies to the tensors of --weights; "
+                                         "--rename renames the model's own");
+    if (!has_weights && !options->renames.count && !options->set_meta.count)
+        return tslt_fail_argument(
+            error, "there is nothing to edit: give --weights, --rename or --set-meta");
+    return TSLT_OK;
+}
+
+static tslt_status open_weights(const tslt_options *options, tslt_file **out, tslt_error *error) {
+    /* --from speaks of the model alone. */
+    return tslt_file_open(options->weights, &(tslt_options){.no_map = options->no_map}, out, error);
+}
+
+tslt_status tslt_file_edit(const tslt_file *file, const tslt_file *weights, const char *path,
+                           const tslt_options *options, tslt_error *error) {
+    options = tslt_options_or_defaults(options);
+    TSLT_TRY(tslt_in_file(check_request(file, weights || options->weights, path, options, error),
+                          file->name, error));
+    tslt_file *opened = NULL;
+    if (!weights && options->weights)
+        TSLT_TRY(open_weights(options, &opened, error));
+    tslt_destination to;
+    tslt_status status = tslt_destination_open(file, path, options, &to, error);
+    if (status == TSLT_OK)
+        status = tslt_output_finish(
+            to.output, edit(file, weights ? weights : opened, options, &to, error), error);
+    tslt_file_close(opened);
+    return tslt_in_file(status, file->name, error);
+}

@@ -1,0 +1,153 @@
+/* Starting a plan, and its stages that change values. */
+#include "jobs/plan.h"
+
+#include "base/context.h"
+#include "base/text.h"
+#include "tenslate/core/values.h"
+#include "tensor/sparse/sparse.h"
+
+tslt_status tslt_plan_start(tslt_arena *arena, const tslt_file *file, const tslt_options *options,
+                            tslt_plan *out, tslt_error *error) {
+    size_t count = file->tensors.count;
+    *out = (tslt_plan){arena, file, options, TSLT_NEW_ARRAY(arena, tslt_step, count), count};
+    TSLT_NEED(out->steps && tslt_arena_hold(arena, file->arena), error);
+    for (size_t i = 0; i < count; i++)
+        out->steps[i] = (tslt_step){file->tensors.items[i], file->tensors.items[i]->name};
+    return TSLT_OK;
+}
+
+tslt_status tslt_plan_replace(const tslt_plan *plan, tslt_step *step, tslt_tensor *tensor,
+                              tslt_error *error) {
+    step->tensor = tensor;
+    return tslt_tensor_keep(plan->arena, tensor, error);
+}
+
+static const char *family_of(tslt_dtype dtype) {
+    static const char *const families[] = {[TSLT_KIND_SIGNED] = "integer",
+                                           [TSLT_KIND_UNSIGNED] = "integer",
+                                           [TSLT_KIND_FLOAT] = "float",
+                                           [TSLT_KIND_COMPLEX] = "complex",
+                                           [TSLT_KIND_STRING] = NULL};
+    return families[tslt_dtype_kind(dtype)];
+}
+
+tslt_status tslt_plan_cast(tslt_plan *plan, tslt_error *error) {
+    tslt_dtype dtype = plan->options->dtype;
+    if (!dtype)
+        return TSLT_OK;
+    const char *family = family_of(dtype);
+    if (!family)
+        return tslt_fail_argument(error, "--dtype takes a float, integer or complex type, not %s",
+                                  tslt_dtype_name(dtype));
+    bool matched = false;
+    for (tslt_step *step = plan->steps; step < plan->steps + plan->count; step++) {
+        const char *own = family_of(step->tensor->dtype);
+        if (step->left_out || !own || strcmp(own, family) != 0)
+            continue;
+        matched = true;
+        if (step->kept || step->tensor->dtype == dtype)
+            continue;
+        tslt_tensor *cast;
+        TSLT_TRY(tslt_tensor_cast(step->tensor, dtype, plan->options->saturate, &cast, error));
+        TSLT_TRY(tslt_plan_replace(plan, step, cast, error));
+    }
+    return matched ? TSLT_OK
+                   : tslt_fail_argument(error, "--dtype %s matches nothing: there is no %s tensor",
+                                        tslt_dtype_name(dtype), family);
+}
+
+/* `wanted`, or another sparse layout if the target lacks that one; dense if none will do. */
+static tslt_layout held_layout(const tslt_format *target, tslt_layout wanted, size_t rank) {
+    uint32_t held = target->holds.layouts;
+    if (wanted == TSLT_DENSE || held & TSLT_BIT(wanted))
+        return wanted;
+    for (tslt_layout layout = TSLT_COO; layout < TSLT_LAYOUT_COUNT; layout++)
+        if (held & TSLT_BIT(layout) && tslt_layout_suits(layout, rank))
+            return layout;
+    return TSLT_DENSE;
+}
+
+/* A sparse tensor is held whole, so none is built for a model that could only grow by it. */
+static tslt_status could_shrink(const tslt_tensor *tensor, bool *out, tslt_error *error) {
+    uint64_t entries;
+    unsigned bits = tslt_dtype_bits(tensor->dtype);
+    *out = false;
+    if (!bits || !tensor->rank || tensor->dtype == TSLT_FLOAT8_E8M0FNU)
+        return TSLT_OK;
+    TSLT_TRY(tslt_tensor_count_nonzero(tensor, &entries, error));
+    *out = (double)entries * (bits + 64) < (double)tensor->count * bits;
+    return TSLT_OK;
+}
+
+static tslt_status lay_out(tslt_plan *plan, tslt_step *step, const tslt_format *target, bool offers,
+                           tslt_error *error) {
+    const tslt_tensor *tensor = step->tensor;
+    bool asked = plan->options->has_layout && !step->kept, worthwhile = true;
+    tslt_layout wanted = asked ? plan->options->layout : tensor->layout;
+    tslt_layout layout = held_layout(target, wanted, tensor->rank);
+    /* Values never turn dense unasked; the target's refusal follows. */
+    if (layout == TSLT_DENSE && wanted != TSLT_DENSE)
+        layout = wanted;
+    if (layout == tensor->layout)
+        return TSLT_OK;
+    if (offers && tensor->layout == TSLT_DENSE)
+        TSLT_TRY(could_shrink(tensor, &worthwhile, error));
+    if (!worthwhile)
+        return TSLT_OK;
+    if (!tslt_layout_suits(layout, tensor->rank))
+        return tslt_fail_refused(
+            error, "%s has rank %u, which %s cannot have; --keep would exempt it",
+            tslt_quote(tensor->name).text, tensor->rank, tslt_layout_name(layout));
+    tslt_tensor *changed;
+    TSLT_TRY(tslt_tensor_to_layout(tensor, layout, NULL, &changed, error));
+    return tslt_plan_replace(plan, step, changed, error);
+}
+
+tslt_status tslt_plan_layout(tslt_plan *plan, const tslt_format *target, bool offers,
+                             tslt_error *error) {
+    for (tslt_step *step = plan->steps; step < plan->steps + plan->count; step++)
+        if (!step->left_out)
+            TSLT_TRY(lay_out(plan, step, target, offers, error));
+    return TSLT_OK;
+}
+
+static bool is_renamed(const tslt_plan *plan, size_t index) {
+    return !tslt_string_equal(plan->steps[index].name, plan->file->tensors.items[index]->name);
+}
+
+tslt_status tslt_plan_check_names(const tslt_plan *plan, tslt_error *error) {
+    tslt_map given = {0};
+    tslt_problems problems = {0};
+    for (size_t i = 0; i < plan->count; i++) {
+        const tslt_step *step = &plan->steps[i];
+        if (step->left_out || !is_renamed(plan, i))
+            continue;
+        size_t *first = tslt_map_at(&given, plan->arena, step->name);
+        if (!first) {
+            tslt_buffer_free(&problems.lines);
+            return tslt_fail_memory(error);
+        }
+        size_t holder = tslt_map_get(&plan->file->tensor_names, step->name);
+        if (*first != TSLT_ABSENT ||
+            (holder != TSLT_ABSENT && !plan->steps[holder].left_out && !is_renamed(plan, holder)))
+            tslt_problems_add(&problems, "%s cannot become %s, which is taken",
+                              tslt_quote(plan->file->tensors.items[i]->name).text,
+                              tslt_quote(step->name).text);
+        *first = i;
+    }
+    return tslt_problems_finish(&problems, "two tensors would have one name", error);
+}
+
+tslt_status tslt_plan_changes(const tslt_plan *plan, const tslt_change **out, tslt_error *error) {
+    tslt_change *changes = TSLT_NEW_ARRAY(plan->arena, tslt_change, plan->count);
+    TSLT_NEED(changes, error);
+    for (size_t i = 0; i < plan->count; i++) {
+        const tslt_step *step = &plan->steps[i];
+        if (step->tensor != plan->file->tensors.items[i])
+            TSLT_TRY(tslt_tensor_resolve(step->tensor, &changes[i].tensor, error));
+        if (is_renamed(plan, i))
+            changes[i].name = step->name;
+    }
+    *out = changes;
+    return TSLT_OK;
+}

@@ -1,0 +1,56 @@
+/* What a job does to each tensor of its input, worked out before anything is written. */
+#ifndef TSLT_JOBS_PLAN_H
+#define TSLT_JOBS_PLAN_H
+
+#include "formats/format.h"
+
+typedef struct tslt_step {
+    const tslt_tensor *tensor; /* the input's own, until a stage replaces it */
+    tslt_string name;
+    bool left_out;
+    bool kept; /* exempt from --dtype and --layout */
+    bool transposed;
+} tslt_step;
+
+typedef struct tslt_plan {
+    tslt_arena *arena; /* owns what the stages make */
+    const tslt_file *file;
+    const tslt_options *options;
+    tslt_step *steps; /* one for each tensor of the file */
+    size_t count;
+} tslt_plan;
+
+/* A plan that changes nothing. The arena keeps the file alive. */
+tslt_status tslt_plan_start(tslt_arena *arena, const tslt_file *file, const tslt_options *options,
+                            tslt_plan *out, tslt_error *error);
+
+/* Puts a tensor that a stage has made in the step's place, and takes over the reference. */
+tslt_status tslt_plan_replace(const tslt_plan *plan, tslt_step *step, tslt_tensor *tensor,
+                              tslt_error *error);
+
+/* The stages, in the order in which they run. */
+tslt_status tslt_plan_select(tslt_plan *plan,
+                             tslt_error *error); /* --only, --exclude, --role, --keep */
+tslt_status tslt_plan_map(tslt_plan *plan, tslt_error *error);
+tslt_status tslt_plan_cast(tslt_plan *plan, tslt_error *error);
+/* With `offers`, tensors that a sparse layout does not suit are passed over. */
+tslt_status tslt_plan_layout(tslt_plan *plan, const tslt_format *target, bool offers,
+                             tslt_error *error);
+
+/* Fails if two tensors end up with one name. */
+tslt_status tslt_plan_check_names(const tslt_plan *plan, tslt_error *error);
+
+/* What the plan changes, for a format's `rewrite`. */
+tslt_status tslt_plan_changes(const tslt_plan *plan, const tslt_change **out, tslt_error *error);
+
+/* Adds the plan's tensors to `out`, which has the metadata, and refuses what `target` cannot hold.
+ */
+tslt_status tslt_plan_contents(tslt_plan *plan, const tslt_format *target, tslt_contents *out,
+                               tslt_error *error);
+
+/* Writes the contents out in full and runs their checks, but does not commit. */
+tslt_status tslt_contents_write(const tslt_contents *contents, const tslt_format *target,
+                                const tslt_options *options, tslt_output *output,
+                                tslt_error *error);
+
+#endif

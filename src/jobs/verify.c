@@ -1,0 +1,172 @@
+/* Finding every fault of a file: those of any tensor here, and the rest in its format. */
+#include "base/chunks.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "formats/format.h"
+
+#include <pthread.h>
+
+typedef struct flaw {
+    tslt_fault fault;
+    const char *path;
+} flaw;
+
+typedef struct survey {
+    const tslt_file *file;
+    tslt_findings *findings;
+    flaw **flaws;         /* for each tensor, so that threads do not change the order of findings */
+    pthread_mutex_t lock; /* for the findings' arena */
+} survey;
+
+static tslt_status scan_chunk(void *user, const tslt_chunk *chunk, tslt_error *error) {
+    TSLT_TRY(tslt_chunk_load(chunk, error));
+    const uint8_t *bytes = chunk->window->data;
+    uint8_t bits = 0;
+    for (size_t i = 0; *(const bool *)user && i < chunk->size; i++)
+        bits |= bytes[i];
+    size_t at = 0;
+    if (bits <= 1)
+        return TSLT_OK;
+    while (bytes[at] <= 1)
+        at++;
+    return tslt_fail_invalid(error, "value_range",
+                             "element %" PRIu64 " is %u, and a bool is 0 or 1", chunk->offset + at,
+                             bytes[at]);
+}
+
+/* Only stored bytes are read, so that a huge sparse or broadcast shape costs nothing. */
+static tslt_blob bytes_to_scan(const tslt_tensor *tensor) {
+    bool is_bool = tensor->dtype == TSLT_BOOL;
+    tslt_blob bytes = tensor->bytes;
+    if (tensor->sparse)
+        bytes = tslt_blob_of_memory(tensor->sparse->values, tensor->sparse->values_size);
+    /* Between strided booleans there may be other bytes. */
+    else if (tensor->stored && !(is_bool && tensor->stored->blob.size > bytes.size))
+        bytes = tensor->stored->blob;
+    /* Decoding is what finds damage in encoded bytes. */
+    return is_bool || bytes.producer ? bytes : (tslt_blob){0};
+}
+
+static tslt_status examine(const tslt_tensor *tensor, tslt_error *error) {
+    TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
+    tslt_blob bytes = bytes_to_scan(tensor);
+    bool is_bool = tensor->dtype == TSLT_BOOL;
+    if (bytes.size)
+        TSLT_TRY(tslt_in_tensor(tslt_chunks_for_each(&bytes, 1, scan_chunk, &is_bool, error),
+                                tensor, error));
+    return tslt_tensor_check(tensor, error);
+}
+
+static tslt_status record_flaw(survey *work, size_t index, tslt_status status,
+                               const tslt_error *caught, tslt_error *error) {
+    tslt_arena *arena = work->findings->arena;
+    flaw *found = work->flaws[index] = TSLT_NEW(arena, flaw);
+    TSLT_NEED(found, error);
+    found->path = tslt_arena_string(arena, tslt_string_of(caught->path)).data;
+    TSLT_NEED(found->path, error);
+    return tslt_fault_catch(arena, &found->fault, status, caught, error);
+}
+
+static tslt_status examine_one(void *user, size_t index, size_t worker, tslt_error *error) {
+    (void)worker;
+    survey *work = user;
+    tslt_error caught;
+    tslt_status status = examine(work->file->tensors.items[index], &caught);
+    if (status == TSLT_OK)
+        return TSLT_OK;
+    pthread_mutex_lock(&work->lock);
+    status = record_flaw(work, index, status, &caught, error);
+    pthread_mutex_unlock(&work->lock);
+    return status;
+}
+
+/* Threads take whole tensors only where each must be read from its front. */
+static size_t threads_for(const tslt_file *file) {
+    uint64_t sequential_size = 0, sequential_count = 0;
+    for (size_t i = 0; i < file->tensors.count; i++) {
+        const tslt_tensor *tensor = file->tensors.items[i];
+        if (!tensor->load && tslt_blob_is_sequential(&tensor->bytes)) {
+            sequential_size += tslt_min(tensor->bytes.size, TSLT_CHUNK);
+            sequential_count++;
+        }
+    }
+    return sequential_count > 1 && sequential_size >= TSLT_CHUNK ? tslt_thread_limit() : 1;
+}
+
+static tslt_status examine_tensors(const tslt_file *file, tslt_findings *findings,
+                                   tslt_error *error) {
+    size_t count = file->tensors.count, threads = threads_for(file);
+    survey work = {file, findings, TSLT_NEW_ARRAY(findings->arena, flaw *, count),
+                   PTHREAD_MUTEX_INITIALIZER};
+    TSLT_NEED(work.flaws, error);
+    if (threads > 1)
+        TSLT_TRY(tslt_parallel_for(count, threads, examine_one, &work, error));
+    for (size_t i = 0; i < count; i++) {
+        if (threads == 1) {
+            TSLT_TRY(tslt_progress(i, count, error));
+            TSLT_TRY(examine_one(&work, i, 0, error));
+        }
+        const flaw *found = work.flaws[i];
+        if (found)
+            tslt_findings_add(findings, TSLT_SEVERITY_ERROR, found->fault.code,
+                              tslt_string_of(found->path), found->fault.offset, "%s",
+                              found->fault.cause);
+    }
+    return TSLT_OK;
+}
+
+static tslt_status examine_file(const tslt_file *file, tslt_findings *findings, tslt_error *error) {
+    const tslt_format *named = file->path ? tslt_format_of_path(file->path) : NULL;
+    TSLT_TRY(examine_tensors(file, findings, error));
+    tslt_error caught;
+    if (file->format->verify)
+        TSLT_TRY(tslt_findings_catch(findings, file->format->verify(file, findings, &caught),
+                                     &caught, error));
+    if (named && named != file->format && !findings->has_error && !file->is_format_given)
+        tslt_findings_add(findings, TSLT_SEVERITY_WARNING, "wrong_extension", (tslt_string){0},
+                          TSLT_NO_OFFSET, "the content is %s, but the extension says %s",
+                          file->format->name, named->name);
+    return TSLT_OK;
+}
+
+/* `opened` and `caught` are how opening `file` went. */
+static tslt_status gather(const tslt_file *file, tslt_status opened, const tslt_error *caught,
+                          tslt_findings **out, tslt_error *error) {
+    *out = NULL;
+    tslt_findings *findings = tslt_findings_new();
+    TSLT_NEED(findings, error);
+    tslt_status status = opened == TSLT_OK
+                             ? tslt_in_file(examine_file(file, findings, error), file->name, error)
+                             : tslt_findings_catch(findings, opened, caught, error);
+    if (status == TSLT_OK)
+        status = tslt_findings_finish(findings, error);
+    if (status == TSLT_OK)
+        *out = findings;
+    else
+        tslt_findings_free(findings);
+    return status;
+}
+
+tslt_status tslt_file_verify(const tslt_file *file, tslt_findings **out, tslt_error *error) {
+    return gather(file, TSLT_OK, NULL, out, error);
+}
+
+tslt_status tslt_verify(const char *path, const tslt_options *options, tslt_findings **out,
+                        tslt_error *error) {
+    tslt_file *file;
+    tslt_error caught;
+    tslt_status opened = tslt_file_open(path, options, &file, &caught);
+    tslt_status status = gather(file, opened, &caught, out, error);
+    tslt_file_close(file);
+    return status;
+}
+
+tslt_status tslt_verify_memory(const void *data, size_t size, const tslt_options *options,
+                               tslt_findings **out, tslt_error *error) {
+    tslt_file *file;
+    tslt_error caught;
+    tslt_status opened = tslt_file_open_memory(data, size, NULL, NULL, options, &file, &caught);
+    tslt_status status = gather(file, opened, &caught, out, error);
+    tslt_file_close(file);
+    return status;
+}
