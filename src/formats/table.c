@@ -10,6 +10,7 @@
     ROW(npy) \
     ROW(npz) \
     ROW(safetensors) \
+    ROW(dl4j) \
     /* end */
 /* clang-format on */
 

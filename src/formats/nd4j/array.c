@@ -123,18 +123,32 @@ bool tslt_nd4j_is_row_major(const tslt_tensor *tensor, const tslt_shape_info *in
     return true;
 }
 
+/* ND4J copies a view before saving it, so the strides must only reorder the axes: each is the
+ * product of the sizes of those with smaller ones. */
+static bool is_permuted(const tslt_tensor *tensor, const int64_t *strides) {
+    for (size_t axis = 0; axis < tensor->rank; axis++) {
+        int64_t expected = 1;
+        for (size_t other = 0; other < tensor->rank; other++)
+            if (strides[other] < strides[axis] || (strides[other] == strides[axis] && other < axis))
+                expected *= tensor->shape[other];
+        if (tensor->shape[axis] > 1 && strides[axis] != expected)
+            return false;
+    }
+    return true;
+}
+
 tslt_status tslt_nd4j_set_numbers(tslt_tensor *tensor, const tslt_shape_info *info, tslt_blob blob,
                                   bool big_endian, tslt_error *error) {
-    /* ND4J copies a view before saving it, so the strides only reorder the elements. */
     if (!tensor->count || blob.size != tslt_dtype_size(tensor->dtype, tensor->count))
         return tslt_tensor_set_bytes(tensor, blob, error);
+    const int64_t *given = info->values + 1 + tensor->rank;
+    if (!is_permuted(tensor, given))
+        return tslt_fail_invalid(error, "bad_strides", "the strides %s do not fit the shape %s",
+                                 tslt_shape_text(given, tensor->rank).text,
+                                 tslt_shape_text(tensor->shape, tensor->rank).text);
     int64_t strides[TSLT_MAX_RANK], width = (int64_t)tslt_dtype_width(tensor->dtype);
-    for (size_t axis = 0; axis < tensor->rank; axis++) {
-        int64_t stride = tensor->shape[axis] > 1 ? info->values[1 + tensor->rank + axis] : 1;
-        if (stride < 1 || !tslt_multiply(stride, width, &strides[axis]))
-            return tslt_fail_invalid(error, "bad_strides", "axis %zu has the stride %" PRId64, axis,
-                                     stride);
-    }
+    for (size_t axis = 0; axis < tensor->rank; axis++)
+        strides[axis] = tensor->shape[axis] > 1 ? given[axis] * width : 0;
     tslt_strided stored = {.blob = blob, .big_endian = big_endian};
     stored.strides = tslt_nd4j_is_row_major(tensor, info) ? NULL : strides;
     return tslt_tensor_set_strided(tensor, &stored, error);

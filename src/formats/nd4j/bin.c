@@ -4,10 +4,6 @@
 
 #include "base/text.h"
 #include "formats/format.h"
-#include "formats/nd4j/array.h"
-
-/* Room for two block headers and the longest shape info. */
-#define MAX_HEADER (128 + 8 * TSLT_ND4J_MAX_INFO)
 
 static const struct mode {
     const char *name;
@@ -48,8 +44,13 @@ static const struct mode *take_mode(cursor *from) {
     return NULL;
 }
 
-bool tslt_bin_is_marked(tslt_string start) {
-    return take_mode(&(cursor){start});
+tslt_status tslt_bin_head_read(const tslt_blob *blob, tslt_bin_head *out, tslt_error *error) {
+    out->size = tslt_min(blob->size, sizeof out->bytes);
+    return tslt_blob_read(blob, 0, out->size, out->bytes, error);
+}
+
+bool tslt_bin_is_array(const tslt_bin_head *head) {
+    return take_mode(&(cursor){{head->bytes, head->size}});
 }
 
 static tslt_status fail_header(tslt_error *error) {
@@ -84,10 +85,9 @@ static tslt_status take_shape_info(cursor *from, tslt_shape_info *info, tslt_err
     return from->ran_out ? fail_header(error) : TSLT_OK;
 }
 
-tslt_status tslt_bin_read(tslt_tensor *tensor, tslt_blob blob, uint64_t *size, tslt_error *error) {
-    char header[MAX_HEADER];
-    cursor from = {{header, tslt_min(blob.size, sizeof header)}};
-    TSLT_TRY(tslt_blob_read(&blob, 0, from.rest.size, header, error));
+tslt_status tslt_bin_read(tslt_tensor *tensor, const tslt_bin_head *head, tslt_blob blob,
+                          uint64_t *size, tslt_error *error) {
+    cursor from = {{head->bytes, head->size}};
     tslt_shape_info info;
     TSLT_TRY(take_shape_info(&from, &info, error));
     const tslt_nd4j_type *flagged = tslt_nd4j_type_flagged(tslt_shape_info_flags(&info));
@@ -100,7 +100,7 @@ tslt_status tslt_bin_read(tslt_tensor *tensor, tslt_blob blob, uint64_t *size, t
     if (dtype == TSLT_STRING && tensor->count)
         return tslt_fail_invalid(error, "no_data",
                                  "ND4J leaves the strings out when it saves a .bin array");
-    uint64_t start = (uint64_t)(from.rest.data - header);
+    uint64_t start = head->size - from.rest.size;
     uint64_t bytes = dtype == TSLT_STRING ? 0 : tslt_dtype_size(dtype, count);
     if (bytes > blob.size - start)
         return tslt_fail_invalid(error, "truncated",
@@ -111,16 +111,10 @@ tslt_status tslt_bin_read(tslt_tensor *tensor, tslt_blob blob, uint64_t *size, t
     return tslt_nd4j_set_numbers(tensor, &info, tslt_blob_slice(blob, start, bytes), true, error);
 }
 
-static bool is_marked_at(const tslt_source *source, uint64_t offset) {
-    char start[TSLT_BIN_MARK_SIZE];
-    size_t size = tslt_min(source->size - offset, sizeof start);
-    return tslt_source_read(source, offset, size, start, NULL) == TSLT_OK &&
-           tslt_bin_is_marked((tslt_string){start, size});
-}
-
 /* So many programs write ".bin" that the extension is no evidence. */
 static tslt_match probe(const tslt_source *source) {
-    return is_marked_at(source, 0) ? TSLT_MATCH_CERTAIN : TSLT_MATCH_NONE;
+    cursor start = {{(const char *)source->data, source->size}};
+    return take_mode(&start) ? TSLT_MATCH_CERTAIN : TSLT_MATCH_NONE;
 }
 
 /* Arrays that were written to one stream follow each other. */
@@ -128,7 +122,10 @@ static tslt_status open_file(tslt_file *file, tslt_error *error) {
     const tslt_source *source = file->source;
     uint64_t offset = 0;
     do {
-        if (!is_marked_at(source, offset))
+        tslt_blob rest = tslt_blob_of_source(source, offset, source->size - offset);
+        tslt_bin_head head;
+        TSLT_TRY(tslt_bin_head_read(&rest, &head, error));
+        if (!tslt_bin_is_array(&head))
             return tslt_fail_at(error, offset ? "trailing_data" : "bad_magic", offset,
                                 "no ND4J array starts here");
         tslt_string path = tslt_arena_printf(file->arena, "arrays[%zu]", file->tensors.count);
@@ -137,9 +134,8 @@ static tslt_status open_file(tslt_file *file, tslt_error *error) {
         TSLT_TRY(tslt_file_add_tensor(file, file->stem, path, &tensor, error));
         tensor->offset = (int64_t)offset;
         tslt_error caught;
-        uint64_t size = source->size - offset;
-        tslt_status status =
-            tslt_bin_read(tensor, tslt_blob_of_source(source, offset, size), &size, &caught);
+        uint64_t size = rest.size;
+        tslt_status status = tslt_bin_read(tensor, &head, rest, &size, &caught);
         if (tensor->dtype == TSLT_DTYPE_UNKNOWN && status != TSLT_OK)
             return tslt_in_tensor(tslt_pass(status, &caught, error), tensor, error);
         TSLT_TRY(tslt_tensor_catch(tensor, status, &caught, error));

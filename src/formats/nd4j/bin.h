@@ -2,15 +2,20 @@
 #ifndef TSLT_FORMATS_ND4J_BIN_H
 #define TSLT_FORMATS_ND4J_BIN_H
 
-#include "tensor/tensor.h"
+#include "formats/nd4j/array.h"
 
-#define TSLT_BIN_MARK_SIZE 18
+/* The first bytes of a blob: enough for two block headers and the longest shape info. */
+typedef struct tslt_bin_head {
+    char bytes[128 + 8 * TSLT_ND4J_MAX_INFO];
+    size_t size;
+} tslt_bin_head;
 
-/* True if these, the first TSLT_BIN_MARK_SIZE bytes or all there are, start an array. */
-bool tslt_bin_is_marked(tslt_string start);
+tslt_status tslt_bin_head_read(const tslt_blob *blob, tslt_bin_head *out, tslt_error *error);
 
-/* Gives the tensor the array that starts `blob`, and says how many bytes that takes. Offsets in an
- * error are left to the caller. */
-tslt_status tslt_bin_read(tslt_tensor *tensor, tslt_blob blob, uint64_t *size, tslt_error *error);
+bool tslt_bin_is_array(const tslt_bin_head *head);
+
+/* Gives the tensor the array that starts `blob`, and says how many bytes that takes. */
+tslt_status tslt_bin_read(tslt_tensor *tensor, const tslt_bin_head *head, tslt_blob blob,
+                          uint64_t *size, tslt_error *error);
 
 #endif

@@ -10,7 +10,7 @@ typedef struct model {
 typedef struct reader {
     tslt_file *file;
     model *model;
-    tslt_trail trail;
+    tslt_flat_trail trail;
     bool has_variables; /* other than constants */
     tslt_error *error;
 } reader;
@@ -37,7 +37,7 @@ static tslt_status add_array(reader *r, const tslt_samediff_array *array,
                              const tslt_samediff_variable *owner, tslt_role role, tslt_string name,
                              tslt_string path) {
     TSLT_NEED(name.data && path.data, r->error);
-    tslt_trail_touch(&r->trail, array);
+    tslt_flat_trail_touch(&r->trail, array);
     tslt_tensor *tensor;
     TSLT_TRY(tslt_file_add_tensor(r->file, name, path, &tensor, r->error));
     tensor->role = role;
@@ -74,7 +74,7 @@ static tslt_status add_placeholder(reader *r, const tslt_samediff_variable *vari
 
 static tslt_status read_variable(reader *r, const tslt_samediff_variable *variable, size_t index) {
     tslt_arena *arena = r->file->arena;
-    tslt_trail_touch(&r->trail, variable);
+    tslt_flat_trail_touch(&r->trail, variable);
     int8_t type = tslt_samediff_variable_variabletype(variable);
     r->has_variables |= type != TSLT_SAMEDIFF_VAR_TYPE_CONSTANT;
     if (type == TSLT_SAMEDIFF_VAR_TYPE_PLACEHOLDER)
@@ -88,7 +88,7 @@ static tslt_status read_variable(reader *r, const tslt_samediff_variable *variab
 
 static tslt_status read_node(reader *r, const tslt_samediff_node *node, size_t index) {
     tslt_arena *arena = r->file->arena;
-    tslt_trail_touch(&r->trail, node);
+    tslt_flat_trail_touch(&r->trail, node);
     for (size_t i = 0; i < tslt_samediff_node_properties_count(node); i++) {
         const tslt_samediff_properties *property = tslt_samediff_node_properties(node, i);
         for (size_t k = 0; k < tslt_samediff_properties_a_count(property); k++)
@@ -113,7 +113,7 @@ static tslt_string join_names(tslt_arena *arena, tslt_string owner, tslt_string 
 
 static tslt_status read_state(reader *r, const tslt_samediff_updater_state *state, size_t index) {
     tslt_arena *arena = r->file->arena;
-    tslt_trail_touch(&r->trail, state);
+    tslt_flat_trail_touch(&r->trail, state);
     tslt_string owner = tslt_samediff_updater_state_param_name(state);
     for (size_t i = 0; i < tslt_samediff_updater_state_updater_state_values_count(state); i++) {
         tslt_string key = tslt_samediff_updater_state_updater_state_keys(state, i);
@@ -177,8 +177,8 @@ tslt_status tslt_samediff_open(tslt_file *file, tslt_error *error) {
     file->state = r.model;
     file->message = "FlatGraph";
     TSLT_TRY(tslt_samediff_recognise(file->source, 0, &r.model->graph, error));
-    tslt_trail_start(&r.trail, file->source);
+    tslt_flat_trail_start(&r.trail, file->source);
     tslt_status status = read_graph(&r, r.model->graph);
-    tslt_trail_end(&r.trail);
+    tslt_flat_trail_end(&r.trail);
     return status;
 }

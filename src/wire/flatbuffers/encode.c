@@ -25,12 +25,13 @@ typedef struct encoder {
     tslt_buffer head;
     tslt_map vtables;
     TSLT_LIST(payload) payloads;
-    tslt_trail trail;
+    tslt_flat_trail trail;
     tslt_error *error;
 } encoder;
 
 static tslt_status fail_size(uint64_t size, tslt_error *error) {
-    return tslt_fail_refused(error, "the result needs %s or more, and a FlatBuffer holds under 2 GiB",
+    return tslt_fail_refused(error,
+                             "the result needs %s or more, and a FlatBuffer holds under 2 GiB",
                              tslt_size_text(size).text);
 }
 
@@ -69,7 +70,7 @@ static tslt_status put_table(encoder *e, size_t referrer, const tslt_flat_draft 
 static tslt_status put_original(encoder *e, size_t referrer, const tslt_flat_type *type,
                                 const char *place, size_t depth) {
     const void *target = tslt_flat_follow(place);
-    tslt_trail_touch(&e->trail, target);
+    tslt_flat_trail_touch(&e->trail, target);
     return type ? put_table(e, referrer, &(tslt_flat_draft){e->builder, type, target}, depth + 1)
                 : put_string(e, referrer, tslt_flat_bytes(place, 1));
 }
@@ -134,7 +135,8 @@ static tslt_status gather(const tslt_flat_draft *draft, layout *out, tslt_error 
             out->places[slot] = value->bytes;
         }
         if (type->fields[slot].kind == TSLT_FLAT_UNION && out->places[slot] &&
-            !tslt_flat_member_type(&type->fields[slot], tslt_flat_uint8(out->places[slot - 1], 0))) {
+            !tslt_flat_member_type(&type->fields[slot],
+                                   tslt_flat_uint8(out->places[slot - 1], 0))) {
             if (out->values[slot])
                 return tslt_fail_argument(error, "%s.%s has no valid type", type->name,
                                           type->fields[slot].name);
@@ -204,7 +206,7 @@ static tslt_status put_table(encoder *e, size_t referrer, const tslt_flat_draft 
         return tslt_fail_limit(e->error, "tables are nested more than %d deep", TSLT_MAX_DEPTH);
     TSLT_NEED(!draft->builder->failed, e->error);
     if (draft->original)
-        tslt_trail_touch(&e->trail, draft->original);
+        tslt_flat_trail_touch(&e->trail, draft->original);
     layout table = {0};
     size_t vtable, at;
     TSLT_TRY(gather(draft, &table, e->error));
@@ -226,7 +228,8 @@ static tslt_status put_payloads(encoder *e, tslt_flat_encoding *out) {
         const payload *next = &e->payloads.items[i];
         size_t padding = padding_for(out->size, next->blob.size < LARGE_VECTOR ? 8 : CACHE_LINE);
         char *header = tslt_arena_zeroed(arena, padding + 4, 1);
-        TSLT_NEED(header && TSLT_PUSH(arena, out->parts, tslt_blob_of_memory(header, padding + 4)) &&
+        TSLT_NEED(header &&
+                      TSLT_PUSH(arena, out->parts, tslt_blob_of_memory(header, padding + 4)) &&
                       TSLT_PUSH(arena, out->parts, next->blob),
                   e->error);
         tslt_store_u32(header + padding, (uint32_t)(next->blob.size / next->item_size));
@@ -260,10 +263,10 @@ tslt_status tslt_flat_encode(const void *draft, unsigned flags, tslt_flat_encodi
     const tslt_flat_draft *root = draft;
     TSLT_NEED(root, error);
     encoder e = {.builder = root->builder, .error = error};
-    tslt_trail_start(&e.trail, e.builder->source);
+    tslt_flat_trail_start(&e.trail, e.builder->source);
     *out = (tslt_flat_encoding){0};
     tslt_status status = encode(&e, root, flags & TSLT_FLAT_SIZE_PREFIXED, out);
-    tslt_trail_end(&e.trail);
+    tslt_flat_trail_end(&e.trail);
     TSLT_NEED(tslt_arena_own(e.builder->arena, free, e.head.data), error);
     return status;
 }

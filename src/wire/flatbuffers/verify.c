@@ -15,7 +15,7 @@ typedef struct verifier {
     uint64_t origin;
     bool known_only;
     int64_t visits_left, bytes_left;
-    tslt_trail trail;
+    tslt_flat_trail trail;
     tslt_error *error;
     size_t failed_depth; /* how many of the steps lead to the fault */
     struct step {
@@ -45,7 +45,7 @@ static inline tslt_status follow(verifier *v, uint64_t at, uint64_t *out) {
         return tslt_fail_at(v->error, "bad_offset", v->origin + at, "an offset is zero");
     if (--v->visits_left < 0)
         return fail_budget(v);
-    tslt_trail_touch(&v->trail, v->data + *out);
+    tslt_flat_trail_touch(&v->trail, v->data + *out);
     return TSLT_OK;
 }
 
@@ -86,8 +86,9 @@ static inline tslt_status verify_vector(verifier *v, const tslt_flat_field *fiel
     return TSLT_OK;
 }
 
-static inline tslt_status verify_field(verifier *v, const tslt_flat_field *field, uint64_t table,
+static inline tslt_status verify_field(verifier *v, const tslt_flat_type *type, uint64_t table,
                                        size_t slot, uint64_t place, size_t depth, uint32_t *index) {
+    const tslt_flat_field *field = &type->fields[slot];
     if (place + tslt_flat_field_size(field) > v->size)
         return fail_outside(v, table, "the field", place + tslt_flat_field_size(field));
     if (field->is_vector)
@@ -97,6 +98,8 @@ static inline tslt_status verify_field(verifier *v, const tslt_flat_field *field
     if (field->kind != TSLT_FLAT_UNION)
         return verify_target(v, field->type, place, depth);
     uint8_t tag = tslt_flat_uint8(tslt_flat_place(v->data + table, slot - 1), 0);
+    if (!tag && type->required >> slot & 1)
+        return tslt_fail_at(v->error, "missing_field", v->origin + table, "the union has no type");
     const tslt_flat_type *member = tslt_flat_member_type(field, tag);
     return member ? verify_target(v, member, place, depth) : TSLT_OK;
 }
@@ -142,10 +145,9 @@ static tslt_status verify_table(verifier *v, const tslt_flat_type *type, uint64_
             continue;
         missing &= ~((uint32_t)1 << slot);
         uint32_t index = NO_INDEX;
-        const tslt_flat_field *field = &type->fields[slot];
-        tslt_status status = verify_field(v, field, at, slot, at + offset, depth, &index);
+        tslt_status status = verify_field(v, type, at, slot, at + offset, depth, &index);
         if (status != TSLT_OK) {
-            v->steps[depth] = (struct step){field, index};
+            v->steps[depth] = (struct step){&type->fields[slot], index};
             v->failed_depth = tslt_max(v->failed_depth, depth + 1);
             return status;
         }
@@ -200,10 +202,10 @@ tslt_status tslt_flat_verify(const tslt_flat_type *type, const tslt_flat_input *
     v.known_only = input->flags & TSLT_FLAT_KNOWN_ONLY;
     v.error = error;
     v.failed_depth = 0;
-    tslt_trail_start(&v.trail, input->source);
+    tslt_flat_trail_start(&v.trail, input->source);
     uint64_t at = 0;
     tslt_status status = verify_root(&v, type, input->flags & TSLT_FLAT_SIZE_PREFIXED, &at);
-    tslt_trail_end(&v.trail);
+    tslt_flat_trail_end(&v.trail);
     if (status != TSLT_OK && error)
         name_path(&v, input->path);
     const void *root = status == TSLT_OK ? v.data + at : NULL;
