@@ -48,10 +48,17 @@ unsigned command_flag_of(const tslt_option_info *option);
 void print_overview(FILE *stream);
 void print_command_help(const command *self);
 
+/* Opens the first operand for the job, and gives the exit status. */
+typedef tslt_status (*file_job)(const tslt_file *file, const invocation *call, tslt_error *error);
+int run_on_file(const invocation *call, file_job job);
+
 int run_ls(const invocation *call);
+int run_show(const invocation *call);
 int run_cat(const invocation *call);
 int run_verify(const invocation *call);
 int run_convert(const invocation *call);
 int run_edit(const invocation *call);
+int run_diff(const invocation *call);
+int run_report(const invocation *call);
 
 #endif

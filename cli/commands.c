@@ -9,7 +9,9 @@
 
 static const command commands[] = {
     {"ls", "FILE", "List tensors, metadata, inputs, outputs and data files",
-     "tenslate ls model.onnx", READS, FLAG_JSON, run_ls},
+     "tenslate ls model.onnx", READS, FLAG_JSON | FLAG_STATS, run_ls},
+    {"show", "FILE NAME", "Print a tensor's values and statistics",
+     "tenslate show model.onnx encoder.weight", READS, 0, run_show},
     {"cat", "FILE NAME", "Write a tensor's dense, row-major, little-endian bytes",
      "tenslate cat model.onnx encoder.weight | sha256sum", READS, 0, run_cat},
     {"verify", "FILE...", "Report every fault, with its path and byte offset",
@@ -20,6 +22,11 @@ static const command commands[] = {
     {"edit", "IN OUT", "Change weights, names or metadata, and keep all the rest",
      "tenslate edit model.onnx tuned.onnx --weights tuned.safetensors --set-meta run=7",
      READS | TSLT_JOB_EDIT | WRITES, 0, run_edit},
+    {"diff", "A B", "Compare values, metadata and graphs, across formats",
+     "tenslate diff model.onnx weights.safetensors --atol 1e-3", READS | TSLT_JOB_DIFF, FLAG_JSON,
+     run_diff},
+    {"report", "FILE OUT.html", "Write one self-contained page with pictures",
+     "tenslate report model.onnx model.html", READS | WRITES, 0, run_report},
 };
 
 /* In the order of enum flag. */

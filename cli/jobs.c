@@ -4,9 +4,7 @@
 
 #include <unistd.h>
 
-typedef tslt_status (*file_job)(const tslt_file *file, const invocation *call, tslt_error *error);
-
-static int with_file(const invocation *call, file_job job) {
+int run_on_file(const invocation *call, file_job job) {
     tslt_file *file;
     tslt_error error;
     tslt_status status = tslt_file_open(call->operands[0], call->options, &file, &error);
@@ -23,7 +21,7 @@ static tslt_status cat(const tslt_file *file, const invocation *call, tslt_error
 }
 
 int run_cat(const invocation *call) {
-    return with_file(call, cat);
+    return run_on_file(call, cat);
 }
 
 static tslt_status edit(const tslt_file *file, const invocation *call, tslt_error *error) {
@@ -31,11 +29,19 @@ static tslt_status edit(const tslt_file *file, const invocation *call, tslt_erro
 }
 
 int run_edit(const invocation *call) {
-    return with_file(call, edit);
+    return run_on_file(call, edit);
 }
 
 int run_convert(const invocation *call) {
     tslt_error error;
     return console_outcome(
         tslt_convert(call->operands[0], call->operands[1], call->options, &error), &error);
+}
+
+static tslt_status report(const tslt_file *file, const invocation *call, tslt_error *error) {
+    return tslt_file_report(file, call->operands[1], call->options, error);
+}
+
+int run_report(const invocation *call) {
+    return run_on_file(call, report);
 }

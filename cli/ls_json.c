@@ -1,5 +1,5 @@
 #include "ls.h"
-#include "print.h"
+#include "statistics.h"
 
 #include <inttypes.h>
 
@@ -45,6 +45,10 @@ static void print_tensor(const listing *list, size_t index) {
     print_member(", \"role\": ", tslt_string_of(tslt_role_name(tslt_tensor_role(tensor))));
     if (list->graph)
         print_use(&list->graph->uses[index]);
+    if (list->statistics) {
+        fputs(", \"statistics\": ", stdout);
+        print_json_statistics(listed_statistics(list, index));
+    }
     if (tslt_tensor_fault(tensor))
         print_member(", \"fault\": ", tslt_string_of(tslt_tensor_fault(tensor)));
     putchar('}');

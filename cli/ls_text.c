@@ -1,9 +1,7 @@
 #include "ls.h"
-#include "print.h"
+#include "statistics.h"
 
 #include <inttypes.h>
-
-#define LONGEST_VALUE 200
 
 /* Of the values alone, and 0 where only reading them would tell. */
 static uint64_t stored_size(const tslt_tensor *tensor) {
@@ -26,13 +24,11 @@ static void print_pairs(const char *heading, const tslt_file *file,
     table_start(&rows, "ll");
     for (size_t i = 0; i < count; i++) {
         tslt_string value = pairs[i].value;
-        size_t shown = value.size < LONGEST_VALUE ? value.size : LONGEST_VALUE;
-        while (shown && shown < value.size && (value.data[shown] & 0xC0) == 0x80)
-            shown--;
+        tslt_string shown = cut_short(value);
         print_text(rows.cell, pairs[i].key);
         table_next(&rows);
-        print_text(rows.cell, (tslt_string){value.data, shown});
-        table_add(&rows, shown < value.size ? "... (--json has it all)" : "");
+        print_text(rows.cell, shown);
+        table_add(&rows, shown.size < value.size ? "... (--json has it all)" : "");
     }
     table_print(&rows, 2, false);
 }
@@ -104,6 +100,8 @@ static void add_tensor(table *rows, const listing *list, size_t index) {
     else if (tslt_tensor_dtype(tensor) != TSLT_STRING)
         print_size(rows->cell, stored_size(tensor));
     table_next(rows);
+    if (list->statistics)
+        add_statistics(rows, listed_statistics(list, index));
     table_add(rows, list->graph || role != TSLT_ROLE_WEIGHT ? tslt_role_name(role) : "");
     if (list->graph)
         add_use(rows->cell, &list->graph->uses[index]);
@@ -111,14 +109,17 @@ static void add_tensor(table *rows, const listing *list, size_t index) {
 }
 
 static void print_tensors(const listing *list) {
-    static const char *const headings[] = {"Name", "Type", "Shape",  "Layout",
-                                           "Size", "Role", "Used by"};
+    static const char *const headings[] = {"Name", "Type", "Shape", "Layout", "Size"};
     if (!tslt_file_tensor_count(list->file))
         return;
     table rows;
-    table_start(&rows, "llllrll");
+    table_start(&rows, list->statistics ? "llllr" STATISTICS_ALIGNMENTS "ll" : "llllrll");
     for (size_t i = 0; i < sizeof headings / sizeof *headings; i++)
         table_add(&rows, headings[i]);
+    if (list->statistics)
+        add_statistics_headings(&rows);
+    table_add(&rows, "Role");
+    table_add(&rows, "Used by");
     for (size_t i = 0; i < tslt_file_tensor_count(list->file); i++)
         add_tensor(&rows, list, i);
     putchar('\n');

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <wchar.h>
 
+#define LONGEST_VALUE 200
 #define MAX_COLUMNS 24
 /* One very long cell does not widen its whole column. */
 #define WIDEST_COLUMN 100
@@ -23,6 +24,13 @@ static void print_escaped(FILE *stream, tslt_string text, tslt_escaping escaping
 
 void print_text(FILE *stream, tslt_string text) {
     print_escaped(stream, text, TSLT_ESCAPE_TERMINAL);
+}
+
+tslt_string cut_short(tslt_string text) {
+    size_t shown = text.size < LONGEST_VALUE ? text.size : LONGEST_VALUE;
+    while (shown && shown < text.size && (text.data[shown] & 0xC0) == 0x80)
+        shown--;
+    return (tslt_string){text.data, shown};
 }
 
 void print_json_string(tslt_string text) {

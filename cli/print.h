@@ -8,6 +8,9 @@
 
 void print_text(FILE *stream, tslt_string text);
 
+/* As much of a long text as suits a line. */
+tslt_string cut_short(tslt_string text);
+
 /* To standard output, as JSON. */
 void print_json_string(tslt_string text);
 void print_json_pairs(const tslt_pair *pairs, size_t count);

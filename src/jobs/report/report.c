@@ -2,8 +2,8 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "jobs/destination.h"
 
-#pragma weak tslt_file_verify
 #define CONTENT_MARK "<!-- content -->"
 
 static const unsigned char page[] = {
@@ -118,6 +118,7 @@ static tslt_status write_page(const tslt_file *file, tslt_sink *sink, tslt_error
 tslt_status tslt_file_report(const tslt_file *file, const char *path, const tslt_options *options,
                              tslt_error *error) {
     tslt_output *output;
-    TSLT_TRY(tslt_output_open(path, tslt_options_or_defaults(options)->force, &output, error));
+    TSLT_TRY(
+        tslt_destination_open_apart(file, path, tslt_options_or_defaults(options), &output, error));
     return tslt_output_finish(output, write_page(file, output->sink, error), error);
 }
