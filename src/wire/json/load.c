@@ -1,0 +1,154 @@
+/* Feeding a document to jansson. Nearly all of a model's JSON is a few long strings of base64,
+ * which jansson would take a byte at a time and hold twice. So it is given "" in their place, and
+ * then each is put back as a reference to the source. */
+#include "base/context.h"
+#include "wire/json/base64.h"
+#include "wire/json/spelling.h"
+
+#define SHORTEST_PAYLOAD 128
+/* No document can hold a string that starts with this byte, as it is not UTF-8. */
+#define PAYLOAD_MARK '\xFF'
+
+typedef struct lifted {
+    uint64_t ordinal; /* among the document's strings, keys included */
+    tslt_json_payload payload;
+} lifted;
+
+typedef struct feeder {
+    const tslt_source *source;
+    uint64_t position;
+    bool in_string, is_escaped;
+    uint64_t string_count;
+    tslt_buffer lifted;
+    size_t restored;
+    tslt_trail trail;
+    tslt_status status;
+    tslt_error *error;
+} feeder;
+
+bool tslt_json_payload_of(const json_t *value, tslt_json_payload *out) {
+    const char *text = json_string_value(value);
+    if (!text || text[0] != PAYLOAD_MARK)
+        return false;
+    memcpy(out, text + 1, sizeof *out);
+    return true;
+}
+
+static uint64_t end_of_digits(feeder *f, uint64_t position) {
+    for (size_t span = TSLT_TRAIL_PART; span == TSLT_TRAIL_PART; position += span) {
+        tslt_trail_visit(&f->trail, f->source, position);
+        span = tslt_base64_span(f->source->data + position,
+                                tslt_min(f->source->size - position, TSLT_TRAIL_PART));
+    }
+    return position;
+}
+
+static bool is_key(const tslt_source *source, uint64_t closing_quote) {
+    uint64_t next = closing_quote + 1;
+    while (next < source->size && source->data[next] <= ' ')
+        next++;
+    return next < source->size && source->data[next] == ':';
+}
+
+/* At the start of a string: moves to its closing quote if it is a payload. */
+static void lift(feeder *f) {
+    const tslt_source *source = f->source;
+    uint64_t digits_end = end_of_digits(f, f->position), end = digits_end;
+    if (end - f->position < SHORTEST_PAYLOAD)
+        return;
+    while (end < source->size && source->data[end] == '=')
+        end++;
+    if (end == source->size || source->data[end] != '"' || is_key(source, end))
+        return;
+    lifted entry = {
+        f->string_count,
+        {tslt_blob_of_source(source, f->position, end - f->position), end - digits_end}};
+    tslt_buffer_append(&f->lifted, &entry, sizeof entry);
+    f->position = end;
+}
+
+static size_t feed(void *buffer, size_t capacity, void *user) {
+    feeder *f = user;
+    size_t count = 0;
+    if ((f->status = tslt_progress(f->position, f->source->size, f->error)) != TSLT_OK)
+        return (size_t)-1;
+    tslt_trail_visit(&f->trail, f->source, f->position);
+    while (count < capacity && f->position < f->source->size) {
+        uint8_t c = ((uint8_t *)buffer)[count++] = f->source->data[f->position++];
+        if (c == '"' && !f->is_escaped && (f->in_string = !f->in_string)) {
+            f->string_count++;
+            lift(f);
+        }
+        f->is_escaped = c == '\\' && !f->is_escaped;
+    }
+    return count;
+}
+
+/* Counts the strings again, in the order of the document, which jansson keeps. */
+static bool restore(feeder *f, json_t *value) {
+    const lifted *entries = (const lifted *)f->lifted.data;
+    if (f->restored == f->lifted.size / sizeof *entries)
+        return true;
+    if (json_is_string(value) && ++f->string_count == entries[f->restored].ordinal) {
+        char marked[1 + sizeof(tslt_json_payload)] = {PAYLOAD_MARK};
+        memcpy(marked + 1, &entries[f->restored++].payload, sizeof(tslt_json_payload));
+        return json_string_setn_nocheck(value, marked, sizeof marked) == 0;
+    }
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (!restore(f, json_array_get(value, i)))
+            return false;
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at)) {
+        f->string_count++;
+        if (!restore(f, json_object_iter_value(at)))
+            return false;
+    }
+    return true;
+}
+
+static tslt_status fail_syntax(const json_error_t *fault, tslt_error *error) {
+    enum json_error_code code = json_error_code(fault);
+    /* jansson leaves the text empty after some of its failures to allocate. */
+    if (code == json_error_out_of_memory || !fault->text[0])
+        return tslt_fail_memory(error);
+    char reason[sizeof fault->text * 4];
+    tslt_escape(tslt_string_of(fault->text), TSLT_ESCAPE_TERMINAL, reason, sizeof reason);
+    bool is_cut = code == json_error_premature_end_of_input;
+    const char *kind = is_cut                            ? "the JSON is truncated"
+                       : code == json_error_invalid_utf8 ? "this is not JSON in UTF-8"
+                                                         : "this is not valid JSON";
+    return tslt_fail_invalid(
+        error, is_cut ? "truncated" : "json", "line %d, column %d: %s: %s%s", fault->line,
+        fault->column, kind, reason,
+        code == json_error_numeric_overflow ? "; write a large integer as a string" : "");
+}
+
+static void release_document(void *document) {
+    json_decref(document);
+}
+
+static tslt_status parse(feeder *f, tslt_arena *arena, const json_t **out) {
+    json_error_t fault;
+    json_t *document = json_load_callback(feed, f, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &fault);
+    if (document)
+        TSLT_NEED(tslt_arena_own(arena, release_document, document), f->error);
+    TSLT_TRY(f->status);
+    if (!document)
+        return fail_syntax(&fault, f->error);
+    f->string_count = 0;
+    TSLT_NEED(!f->lifted.failed && restore(f, document), f->error);
+    *out = document;
+    return TSLT_OK;
+}
+
+tslt_status tslt_json_load(tslt_arena *arena, const tslt_source *source, const json_t **out,
+                           tslt_error *error) {
+    tslt_string text = {(const char *)source->data, source->size};
+    if (tslt_string_starts(text, "\xFF\xFE") || tslt_string_starts(text, "\xFE\xFF") ||
+        (text.size >= 2 && (text.data[0] == '{' || text.data[1] == '{') && memchr(text.data, 0, 2)))
+        return tslt_fail_invalid(error, "json", "this text is in UTF-16: save it as UTF-8");
+    feeder f = {source, tslt_string_starts(text, "\xEF\xBB\xBF") ? 3 : 0, .error = error};
+    tslt_status status = parse(&f, arena, out);
+    tslt_buffer_free(&f.lifted);
+    tslt_trail_close(&f.trail);
+    return status;
+}
