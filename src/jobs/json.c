@@ -95,7 +95,7 @@ static tslt_status pack(tslt_arena *arena, const tslt_source *source, const char
     const json_t *document;
     envelope content;
     TSLT_TRY(tslt_refuse_failed_download(source, error));
-    TSLT_TRY(tslt_json_load(arena, source, &document, error));
+    TSLT_TRY(tslt_json_load_view(arena, source, &document, error));
     TSLT_TRY(read_envelope(document, arena, &content, error));
     const tslt_format *asked = options->to.format ? options->to.format : tslt_format_of_path(path);
     if (options->to.format && asked != content.format)

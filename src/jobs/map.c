@@ -2,7 +2,7 @@
 #include "base/context.h"
 #include "base/text.h"
 #include "jobs/plan.h"
-#include "wire/json_load.h"
+#include "wire/json.h"
 
 static tslt_status set_name(tslt_plan *plan, tslt_step *step, const json_t *name,
                             tslt_error *error) {

@@ -1,4 +1,4 @@
-/* The values of the JSON view, as docs/json.md describes them, for every wire format. */
+/* JSON files, and the values of the JSON view as docs/json.md describes them. */
 #ifndef TSLT_WIRE_JSON_H
 #define TSLT_WIRE_JSON_H
 
@@ -45,10 +45,13 @@ void tslt_json_bytes(tslt_json_writer *writer, tslt_blob blob);
 
 /* ---- Reading ---- */
 
-/* Parses a whole document, which lives as long as `arena`. Long strings stay in the source, so read
- * strings with tslt_json_read_text or tslt_json_read_bytes, and not with jansson. */
-tslt_status tslt_json_load(tslt_arena *arena, const tslt_source *source, const json_t **out,
-                           tslt_error *error);
+/* Takes a UTF-8 byte-order mark, and refuses duplicate keys. Free `*out` with json_decref. */
+tslt_status tslt_json_load(const tslt_source *source, json_t **out, tslt_error *error);
+
+/* The same for a JSON view, which lives as long as `arena`. Long strings stay in the source, so
+ * read strings with tslt_json_read_text or tslt_json_read_bytes, and not with jansson. */
+tslt_status tslt_json_load_view(tslt_arena *arena, const tslt_source *source, const json_t **out,
+                                tslt_error *error);
 
 /* A value, and the way to it for errors. The "data" member is (tslt_json_node){data, NULL, "data"}.
  */
@@ -67,9 +70,9 @@ static inline tslt_json_node tslt_json_element(const tslt_json_node *array, size
     return (tslt_json_node){json_array_get(array->value, index), array, NULL, index};
 }
 
-/* Fails with the code "json" and the node's path. */
+/* Fails with the code "bad_json" and the node's path. */
 #define tslt_json_fail(node, error, ...)                                                           \
-    (tslt_error_set(error, TSLT_ERROR_INVALID, "json", TSLT_NO_OFFSET, __VA_ARGS__),               \
+    (tslt_error_set(error, TSLT_ERROR_INVALID, "bad_json", TSLT_NO_OFFSET, __VA_ARGS__),           \
      tslt_json_locate(node, error), TSLT_ERROR_INVALID)
 /* Reads "expected WANTED, but found a string". */
 #define tslt_json_fail_expected(node, error, wanted)                                               \

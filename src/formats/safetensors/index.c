@@ -2,7 +2,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "formats/safetensors/safetensors.h"
-#include "wire/json_load.h"
+#include "wire/json.h"
 
 typedef struct shards {
     TSLT_LIST(const tslt_file *) files; /* one for each companion; NULL where it has a fault */

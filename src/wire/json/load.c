@@ -17,7 +17,7 @@ typedef struct lifted {
 typedef struct feeder {
     const tslt_source *source;
     uint64_t position;
-    bool in_string, is_escaped;
+    bool lifts, in_string, is_escaped;
     uint64_t string_count;
     tslt_buffer lifted;
     size_t restored;
@@ -77,7 +77,8 @@ static size_t feed(void *buffer, size_t capacity, void *user) {
         uint8_t c = ((uint8_t *)buffer)[count++] = f->source->data[f->position++];
         if (c == '"' && !f->is_escaped && (f->in_string = !f->in_string)) {
             f->string_count++;
-            lift(f);
+            if (f->lifts)
+                lift(f);
         }
         f->is_escaped = c == '\\' && !f->is_escaped;
     }
@@ -105,50 +106,62 @@ static bool restore(feeder *f, json_t *value) {
     return true;
 }
 
-static tslt_status fail_syntax(const json_error_t *fault, tslt_error *error) {
-    enum json_error_code code = json_error_code(fault);
+static tslt_status fail_syntax(const tslt_source *source, const json_error_t *problem,
+                               tslt_error *error) {
+    enum json_error_code code = json_error_code(problem);
+    tslt_string text = {(const char *)source->data, source->size};
     /* jansson leaves the text empty after some of its failures to allocate. */
-    if (code == json_error_out_of_memory || !fault->text[0])
+    if (!problem->text[0] || code == json_error_out_of_memory)
         return tslt_fail_memory(error);
-    char reason[sizeof fault->text * 4];
-    tslt_escape(tslt_string_of(fault->text), TSLT_ESCAPE_TERMINAL, reason, sizeof reason);
+    if (tslt_string_starts(text, "\xFF\xFE") || tslt_string_starts(text, "\xFE\xFF") ||
+        (text.size >= 2 && memchr(text.data, '{', 2) && memchr(text.data, '\0', 2)))
+        return tslt_fail_at(error, "bad_json", 0, "the file is UTF-16, and JSON must be UTF-8");
     bool is_cut = code == json_error_premature_end_of_input;
-    const char *kind = is_cut                            ? "the JSON is truncated"
-                       : code == json_error_invalid_utf8 ? "this is not JSON in UTF-8"
-                                                         : "this is not valid JSON";
-    return tslt_fail_invalid(
-        error, is_cut ? "truncated" : "json", "line %d, column %d: %s: %s%s", fault->line,
-        fault->column, kind, reason,
-        code == json_error_numeric_overflow ? "; write a large integer as a string" : "");
+    char reason[2 * sizeof problem->text];
+    tslt_escape(tslt_string_of(problem->text), TSLT_ESCAPE_TERMINAL, reason, sizeof reason);
+    return tslt_fail_invalid(error, is_cut ? "truncated" : "bad_json",
+                             "the JSON is %s at line %d, column %d: %s%s",
+                             is_cut ? "truncated" : "not valid", problem->line, problem->column,
+                             reason, code == json_error_invalid_utf8 ? "; JSON must be UTF-8" : "");
+}
+
+static tslt_status parse(feeder *f, json_t **out) {
+    json_error_t problem;
+    *out = json_load_callback(feed, f, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &problem);
+    TSLT_TRY(f->status);
+    if (!*out)
+        return fail_syntax(f->source, &problem, f->error);
+    f->string_count = 0;
+    TSLT_NEED(!f->lifted.failed && restore(f, *out), f->error);
+    return TSLT_OK;
+}
+
+static tslt_status load(const tslt_source *source, bool lifts, json_t **out, tslt_error *error) {
+    tslt_string text = {(const char *)source->data, source->size};
+    feeder f = {source, tslt_string_starts(text, "\xEF\xBB\xBF") ? 3 : 0, lifts, .error = error};
+    tslt_status status = parse(&f, out);
+    tslt_buffer_free(&f.lifted);
+    tslt_trail_close(&f.trail);
+    if (status != TSLT_OK) {
+        json_decref(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+tslt_status tslt_json_load(const tslt_source *source, json_t **out, tslt_error *error) {
+    return load(source, false, out, error);
 }
 
 static void release_document(void *document) {
     json_decref(document);
 }
 
-static tslt_status parse(feeder *f, tslt_arena *arena, const json_t **out) {
-    json_error_t fault;
-    json_t *document = json_load_callback(feed, f, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &fault);
-    if (document)
-        TSLT_NEED(tslt_arena_own(arena, release_document, document), f->error);
-    TSLT_TRY(f->status);
-    if (!document)
-        return fail_syntax(&fault, f->error);
-    f->string_count = 0;
-    TSLT_NEED(!f->lifted.failed && restore(f, document), f->error);
+tslt_status tslt_json_load_view(tslt_arena *arena, const tslt_source *source, const json_t **out,
+                                tslt_error *error) {
+    json_t *document;
+    TSLT_TRY(load(source, true, &document, error));
+    TSLT_NEED(tslt_arena_own(arena, release_document, document), error);
     *out = document;
     return TSLT_OK;
-}
-
-tslt_status tslt_json_load(tslt_arena *arena, const tslt_source *source, const json_t **out,
-                           tslt_error *error) {
-    tslt_string text = {(const char *)source->data, source->size};
-    if (tslt_string_starts(text, "\xFF\xFE") || tslt_string_starts(text, "\xFE\xFF") ||
-        (text.size >= 2 && (text.data[0] == '{' || text.data[1] == '{') && memchr(text.data, 0, 2)))
-        return tslt_fail_invalid(error, "json", "this text is in UTF-16: save it as UTF-8");
-    feeder f = {source, tslt_string_starts(text, "\xEF\xBB\xBF") ? 3 : 0, .error = error};
-    tslt_status status = parse(&f, arena, out);
-    tslt_buffer_free(&f.lifted);
-    tslt_trail_close(&f.trail);
-    return status;
 }
