@@ -5,10 +5,9 @@ import zipfile
 
 import nd4j_oracle as nd4j
 import numpy as np
-import onnx
 import pytest
+import safetensors.numpy
 from command import BUILD, cat, findings, ls, refusal, run
-from onnx import numpy_helper
 
 NUMBERS = [np.dtype(dtype) for dtype in nd4j.DTYPES.values()]
 LOADABLE = [dtype for dtype in NUMBERS if dtype not in (np.uint32, np.uint64)]
@@ -26,8 +25,11 @@ def samples(dtype):
 
 
 def convert(array, path):
-    source = path.with_suffix(".pb")
-    onnx.save_tensor(numpy_helper.from_array(array, "t"), source)
+    source = path.with_name("t.npy" if array.dtype == object else "t.safetensors")
+    if array.dtype == object:
+        np.save(source, array.astype(str))
+    else:
+        safetensors.numpy.save_file({"t": array}, source)
     run("convert", source, path)
     return path
 

@@ -93,6 +93,7 @@ def test_generated_code_is_fresh_and_compiles_as_cxx():
 
 
 def test_every_array_is_listed_whatever_the_extension(graph):
+    assert findings(graph, status=0) == []
     graph = graph.rename(graph.with_suffix(".zip"))
     assert [(t["name"], t["path"], t["role"]) for t in ls(graph)["tensors"]] == [
         ("w", "variables[1].ndarray", "weight"),
@@ -101,7 +102,6 @@ def test_every_array_is_listed_whatever_the_extension(graph):
         ("w#M", "updaterState[0].updaterStateValues[0]", "state"),
     ]
     assert cat(graph, "w#M") == WEIGHT.tobytes()
-    assert findings(graph, status=0) == []
     listing = run("ls", graph).out
     assert all(text in listing for text in ("float32[?, 3]", "loss_variables", "add"))
 

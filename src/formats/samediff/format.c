@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "formats/samediff/parts.h"
-#include "wire/flatbuffers/build.h"
+#include "wire/flatbuffers/json.h"
 
 static tslt_status add_constant(tslt_flat_builder *builder, tslt_samediff_graph_draft *graph,
                                 const tslt_tensor *tensor, int32_t id, tslt_error *error) {
@@ -30,6 +30,27 @@ static tslt_status write_file(const tslt_contents *contents, const tslt_options 
     return tslt_flat_write(graph, 0, output->sink, error);
 }
 
+static tslt_status dump(const tslt_file *file, tslt_sink *sink, tslt_error *error) {
+    const tslt_samediff_graph *graph;
+    TSLT_TRY(tslt_samediff_recognise(file->source, TSLT_FLAT_KNOWN_ONLY, &graph, error));
+    tslt_json_writer writer = tslt_json_start(sink, error);
+    tslt_flat_to_json(&writer, &tslt_samediff_graph_descriptor, graph, file->source);
+    return tslt_json_finish(&writer);
+}
+
+static tslt_status pack(const char *message, const json_t *data, tslt_output *output,
+                        tslt_error *error) {
+    const tslt_flat_type *type = &tslt_samediff_graph_descriptor;
+    if (strcmp(message, type->name) != 0)
+        return tslt_fail_invalid(error, "json", "a samediff file holds a %s, not %s", type->name,
+                                 tslt_quote(tslt_string_of(message)).text);
+    tslt_flat_builder builder = {.arena = output->arena};
+    tslt_flat_draft *graph;
+    TSLT_TRY(
+        tslt_flat_from_json(&builder, type, &(tslt_json_node){data, NULL, "data"}, &graph, error));
+    return tslt_flat_write(graph, 0, output->sink, error);
+}
+
 const tslt_format tslt_format_samediff = {
     .name = "samediff",
     .extensions = {".fb"},
@@ -40,4 +61,6 @@ const tslt_format tslt_format_samediff = {
     .write = write_file,
     .rewrite = tslt_samediff_rewrite,
     .graph = tslt_samediff_view,
+    .dump = dump,
+    .pack = pack,
 };
