@@ -11,6 +11,8 @@
     ROW(npz) \
     ROW(safetensors) \
     ROW(dl4j) \
+    ROW(onnx) \
+    ROW(onnx_tensor) \
     /* end */
 /* clang-format on */
 

@@ -14,6 +14,11 @@ static bool is_same(int (*look)(const char *, struct stat *), const char *a, con
            first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
+static bool is_link(const char *path) {
+    struct stat about;
+    return lstat(path, &about) == 0 && S_ISLNK(about.st_mode);
+}
+
 tslt_status tslt_destination_spare(const tslt_file *file, const char *path, tslt_error *error) {
     for (size_t i = 0; i < file->companions.count; i++) {
         const tslt_companion *companion = file->companions.items[i];
@@ -38,8 +43,10 @@ tslt_status tslt_destination_open(const tslt_file *file, const char *path,
     const char *from = file->path ? tslt_path_folder(arena, file->path) : ".";
     const char *to = tslt_path_folder(arena, path);
     out->replaces_input = file->source && tslt_source_is_at(file->source, path);
-    out->in_place =
-        out->replaces_input && is_same(lstat, file->path, path) && is_same(stat, from, to);
+    /* A file that replaces a link, as in a Hugging Face cache, may no longer reach the link's data.
+     */
+    out->in_place = out->replaces_input && is_same(lstat, file->path, path) &&
+                    is_same(stat, from, to) && !is_link(path);
     tslt_status status =
         from && to ? tslt_destination_spare(file, path, error) : tslt_fail_memory(error);
     if (status != TSLT_OK) {

@@ -1,0 +1,140 @@
+/* A model's nodes, in the form that every format shares. */
+#include "base/limits.h"
+#include "base/number.h"
+#include "formats/onnx/hooks.h"
+#include "formats/onnx/reader.h"
+
+#define F(name) TSLT_ONNX_ATTRIBUTE_##name##_FIELD
+#define VALUE_FIELDS (TSLT_ONNX_ATTRIBUTE_VALUES | TSLT_BIT(F(REF_ATTR_NAME)))
+
+typedef struct lister {
+    tslt_graph_builder *graph;
+    tslt_string scopes[TSLT_MAX_DEPTH]; /* the path of each body around the place */
+    size_t depth, next_tensor;
+    tslt_buffer text;
+} lister;
+
+static void append_value(tslt_buffer *text, const tslt_pb_field *field, tslt_pb_value value) {
+    char digits[TSLT_NUMBER_SIZE];
+    if (field->kind == TSLT_PB_FLOAT)
+        tslt_buffer_append(text, digits, tslt_format_f32(digits, value.f32) - digits);
+    else if (field->kind == TSLT_PB_INT64)
+        tslt_buffer_integer(text, value.i64);
+    else if (field->number == F(STRINGS))
+        tslt_buffer_json_string(text, value.string);
+    else if (!field->message)
+        tslt_buffer_append(text, value.string.data, value.string.size);
+    else if (field->message == tslt_onnx_type_descriptor())
+        tslt_onnx_append_type(text, (const void *)value.message);
+    else
+        tslt_buffer_text(text, field->message == tslt_onnx_graph_descriptor() ? "graph" : "tensor");
+}
+
+static void append_attribute(tslt_buffer *text, const tslt_pb_message *attribute) {
+    for (uint32_t rest = tslt_pb_present(attribute) & VALUE_FIELDS; rest; rest &= rest - 1) {
+        const tslt_pb_field *field =
+            tslt_pb_field_numbered(tslt_onnx_attribute_descriptor(), __builtin_ctz(rest));
+        tslt_buffer_text(text, field->repeated                     ? "["
+                               : field->number == F(REF_ATTR_NAME) ? "@"
+                                                                   : "");
+        for (size_t i = 0, count = tslt_pb_count(attribute, field->number); i < count; i++) {
+            tslt_buffer_text(text, i ? ", " : "");
+            append_value(text, field, tslt_pb_get(attribute, field->number, i));
+        }
+        tslt_buffer_text(text, field->repeated ? "]" : "");
+    }
+}
+
+/* Moves the text into the graph. On failure `data` is NULL. */
+static tslt_string take_text(lister *self) {
+    tslt_string text = tslt_buffer_string(&self->text);
+    self->text.size = 0;
+    return text.data ? tslt_arena_string(self->graph->arena, text) : text;
+}
+
+static tslt_status list_attributes(lister *self, const tslt_onnx_node *message, tslt_node *node,
+                                   tslt_error *error) {
+    node->attribute_count = tslt_onnx_node_count_attribute(message);
+    tslt_pair *pairs = TSLT_NEW_ARRAY(self->graph->arena, tslt_pair, node->attribute_count);
+    TSLT_NEED(node->attributes = pairs, error);
+    for (size_t i = 0; i < node->attribute_count; i++) {
+        const tslt_onnx_attribute *attribute = tslt_onnx_node_attribute(message, i);
+        append_attribute(&self->text, TSLT_PB(attribute));
+        pairs[i] = (tslt_pair){tslt_onnx_attribute_name(attribute), take_text(self)};
+        TSLT_NEED(pairs[i].value.data, error);
+    }
+    return TSLT_OK;
+}
+
+static const tslt_string *names_in(tslt_arena *arena, const void *node, uint32_t field,
+                                   size_t *count) {
+    *count = tslt_pb_count(node, field);
+    tslt_string *names = tslt_arena_allocate(arena, *count * sizeof *names);
+    for (size_t i = 0; names && i < *count; i++)
+        names[i] = tslt_pb_get(node, field, i).string;
+    return names;
+}
+
+static tslt_status list_node(void *user, tslt_onnx_place *place, tslt_error *error) {
+    lister *self = user;
+    tslt_arena *arena = self->graph->arena;
+    const tslt_onnx_node *message = place->message;
+    tslt_node node = {tslt_onnx_node_name(message), tslt_onnx_node_op_type(message),
+                      self->scopes[self->depth]};
+    tslt_string domain = tslt_onnx_node_domain(message);
+    if (!tslt_onnx_is_default_domain(domain)) {
+        tslt_buffer_append(&self->text, domain.data, domain.size);
+        tslt_buffer_text(&self->text, ".");
+        tslt_buffer_append(&self->text, node.op.data, node.op.size);
+        node.op = take_text(self);
+    }
+    node.inputs = names_in(arena, message, TSLT_ONNX_NODE_INPUT_FIELD, &node.input_count);
+    node.outputs = names_in(arena, message, TSLT_ONNX_NODE_OUTPUT_FIELD, &node.output_count);
+    TSLT_TRY(list_attributes(self, message, &node, error));
+    TSLT_NEED(node.op.data && node.inputs && node.outputs &&
+                  TSLT_PUSH(arena, self->graph->nodes, node),
+              error);
+    return TSLT_OK;
+}
+
+/* Tensors come in the order in which the file lists them. */
+static tslt_status note_tensor(void *user, tslt_onnx_place *place, tslt_error *error) {
+    (void)error;
+    lister *self = user;
+    self->graph->tensor_values[self->next_tensor] = tslt_onnx_place_value_name(place);
+    self->graph->tensor_scopes[self->next_tensor++] = self->scopes[self->depth];
+    return TSLT_OK;
+}
+
+static tslt_status enter_body(void *user, tslt_onnx_place *place, tslt_error *error) {
+    lister *self = user;
+    if (self->depth + 1 == TSLT_COUNT(self->scopes))
+        return tslt_fail_limit(error, "graphs are nested more than %zu deep", self->depth);
+    tslt_string *scope = &self->scopes[++self->depth];
+    *scope = tslt_onnx_is_main_graph(place) ? TSLT_LITERAL("")
+                                            : tslt_onnx_place_path(self->graph->arena, place);
+    TSLT_NEED(scope->data, error);
+    return TSLT_OK;
+}
+
+static tslt_status leave_body(void *user, tslt_onnx_place *place, tslt_error *error) {
+    (void)place, (void)error;
+    ((lister *)user)->depth--;
+    return TSLT_OK;
+}
+
+tslt_status tslt_onnx_list_nodes(const tslt_file *file, tslt_graph_builder *graph,
+                                 tslt_error *error) {
+    static const tslt_onnx_visitor visitor = {
+        .enter = {[TSLT_ONNX_PART_TENSOR] = note_tensor,
+                  [TSLT_ONNX_PART_SPARSE] = note_tensor,
+                  [TSLT_ONNX_PART_FUNCTION] = enter_body,
+                  [TSLT_ONNX_PART_GRAPH] = enter_body,
+                  [TSLT_ONNX_PART_NODE] = list_node},
+        .leave = {[TSLT_ONNX_PART_FUNCTION] = leave_body, [TSLT_ONNX_PART_GRAPH] = leave_body}};
+    lister self = {graph};
+    tslt_onnx_place root = tslt_onnx_root_of(file);
+    tslt_status status = tslt_onnx_walk(&root, &visitor, &self, error);
+    tslt_buffer_free(&self.text);
+    return status;
+}

@@ -1,0 +1,298 @@
+/* Writing a file again with changes, through an overlay that shares all the rest. */
+#include "formats/onnx/hooks.h"
+#include "formats/onnx/offers.h"
+#include "formats/onnx/opset.h"
+#include "formats/onnx/revise.h"
+#include "formats/onnx/store.h"
+
+/* One tensor of the file. */
+typedef struct item {
+    const tslt_tensor *old;
+    const tslt_onnx_place *place;
+    const tslt_tensor *content;         /* NULL if it stays as it is */
+    const tslt_onnx_revision *revision; /* NULL if its name and type stay too */
+    void *message, *holder;             /* in the overlay; a root has no holder */
+} item;
+
+typedef struct rewriter {
+    const tslt_file *file;
+    const tslt_changes *changes;
+    tslt_arena *arena;
+    tslt_pb_message *overlay;
+    tslt_onnx_store store;
+    item *items;
+    size_t count;
+} rewriter;
+
+static bool is_cast(const item *tensor) {
+    return tensor->content && tensor->content->dtype != tensor->old->dtype;
+}
+
+static bool is_laid_out_anew(const item *tensor) {
+    return tensor->content && tensor->content->layout != tensor->old->layout;
+}
+
+static tslt_status list_items(rewriter *self, tslt_error *error) {
+    const tslt_tensor **contents = TSLT_NEW_ARRAY(self->arena, const tslt_tensor *, self->count);
+    self->items = TSLT_NEW_ARRAY(self->arena, item, self->count);
+    TSLT_NEED(contents && self->items, error);
+    for (size_t i = 0; i < self->count; i++)
+        contents[i] = self->changes->tensors[i].tensor;
+    if (!self->changes->is_edit && self->file->has_graph)
+        TSLT_TRY(
+            tslt_onnx_weigh_offers(self->arena, self->file, self->store.options, contents, error));
+    for (size_t i = 0; i < self->count; i++) {
+        const tslt_tensor *old = self->file->tensors.items[i];
+        item *tensor = &self->items[i];
+        *tensor = (item){old, tslt_onnx_stored_of(old)->place, contents[i]};
+        TSLT_TRY(tslt_onnx_place_mutable(tensor->place, self->overlay, &tensor->message, error));
+        if (tensor->place->parent)
+            TSLT_TRY(tslt_onnx_place_mutable(tensor->place->parent, self->overlay, &tensor->holder,
+                                             error));
+    }
+    return TSLT_OK;
+}
+
+/* The TensorProto with the name and the values, in a message of the given part. */
+static tslt_status values_of(void *message, tslt_onnx_part part, tslt_onnx_tensor **out,
+                             tslt_error *error) {
+    *out = message;
+    return part == TSLT_ONNX_PART_SPARSE
+               ? tslt_onnx_sparse_tensor_mutable_values(message, out, error)
+               : TSLT_OK;
+}
+
+/* ---- Names, versions and metadata ---- */
+
+static tslt_status rename_stored(const item *tensor, tslt_string name, tslt_error *error) {
+    tslt_onnx_tensor *values;
+    TSLT_TRY(values_of(tensor->message, tensor->place->part, &values, error));
+    return tslt_onnx_tensor_set_name(values, name, error);
+}
+
+static tslt_status revise_values(rewriter *self, tslt_error *error) {
+    const tslt_changes *changes = self->changes;
+    size_t count = 0;
+    tslt_onnx_revision *revisions =
+        tslt_arena_allocate(self->arena, (self->count + changes->rename_count) * sizeof *revisions);
+    TSLT_NEED(revisions, error);
+    for (size_t i = 0; i < self->count; i++) {
+        item *tensor = &self->items[i];
+        tslt_string new_name = changes->tensors[i].name;
+        bool densified = is_laid_out_anew(tensor) && tensor->content->layout == TSLT_DENSE;
+        if (!new_name.data && !is_cast(tensor) && !densified)
+            continue;
+        tslt_string name = tslt_onnx_place_value_name(tensor->place);
+        if (!name.size && new_name.data)
+            TSLT_TRY(rename_stored(tensor, new_name, error));
+        if (!name.size)
+            continue;
+        tensor->revision = &revisions[count];
+        revisions[count++] = (tslt_onnx_revision){
+            tslt_onnx_place_body(tensor->place)->message,
+            name,
+            new_name.data ? new_name : name,
+            is_cast(tensor) || densified ? tensor->content->dtype : TSLT_DTYPE_UNKNOWN,
+            densified,
+            is_cast(tensor)};
+    }
+    for (size_t i = 0; i < changes->rename_count; i++)
+        revisions[count++] =
+            (tslt_onnx_revision){NULL, changes->renames[i].key, changes->renames[i].value};
+    return tslt_onnx_revise(self->arena, self->file, self->overlay, revisions, count, error);
+}
+
+static tslt_status raise_versions(rewriter *self, tslt_error *error) {
+    tslt_onnx_model *model = (void *)self->overlay;
+    for (const item *tensor = self->items; tensor < self->items + self->count; tensor++) {
+        if (is_cast(tensor)) {
+            TSLT_TRY(tslt_onnx_require_cast(self->file, model, tensor->content->dtype, error));
+            TSLT_TRY(tslt_onnx_require_cast(self->file, model, tensor->old->dtype, error));
+        }
+        if (is_cast(tensor) || is_laid_out_anew(tensor))
+            TSLT_TRY(tslt_onnx_require_ir(model, tslt_onnx_ir_for(tensor->content), error));
+    }
+    return TSLT_OK;
+}
+
+static tslt_status set_metadata(rewriter *self, tslt_error *error) {
+    const tslt_changes *changes = self->changes;
+    tslt_onnx_part root = tslt_onnx_root_of(self->file).part;
+    if (!changes->metadata_count)
+        return TSLT_OK;
+    if (root == TSLT_ONNX_PART_MODEL)
+        return tslt_onnx_store_pairs(self->arena, self->overlay,
+                                     TSLT_ONNX_MODEL_METADATA_PROPS_FIELD, changes->metadata,
+                                     changes->metadata_count, error);
+    if (root != TSLT_ONNX_PART_TENSOR && root != TSLT_ONNX_PART_SPARSE)
+        return tslt_fail_refused(error, "a %s has no place for metadata", self->file->message);
+    tslt_onnx_tensor *values;
+    TSLT_TRY(values_of(self->overlay, root, &values, error));
+    return tslt_onnx_store_pairs(self->arena, values, TSLT_ONNX_TENSOR_METADATA_PROPS_FIELD,
+                                 changes->metadata, changes->metadata_count, error);
+}
+
+/* ---- Values ---- */
+
+/* onnx.load looks in the main graph and its subgraphs, and in the nodes of functions. */
+static bool is_movable(const tslt_onnx_place *place) {
+    if (tslt_onnx_place_within(place, TSLT_ONNX_PART_FUNCTION))
+        return !tslt_onnx_is_initializer(place) &&
+               place->parent->parent->part == TSLT_ONNX_PART_NODE;
+    return !tslt_onnx_place_within(place, TSLT_ONNX_PART_TRAINING);
+}
+
+/* A range of the model's own file goes with that file. */
+static bool stays_put(const rewriter *self, const tslt_tensor *dense) {
+    const tslt_source *data = tslt_onnx_stored_of(dense)->data_file, *model = self->file->source;
+    const tslt_options *options = self->store.options;
+    return data && self->changes->in_place && !options->external && !options->inlined &&
+           (data->inode != model->inode || data->device != model->device);
+}
+
+static tslt_status keep_dense(rewriter *self, const tslt_tensor *dense, tslt_onnx_tensor *message,
+                              tslt_error *error) {
+    if (stays_put(self, dense))
+        return TSLT_OK;
+    const tslt_onnx_stored *stored = tslt_onnx_stored_of(dense);
+    /* onnx.load would not find the parts of a sparse tensor in a data file. */
+    tslt_onnx_payload payload = {message, NULL, !stored->data_file,
+                                 stored->place && stored->data_file,
+                                 stored->place && is_movable(stored->place)};
+    TSLT_TRY(tslt_tensor_resolve(dense, &payload.content, error));
+    return tslt_onnx_store_dense(&self->store, payload, error);
+}
+
+static tslt_status keep_values(rewriter *self, const item *tensor, tslt_error *error) {
+    if (tensor->old->layout == TSLT_DENSE)
+        return keep_dense(self, tensor->old, tensor->message, error);
+    const tslt_onnx_stored *stored = tslt_onnx_stored_of(tensor->old);
+    tslt_onnx_tensor *part;
+    TSLT_TRY(tslt_tensor_resolve(tensor->old, &(const tslt_tensor *){NULL}, error));
+    TSLT_TRY(tslt_onnx_sparse_tensor_mutable_values(tensor->message, &part, error));
+    TSLT_TRY(keep_dense(self, stored->values, part, error));
+    if (!tslt_onnx_sparse_tensor_has_indices(tensor->message))
+        return TSLT_OK;
+    TSLT_TRY(tslt_onnx_sparse_tensor_mutable_indices(tensor->message, &part, error));
+    return keep_dense(self, stored->indices, part, error);
+}
+
+/* The TensorProto lives on in another layout, and with it the name and whatever else it has. */
+static tslt_status replace_values(rewriter *self, item *tensor, tslt_error *error) {
+    tslt_onnx_tensor *values;
+    TSLT_TRY(values_of(tensor->message, tensor->place->part, &values, error));
+    if (tensor->content->layout == TSLT_DENSE) {
+        tensor->message = values;
+        return tslt_onnx_store_dense(&self->store,
+                                     (tslt_onnx_payload){values, tensor->content, false,
+                                                         tslt_onnx_is_external(values),
+                                                         is_movable(tensor->place)},
+                                     error);
+    }
+    if (is_laid_out_anew(tensor)) {
+        tensor->message = tslt_pb_create(self->arena, tslt_onnx_sparse_tensor_descriptor());
+        TSLT_NEED(tensor->message, error);
+        TSLT_TRY(tslt_pb_share(tensor->message, TSLT_ONNX_SPARSE_TENSOR_VALUES_FIELD, 0,
+                               TSLT_PB(values), error));
+    }
+    return tslt_onnx_store_sparse(&self->store, tensor->message, tensor->content, error);
+}
+
+/* ---- Holders. These move parts, so they come after all that goes by places. ---- */
+
+static tslt_status make_constant_dense(const item *tensor, tslt_error *error) {
+    tslt_onnx_attribute_clear_sparse_tensor(tensor->holder);
+    TSLT_TRY(tslt_onnx_attribute_set_name(tensor->holder, TSLT_LITERAL("value"), error));
+    TSLT_TRY(tslt_onnx_attribute_set_type(tensor->holder, TSLT_ONNX_ATTRIBUTE_TENSOR, error));
+    return tslt_pb_share(tensor->holder, TSLT_ONNX_ATTRIBUTE_T_FIELD, 0, tensor->message, error);
+}
+
+static tslt_status relist_initializers(const item *first, const item *end, tslt_error *error) {
+    tslt_onnx_graph_clear_initializer(first->holder);
+    tslt_onnx_graph_clear_sparse_initializer(first->holder);
+    for (const item *tensor = first; tensor < end; tensor++)
+        TSLT_TRY(tslt_pb_share(first->holder,
+                               tslt_pb_type_of(tensor->message) == tslt_onnx_tensor_descriptor()
+                                   ? TSLT_ONNX_GRAPH_INITIALIZER_FIELD
+                                   : TSLT_ONNX_GRAPH_SPARSE_INITIALIZER_FIELD,
+                               TSLT_PB_END, tensor->message, error));
+    return TSLT_OK;
+}
+
+static tslt_status add_cast(const item *tensor, tslt_error *error) {
+    tslt_onnx_node *cast;
+    tslt_onnx_attribute *to;
+    TSLT_TRY(tslt_onnx_graph_add_node(tensor->holder, &cast, error));
+    TSLT_TRY(tslt_onnx_node_set_op_type(cast, TSLT_LITERAL("Cast"), error));
+    TSLT_TRY(tslt_onnx_node_add_input(cast, tensor->revision->new_name, error));
+    TSLT_TRY(tslt_onnx_node_add_output(cast, tensor->revision->cast_name, error));
+    TSLT_TRY(tslt_onnx_node_add_attribute(cast, &to, error));
+    TSLT_TRY(tslt_onnx_attribute_set_name(to, TSLT_LITERAL("to"), error));
+    TSLT_TRY(tslt_onnx_attribute_set_type(to, TSLT_ONNX_ATTRIBUTE_INT, error));
+    return tslt_onnx_attribute_set_i(to, tslt_onnx_element_of(tensor->old->dtype)->code, error);
+}
+
+static tslt_status prepend_casts(rewriter *self, const item *first, const item *end,
+                                 tslt_error *error) {
+    size_t count = tslt_onnx_graph_count_node(first->holder);
+    const void **nodes = TSLT_NEW_ARRAY(self->arena, const void *, count);
+    TSLT_NEED(nodes, error);
+    for (size_t i = 0; i < count; i++)
+        nodes[i] = tslt_onnx_graph_node(first->holder, i);
+    tslt_onnx_graph_clear_node(first->holder);
+    for (const item *tensor = first; tensor < end; tensor++)
+        if (is_cast(tensor))
+            TSLT_TRY(add_cast(tensor, error));
+    for (size_t i = 0; i < count; i++)
+        TSLT_TRY(
+            tslt_pb_share(first->holder, TSLT_ONNX_GRAPH_NODE_FIELD, TSLT_PB_END, nodes[i], error));
+    return TSLT_OK;
+}
+
+static tslt_status update_holders(rewriter *self, tslt_error *error) {
+    const item *last = self->items + self->count;
+    for (const item *first = self->items, *end = first; first < last; first = end) {
+        bool casts = false, layouts = false;
+        for (; end < last && end->holder == first->holder; end++) {
+            casts |= is_cast(end);
+            layouts |= is_laid_out_anew(end);
+        }
+        if (layouts)
+            TSLT_TRY(tslt_onnx_is_initializer(first->place) ? relist_initializers(first, end, error)
+                                                            : make_constant_dense(first, error));
+        if (casts)
+            TSLT_TRY(prepend_casts(self, first, end, error));
+    }
+    return TSLT_OK;
+}
+
+static tslt_status check_written(rewriter *self, tslt_error *error) {
+    TSLT_LIST(const tslt_tensor *) written = {0};
+    for (const item *tensor = self->items; tensor < self->items + self->count; tensor++)
+        if (tensor->content || !stays_put(self, tensor->old))
+            TSLT_NEED(
+                TSLT_PUSH(self->arena, written, tensor->content ? tensor->content : tensor->old),
+                error);
+    return tslt_tensors_check(written.items, written.count, error);
+}
+
+tslt_status tslt_onnx_rewrite(const tslt_file *file, const tslt_changes *changes,
+                              const tslt_options *options, tslt_output *output, tslt_error *error) {
+    rewriter self = {file,
+                     changes,
+                     output->arena,
+                     tslt_pb_overlay(output->arena, tslt_onnx_root_of(file).message),
+                     {options, output},
+                     .count = file->tensors.count};
+    TSLT_NEED(self.overlay, error);
+    TSLT_TRY(list_items(&self, error));
+    TSLT_TRY(raise_versions(&self, error));
+    TSLT_TRY(revise_values(&self, error));
+    TSLT_TRY(set_metadata(&self, error));
+    for (item *tensor = self.items; tensor < self.items + self.count; tensor++)
+        TSLT_TRY(tensor->content ? replace_values(&self, tensor, error)
+                                 : keep_values(&self, tensor, error));
+    TSLT_TRY(update_holders(&self, error));
+    TSLT_TRY(tslt_onnx_store_finish(&self.store, self.overlay, error));
+    return check_written(&self, error);
+}

@@ -1,0 +1,126 @@
+#include "formats/onnx/walk.h"
+
+typedef struct step {
+    uint32_t field;
+    tslt_onnx_part part;
+} step;
+
+#define STEP(field, part)                                                                          \
+    { TSLT_ONNX_##field##_FIELD, TSLT_ONNX_PART_##part }
+
+/* The fields to follow from each part. A zero ends them. */
+static const step steps[TSLT_ONNX_PART_COUNT][7] = {
+    [TSLT_ONNX_PART_SEQUENCE] = {STEP(SEQUENCE_TENSOR_VALUES, TENSOR),
+                                 STEP(SEQUENCE_SPARSE_TENSOR_VALUES, SPARSE),
+                                 STEP(SEQUENCE_SEQUENCE_VALUES, SEQUENCE),
+                                 STEP(SEQUENCE_MAP_VALUES, MAP),
+                                 STEP(SEQUENCE_OPTIONAL_VALUES, OPTIONAL)},
+    [TSLT_ONNX_PART_MAP] = {STEP(MAP_VALUES, SEQUENCE)},
+    [TSLT_ONNX_PART_OPTIONAL] = {STEP(OPTIONAL_TENSOR_VALUE, TENSOR),
+                                 STEP(OPTIONAL_SPARSE_TENSOR_VALUE, SPARSE),
+                                 STEP(OPTIONAL_SEQUENCE_VALUE, SEQUENCE),
+                                 STEP(OPTIONAL_MAP_VALUE, MAP),
+                                 STEP(OPTIONAL_OPTIONAL_VALUE, OPTIONAL)},
+    [TSLT_ONNX_PART_MODEL] = {STEP(MODEL_GRAPH, GRAPH), STEP(MODEL_TRAINING_INFO, TRAINING),
+                              STEP(MODEL_FUNCTIONS, FUNCTION)},
+    [TSLT_ONNX_PART_TRAINING] = {STEP(TRAINING_INFO_INITIALIZATION, GRAPH),
+                                 STEP(TRAINING_INFO_ALGORITHM, GRAPH)},
+    [TSLT_ONNX_PART_FUNCTION] = {STEP(FUNCTION_NODE, NODE),
+                                 STEP(FUNCTION_ATTRIBUTE_PROTO, ATTRIBUTE)},
+    [TSLT_ONNX_PART_GRAPH] = {STEP(GRAPH_INITIALIZER, TENSOR),
+                              STEP(GRAPH_SPARSE_INITIALIZER, SPARSE), STEP(GRAPH_NODE, NODE)},
+    [TSLT_ONNX_PART_NODE] = {STEP(NODE_ATTRIBUTE, ATTRIBUTE)},
+    [TSLT_ONNX_PART_ATTRIBUTE] = {STEP(ATTRIBUTE_T, TENSOR), STEP(ATTRIBUTE_TENSORS, TENSOR),
+                                  STEP(ATTRIBUTE_SPARSE_TENSOR, SPARSE),
+                                  STEP(ATTRIBUTE_SPARSE_TENSORS, SPARSE), STEP(ATTRIBUTE_G, GRAPH),
+                                  STEP(ATTRIBUTE_GRAPHS, GRAPH)},
+};
+
+tslt_status tslt_onnx_walk(tslt_onnx_place *root, const tslt_onnx_visitor *visitor, void *user,
+                           tslt_error *error) {
+    if (visitor->enter[root->part])
+        TSLT_TRY(visitor->enter[root->part](user, root, error));
+    uint32_t present = tslt_pb_present(root->message);
+    for (const step *next = steps[root->part]; next->field; next++) {
+        size_t count = present >> next->field & 1 ? tslt_pb_count(root->message, next->field) : 0;
+        for (size_t i = 0; i < count; i++) {
+            tslt_onnx_place child = {tslt_pb_get(root->message, next->field, i).message, next->part,
+                                     next->field, i, root};
+            TSLT_TRY(tslt_onnx_walk(&child, visitor, user, error));
+        }
+    }
+    return visitor->leave[root->part] ? visitor->leave[root->part](user, root, error) : TSLT_OK;
+}
+
+tslt_onnx_place *tslt_onnx_place_keep(tslt_arena *arena, tslt_onnx_place *place) {
+    if (place->kept)
+        return place->kept;
+    tslt_onnx_place *copy = tslt_arena_copy(arena, place, sizeof *place);
+    if (!copy || (place->parent && !(copy->parent = tslt_onnx_place_keep(arena, place->parent))))
+        return NULL;
+    return place->kept = copy->kept = copy;
+}
+
+static void append_path(tslt_buffer *path, const tslt_onnx_place *place) {
+    if (!place->parent)
+        return;
+    append_path(path, place->parent);
+    const tslt_pb_field *field =
+        tslt_pb_field_numbered(tslt_pb_type_of(place->parent->message), place->field);
+    if (path->size)
+        tslt_buffer_text(path, ".");
+    tslt_buffer_text(path, field->name);
+    if (field->repeated) {
+        tslt_buffer_text(path, "[");
+        tslt_buffer_integer(path, (int64_t)place->index);
+        tslt_buffer_text(path, "]");
+    }
+}
+
+tslt_string tslt_onnx_place_path(tslt_arena *arena, const tslt_onnx_place *place) {
+    if (!place->parent)
+        return TSLT_LITERAL("");
+    tslt_buffer path = {0};
+    append_path(&path, place);
+    return tslt_buffer_finish(&path, arena);
+}
+
+tslt_status tslt_onnx_place_mutable(const tslt_onnx_place *place, tslt_pb_message *overlay,
+                                    void **out, tslt_error *error) {
+    *out = overlay;
+    if (!place->parent)
+        return TSLT_OK;
+    TSLT_TRY(tslt_onnx_place_mutable(place->parent, overlay, out, error));
+    tslt_pb_message *child;
+    TSLT_TRY(tslt_pb_mutable(*out, place->field, place->index, &child, error));
+    *out = child;
+    return TSLT_OK;
+}
+
+const tslt_onnx_place *tslt_onnx_place_within(const tslt_onnx_place *place, tslt_onnx_part part) {
+    while (place && place->part != part)
+        place = place->parent;
+    return place;
+}
+
+const tslt_onnx_place *tslt_onnx_place_body(const tslt_onnx_place *place) {
+    while (place && place->part != TSLT_ONNX_PART_GRAPH && place->part != TSLT_ONNX_PART_FUNCTION)
+        place = place->parent;
+    return place;
+}
+
+const tslt_onnx_tensor *tslt_onnx_place_values(const tslt_onnx_place *tensor) {
+    return tensor->part == TSLT_ONNX_PART_SPARSE ? tslt_onnx_sparse_tensor_values(tensor->message)
+                                                 : tensor->message;
+}
+
+tslt_string tslt_onnx_place_value_name(const tslt_onnx_place *tensor) {
+    if (tslt_onnx_is_initializer(tensor))
+        return tslt_onnx_tensor_name(tslt_onnx_place_values(tensor));
+    const tslt_onnx_place *node = tensor->parent ? tensor->parent->parent : NULL;
+    if (node && node->part == TSLT_ONNX_PART_NODE &&
+        tslt_string_is(tslt_onnx_node_op_type(node->message), "Constant") &&
+        tslt_onnx_is_default_domain(tslt_onnx_node_domain(node->message)))
+        return tslt_onnx_node_output(node->message, 0);
+    return TSLT_LITERAL("");
+}

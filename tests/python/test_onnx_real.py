@@ -1,0 +1,67 @@
+"""Real files: the onnx package's test data, and a model from Hugging Face."""
+
+import json
+from pathlib import Path
+
+import huggingface_hub
+import numpy as np
+import onnx
+import pytest
+import safetensors.numpy
+from command import findings, refusal, run
+from onnx_models import infer, initializers
+
+TOKENS = np.array([[101, 7592, 2088, 2003, 2307, 102]])
+SENTENCE = {"input_ids": TOKENS, "attention_mask": TOKENS * 0 + 1, "token_type_ids": TOKENS * 0}
+
+
+@pytest.fixture(scope="module")
+def minilm():
+    try:
+        return Path(huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    except OSError as error:
+        pytest.skip(f"the model cannot be downloaded: {error}")
+
+
+def embed(path):
+    return infer(path, **SENTENCE)["last_hidden_state"]
+
+
+def differences(a, b):
+    return json.loads(run("diff", a, b, "--json", status=1).stdout)["differences"]
+
+
+def test_minilm_converts_with_the_reference_s_values(minilm, tmp_path):
+    assert findings(minilm, status=0) == []
+    expected = initializers(minilm)
+    for name, load in ("m.safetensors", safetensors.numpy.load_file), ("m.npz", np.load):
+        assert "graph" in run("convert", minilm, tmp_path / name, "--role", "weight").err
+        np.testing.assert_equal(dict(load(tmp_path / name)), expected)
+
+
+def test_minilm_runs_the_same_with_external_and_inline_data(minilm, tmp_path):
+    run("convert", minilm, tmp_path / "apart.onnx", "--external")
+    np.testing.assert_array_equal(embed(tmp_path / "apart.onnx"), embed(minilm))
+    run("convert", tmp_path / "apart.onnx", tmp_path / "whole.onnx", "--inline")
+    assert (tmp_path / "whole.onnx").read_bytes() == minilm.read_bytes()
+
+
+def test_minilm_in_float16(minilm, tmp_path):
+    half = tmp_path / "half.onnx"
+    run("convert", minilm, half, "--dtype", "float16")
+    assert half.stat().st_size < 0.505 * minilm.stat().st_size
+    onnx.checker.check_model(half)
+    a, b = embed(half).ravel(), embed(minilm).ravel()
+    assert a @ b / np.linalg.norm(a) / np.linalg.norm(b) > 0.999
+    errors = [each["max_abs"] for each in differences(minilm, half) if each["kind"] == "values"]
+    assert 0 < max(errors) < 0.01
+    assert "Unsqueeze" in refusal("convert", minilm, tmp_path / "b.onnx", "--dtype", "bfloat16")
+
+
+def test_minilm_with_one_new_weight(minilm, tmp_path):
+    name = "embeddings.LayerNorm.bias"
+    np.savez(tmp_path / "new.npz", **{name: np.ones(384, np.float32)})
+    run("edit", minilm, tmp_path / "new.onnx", "--weights", tmp_path / "new.npz")
+    changed = differences(minilm, tmp_path / "new.onnx")
+    assert [(each["kind"], each["name"]) for each in changed] == [("values", name)]
+    assert not np.array_equal(embed(tmp_path / "new.onnx"), embed(minilm))
