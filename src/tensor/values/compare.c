@@ -135,20 +135,22 @@ static tslt_status compare_strings(job *self, tslt_comparison *comparison,
 
 static tslt_status compare_pair(job *self, tslt_comparison *comparison, tslt_error *error) {
     const tslt_tensor *const *sides = comparison->sides;
-    if (sides[0]->dtype == TSLT_STRING) {
-        tslt_string_cursor readers[2] = {0};
-        tslt_status status = compare_strings(self, comparison, readers, error);
-        tslt_window_close(&readers[0].window);
-        tslt_window_close(&readers[1].window);
-        return status;
+    bool has_strings = sides[0]->dtype == TSLT_STRING;
+    if (sides[0]->layout != TSLT_DENSE && sides[1]->layout != TSLT_DENSE) {
+        int64_t place[TSLT_MAX_RANK];
+        tslt_phrase texts[2];
+        TSLT_TRY(tslt_sparse_compare(
+            comparison, has_strings ? (tslt_tolerance){0} : self->tolerance, place, texts, error));
+        return describe(self, comparison, place, texts, error);
     }
     /* Beside a dense tensor, a sparse one is spelled out a chunk at a time. */
-    if (sides[0]->layout == TSLT_DENSE || sides[1]->layout == TSLT_DENSE)
+    if (!has_strings)
         return queue_dense(self, comparison, error);
-    int64_t place[TSLT_MAX_RANK];
-    tslt_phrase texts[2];
-    TSLT_TRY(tslt_sparse_compare(comparison, self->tolerance, place, texts, error));
-    return describe(self, comparison, place, texts, error);
+    tslt_string_cursor readers[2] = {0};
+    tslt_status status = compare_strings(self, comparison, readers, error);
+    tslt_window_close(&readers[0].window);
+    tslt_window_close(&readers[1].window);
+    return status;
 }
 
 tslt_status tslt_tensors_compare(tslt_arena *arena, tslt_comparison *comparisons, size_t count,

@@ -30,7 +30,7 @@ tslt_status tslt_tensors_compare(tslt_arena *arena, tslt_comparison *comparisons
 tslt_status tslt_tensors_fingerprint(const tslt_tensor *const *tensors, size_t count, uint64_t *out,
                                      tslt_error *error);
 
-/* The parts that the two above are made of. */
+/* The parts of tslt_tensors_compare. */
 
 /* `at` counts from the start of these elements. */
 tslt_mismatch tslt_elements_compare(const tslt_dtype dtypes[2], const uint8_t *const elements[2],
@@ -39,7 +39,7 @@ tslt_mismatch tslt_elements_compare(const tslt_dtype dtypes[2], const uint8_t *c
 /* True if the worst element is now that of `part`. */
 bool tslt_mismatch_add(tslt_mismatch *total, tslt_mismatch part);
 
-/* For two sparse tensors of numbers, which stay sparse. Of the comparison it sets `mismatch`. */
+/* For two sparse tensors, which stay sparse. Of the comparison it sets `mismatch`. */
 tslt_status tslt_sparse_compare(tslt_comparison *comparison, tslt_tolerance tolerance,
                                 int64_t *place, tslt_phrase texts[2], tslt_error *error);
 

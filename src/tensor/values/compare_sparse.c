@@ -1,6 +1,8 @@
 /* Comparing two sparse tensors by merging their sorted entries. */
 #include "base/context.h"
+#include "base/map.h"
 #include "tensor/sparse/sparse.h"
+#include "tensor/string_values.h"
 #include "tensor/values/compare.h"
 
 #define BLOCK 256
@@ -9,6 +11,8 @@
 
 typedef struct side {
     const tslt_tensor *tensor; /* canonical COO */
+    const void *numbers;       /* its values, or the numbers of its strings */
+    tslt_dtype dtype;          /* of those */
     tslt_dtype wide;           /* holds its values exactly, in whole bytes */
     size_t width;
     uint64_t next;
@@ -26,23 +30,60 @@ static bool is_done(const side *self) {
 
 static void load_block(side *self) {
     const tslt_sparse *sparse = self->tensor->sparse;
-    tslt_dtype dtype = self->tensor->dtype;
     size_t count = tslt_min(BLOCK, sparse->nnz - self->next);
     if (!count)
         return;
     for (size_t axis = 0; axis < self->tensor->rank; axis++)
         tslt_index_load(&sparse->indices[axis], self->next, count, self->coordinates[axis]);
-    tslt_cast_elements(dtype, (const char *)sparse->values + tslt_dtype_size(dtype, self->next),
+    tslt_cast_elements(self->dtype,
+                       (const char *)self->numbers + tslt_dtype_size(self->dtype, self->next),
                        self->wide, self->values, count, false);
 }
 
-static tslt_status open_side(tslt_arena *arena, const tslt_tensor *tensor, side *self,
-                             tslt_error *error) {
+/* Strings are compared by number. Number n is texts[n - 1], and 0 the empty string. */
+typedef struct numbering {
+    tslt_map numbers;
+    TSLT_LIST(tslt_string) texts;
+} numbering;
+
+static tslt_status number_strings(tslt_arena *arena, numbering *strings, side *self,
+                                  tslt_error *error) {
+    const uint8_t *at = self->numbers;
+    uint64_t *numbers = TSLT_NEW_ARRAY(arena, uint64_t, self->tensor->sparse->nnz);
+    TSLT_NEED(numbers, error);
+    for (uint64_t i = 0; i < self->tensor->sparse->nnz; i++) {
+        tslt_string text = tslt_strings_next(&at);
+        size_t *number = tslt_map_at(&strings->numbers, arena, text);
+        TSLT_NEED(number, error);
+        if (*number == TSLT_ABSENT) {
+            TSLT_NEED(TSLT_PUSH(arena, strings->texts, text), error);
+            *number = text.size ? strings->texts.count : 0;
+        }
+        numbers[i] = *number;
+    }
+    self->numbers = numbers;
+    self->dtype = TSLT_UINT64;
+    return TSLT_OK;
+}
+
+static tslt_phrase text_at(const side *self, const numbering *strings, size_t position) {
+    if (!strings->texts.count)
+        return tslt_element_text(self->wide, self->merged, position);
+    uint64_t number = tslt_load_u64(self->merged + position * self->width);
+    return tslt_quote(number ? strings->texts.items[number - 1] : TSLT_LITERAL(""));
+}
+
+static tslt_status open_side(tslt_arena *arena, const tslt_tensor *tensor, numbering *strings,
+                             side *self, tslt_error *error) {
     tslt_tensor *coo;
     TSLT_TRY(tslt_tensor_to_layout(tensor, TSLT_COO, NULL, &coo, error));
     TSLT_TRY(tslt_tensor_keep(arena, coo, error));
     TSLT_TRY(tslt_tensor_resolve(coo, &self->tensor, error));
-    self->wide = tslt_dtype_width(tensor->dtype) ? tensor->dtype : TSLT_FLOAT32;
+    self->numbers = self->tensor->sparse->values;
+    self->dtype = tensor->dtype;
+    if (tensor->dtype == TSLT_STRING)
+        TSLT_TRY(number_strings(arena, strings, self, error));
+    self->wide = tslt_dtype_width(self->dtype) ? self->dtype : TSLT_FLOAT32;
     self->width = tslt_dtype_width(self->wide);
     load_block(self);
     return TSLT_OK;
@@ -86,20 +127,23 @@ static tslt_status compare_in(tslt_arena *arena, tslt_comparison *comparison,
                               tslt_error *error) {
     side *sides = arena ? TSLT_NEW_ARRAY(arena, side, 2) : NULL;
     TSLT_NEED(sides, error);
+    numbering strings = {0};
     for (size_t k = 0; k < 2; k++)
-        TSLT_TRY(open_side(arena, comparison->sides[k], &sides[k], error));
+        TSLT_TRY(open_side(arena, comparison->sides[k], &strings, &sides[k], error));
     for (uint64_t done = 0, count; (count = merge_block(sides)); done += count) {
         if (done % (1024 * BLOCK) == 0)
             TSLT_TRY(tslt_progress(sides[0].next, sides[0].tensor->sparse->nnz, error));
         tslt_mismatch part = tslt_elements_compare(
             (tslt_dtype[]){sides[0].wide, sides[1].wide},
             (const uint8_t *[]){sides[0].merged, sides[1].merged}, count, tolerance);
+        if (strings.texts.count)
+            part = (tslt_mismatch){part.count, .at = part.at};
         size_t worst = part.at;
         part.at += done;
         if (!tslt_mismatch_add(&comparison->mismatch, part))
             continue;
         for (size_t k = 0; k < 2; k++) {
-            texts[k] = tslt_element_text(sides[k].wide, sides[k].merged, worst);
+            texts[k] = text_at(&sides[k], &strings, worst);
             if (sides[k].entries[worst] != NO_ENTRY)
                 tslt_stored_place(sides[k].tensor, sides[k].entries[worst], place);
         }

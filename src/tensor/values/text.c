@@ -6,7 +6,8 @@
 /* NumPy's defaults. */
 #define THRESHOLD 1000
 #define EDGE 3
-#define LINE_WIDTH 75
+/* It holds an elided row of float32. */
+#define LINE_WIDTH 100
 /* Many short axes would still print millions of values. */
 #define MAX_CELLS 8000
 /* Of a sparse tensor, at each end. */
