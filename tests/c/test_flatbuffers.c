@@ -356,7 +356,18 @@ TEST(any_cut_fails_and_any_flipped_bit_is_safe) {
 
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
-int main(void) {
+/* For tests/python/test_flatbuffers.py, which gives the files to flatc. */
+static int save_samples(const char *node, const char *tensor) {
+    set_up(NULL);
+    assert_ok(tslt_samediff_node_save(make_node(), 0, node, &error));
+    assert_ok(tslt_arrow_sparse_tensor_save(make_sparse_tensor(), TSLT_FLAT_SIZE_PREFIXED, tensor,
+                                            &error));
+    return tear_down(NULL);
+}
+
+int main(int argc, char **argv) {
+    if (argc == 3)
+        return save_samples(argv[1], argv[2]);
     const struct CMUnitTest tests[] = {
         CASE(a_sparse_tensor_reads_back_at_any_address_plain_or_prefixed),
         CASE(absent_fields_read_as_their_defaults),

@@ -15,7 +15,7 @@ def write(path, data, schema=SAMEDIFF):
     return source.with_suffix(".bin").rename(path)
 
 
-def read(path, folder, schema=SAMEDIFF):
+def read(path, folder, schema=SAMEDIFF, *more):
     options = ["--no-warnings", "--json", "--strict-json", "--raw-binary", "--defaults-json"]
-    subprocess.run(["flatc", *options, "-o", folder, schema, "--", path], check=True)
+    subprocess.run(["flatc", *options, *more, "-o", folder, schema, "--", path], check=True)
     return json.loads((folder / f"{path.stem}.json").read_text())

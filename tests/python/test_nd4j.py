@@ -11,7 +11,7 @@ from command import BUILD, cat, findings, ls, refusal, run
 
 NUMBERS = [np.dtype(dtype) for dtype in nd4j.DTYPES.values()]
 LOADABLE = [dtype for dtype in NUMBERS if dtype not in (np.uint32, np.uint64)]
-WORDS = np.array([["", "naïve"], ["a b", "日本語"]], object)
+WORDS = np.array([["", "one"], ["a b", "a longer text"]], object)
 
 
 def samples(dtype):
@@ -72,10 +72,15 @@ def test_we_read_what_nd4j_saves(tmp_path, dtype):
 def test_strings_both_ways(tmp_path, words):
     ours = convert(words, tmp_path / "ours.fb")
     assert_same(nd4j.load(ours)["t"], words)
-    plain = np.array([word.encode("ascii", "replace").decode() for word in words.flat], object)
-    plain = plain.reshape(words.shape)
-    nd4j.save(tmp_path / "theirs.fb", {"t": plain})
-    assert cat(tmp_path / "theirs.fb", "t") == cat(convert(plain, tmp_path / "plain.fb"), "t")
+    nd4j.save(tmp_path / "theirs.fb", {"t": words})
+    assert cat(tmp_path / "theirs.fb", "t") == cat(tmp_path / "t.npy", "t")
+
+
+def test_text_that_nd4j_garbles_is_kept_with_a_note(tmp_path):
+    np.save(tmp_path / "t.npy", np.array("naïve"))
+    assert "ASCII" in run("convert", tmp_path / "t.npy", tmp_path / "t.fb").err
+    assert cat(tmp_path / "t.fb", "t")[8:] == "naïve".encode()
+    assert nd4j.load(tmp_path / "t.fb")["t"] != "naïve"
 
 
 @pytest.mark.parametrize("dtype", [np.uint32, np.uint64])

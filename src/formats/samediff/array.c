@@ -1,5 +1,6 @@
 /* Between a FlatArray and a tensor. */
 #include "base/chunks.h"
+#include "base/context.h"
 #include "base/text.h"
 #include "formats/samediff/parts.h"
 #include "wire/flatbuffers/build.h"
@@ -88,6 +89,13 @@ tslt_status tslt_samediff_array_read(tslt_tensor *tensor, const tslt_source *sou
                                  error);
 }
 
+static bool is_ascii(const uint8_t *text, size_t size) {
+    uint8_t bits = 0;
+    for (size_t i = 0; i < size; i++)
+        bits |= text[i];
+    return bits < 0x80;
+}
+
 static tslt_status store_strings(tslt_arena *arena, const tslt_tensor *tensor, tslt_blob *out,
                                  tslt_error *error) {
     const uint8_t *next;
@@ -104,6 +112,10 @@ static tslt_status store_strings(tslt_arena *arena, const tslt_tensor *tensor, t
         end += size;
         tslt_store_u64(table + 8 * i, end);
     }
+    if (!is_ascii(text, end))
+        tslt_note("tensor %s has text that is not ASCII: it is stored as it is, but ND4J "
+                  "1.0.0-M2.1 garbles it after loading",
+                  tslt_quote(tensor->name).text);
     *out = tslt_blob_of_memory(table, tensor->bytes.size + 8);
     return TSLT_OK;
 }
