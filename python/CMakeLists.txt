@@ -11,7 +11,7 @@ Python_add_library(tenslate_python MODULE ${extension_sources})
 set_target_properties(tenslate_python PROPERTIES OUTPUT_NAME _core SUFFIX .abi3.so
                                                  LIBRARY_OUTPUT_DIRECTORY ${package})
 target_compile_definitions(tenslate_python PRIVATE Py_LIMITED_API=0x030B0000)
-target_link_libraries(tenslate_python PRIVATE -Wl,--whole-archive tenslate_static -Wl,--no-whole-archive Python::NumPy)
+target_link_libraries(tenslate_python PRIVATE tenslate_static Python::NumPy)
 target_link_options(tenslate_python PRIVATE LINKER:--exclude-libs,ALL -static-libstdc++
                                             -static-libgcc)
 
@@ -21,8 +21,3 @@ file(MAKE_DIRECTORY ${package})
 foreach(module ${modules})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tenslate/${module} ${package}/${module} SYMBOLIC)
 endforeach()
-
-if(SKBUILD)
-  install(TARGETS tenslate_python DESTINATION tenslate COMPONENT wheel)
-  install(TARGETS tenslate_command DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
-endif()

@@ -14,8 +14,6 @@
 
 #include "tenslate/tenslate.h"
 
-#include "pending.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -100,6 +98,7 @@ bool tslt_py_dim_names(PyObject *sequence, size_t rank, PyObject *keep, tslt_str
 typedef struct tslt_py_options {
     tslt_options *library; /* NULL for the defaults; yours to free */
     int threads;
+    bool selects; /* one of the options of convert is set */
 } tslt_py_options;
 
 /* `keywords` is a dict or NULL, and `jobs` a mask of the tslt_job whose options are welcome. */

@@ -22,7 +22,7 @@ static void leave_python(const tslt_py_call *call) {
         PyEval_SaveThread();
 }
 
-/* A warning that is set to raise cancels the job before its output appears. */
+/* A warning that is set to raise cancels whatever is left of the job. */
 static void on_note(void *user, const char *text) {
     tslt_py_call *call = user;
     if (call->raised)

@@ -107,6 +107,23 @@ static PyObject *open_file(PyObject *Py_UNUSED(module), PyObject *arguments, PyO
     return (PyObject *)self;
 }
 
+static PyObject *select_tensors(tslt_py_file *self, PyObject *keywords) {
+    tslt_py_options options;
+    if (!tslt_py_parse_options(keywords, TSLT_JOB_CONVERT, &options))
+        return NULL;
+    tslt_py_input input = {0};
+    tslt_py_file *selected = (tslt_py_file *)PyType_GenericAlloc(tslt_py.file, 0);
+    if (selected && tslt_py_input_open((PyObject *)self, &options, &input) &&
+        TSLT_PY_RUN(options.threads, true,
+                    tslt_file_select(input.handle, options.library, &selected->handle, error)))
+        selected->threads = options.threads;
+    else
+        Py_CLEAR(selected);
+    tslt_py_input_close(&input);
+    tslt_options_free(options.library);
+    return (PyObject *)selected;
+}
+
 static PyObject *close_file(tslt_py_file *self, PyObject *Py_UNUSED(arguments)) {
     self->closed = true;
     close_if_unused(self);
@@ -263,6 +280,7 @@ static PyMethodDef methods[] = {
     {"__exit__", TSLT_PY_FUNCTION(close_file), METH_VARARGS},
     {"_data_files", TSLT_PY_FUNCTION(data_files), METH_NOARGS},
     {"_names", TSLT_PY_FUNCTION(names), METH_NOARGS},
+    {"_select", TSLT_PY_FUNCTION(select_tensors), METH_O},
     {"_tensors", TSLT_PY_FUNCTION(tensors), METH_NOARGS},
     {0},
 };

@@ -162,7 +162,29 @@ static PyObject *pack(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return job_finish(&self, done);
 }
 
+/* Takes the parts as a tuple of bytes. */
+static PyObject *join_shards(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *tuple, *path, *keywords;
+    if (!PyArg_ParseTuple(arguments, "O!OO!", &PyTuple_Type, &tuple, &path, &PyDict_Type,
+                          &keywords))
+        return NULL;
+    size_t count = PyTuple_Size(tuple);
+    const char **parts = PyMem_Calloc(count + 1, sizeof *parts);
+    if (!parts)
+        return PyErr_NoMemory();
+    job self;
+    bool done = job_start(&self, path, keywords, TSLT_JOB_WRITE);
+    for (size_t i = 0; done && i < count; i++)
+        done = PyArg_Parse(PyTuple_GetItem(tuple, i), "y", &parts[i]);
+    done =
+        done && TSLT_PY_RUN(self.options.threads, true,
+                            tslt_shards_join(parts, count, self.path, self.options.library, error));
+    PyMem_Free(parts);
+    return job_finish(&self, done);
+}
+
 PyMethodDef tslt_py_job_functions[] = {
+    {"join_shards", join_shards, METH_VARARGS},
     {"save", save, METH_VARARGS},
     {"convert", convert, METH_VARARGS},
     {"edit", edit, METH_VARARGS},

@@ -45,15 +45,26 @@ static PyObject *load_file(const tslt_file *file, int threads) {
     return dict;
 }
 
+static PyObject *load_selected(const tslt_file *file, const tslt_py_options *options) {
+    if (!options->selects)
+        return load_file(file, options->threads);
+    tslt_file *selected = NULL;
+    bool made = TSLT_PY_RUN(options->threads, true,
+                            tslt_file_select(file, options->library, &selected, error));
+    PyObject *dict = made ? load_file(selected, options->threads) : NULL;
+    tslt_file_close(selected);
+    return dict;
+}
+
 static PyObject *load(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
     PyObject *source, *dict = NULL;
     tslt_py_options options;
     tslt_py_input input;
     if (!PyArg_UnpackTuple(arguments, "load", 1, 1, &source) ||
-        !tslt_py_parse_options(keywords, TSLT_JOB_OPEN, &options))
+        !tslt_py_parse_options(keywords, TSLT_JOB_OPEN | TSLT_JOB_CONVERT, &options))
         return NULL;
     if (tslt_py_input_open(source, &options, &input))
-        dict = load_file(input.handle, options.threads);
+        dict = load_selected(input.handle, &options);
     tslt_py_input_close(&input);
     tslt_options_free(options.library);
     return dict;
@@ -63,6 +74,7 @@ PyMethodDef tslt_py_load_functions[] = {
     {"load", TSLT_PY_FUNCTION(load), METH_VARARGS | METH_KEYWORDS,
      "load($module, source, /, **options)\n--\n\n"
      "Reads a path, a buffer or an open File into a dict of NumPy and scipy.sparse arrays.\n\n"
-     "The arrays are writable and free of the file, so they may be saved over it."},
+     "The arrays are writable and free of the file, so they may be saved over it.\n"
+     "only=, exclude=, role=, map=, dtype=, saturate=, layout= and keep= work as in convert."},
     {0},
 };

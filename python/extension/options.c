@@ -80,6 +80,7 @@ static bool set_keyword(tslt_py_options *options, unsigned jobs, PyObject *key, 
         return info;
     if (!options->library && !TSLT_PY_RUN(0, false, tslt_options_new(&options->library, error)))
         return false;
+    options->selects |= info->job & TSLT_JOB_CONVERT;
     return set_option(options->library, info, value);
 }
 

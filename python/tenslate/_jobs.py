@@ -1,4 +1,4 @@
-"""Whole-file jobs. An output is whole or absent, and keyword arguments are the command's options."""
+"""Whole-file jobs. An output is whole or absent, and keywords are the command's options."""
 
 from __future__ import annotations
 

@@ -46,6 +46,15 @@ static tslt_status add_file(tslt_output *output, const char *path, output_file *
     return TSLT_OK;
 }
 
+static void inherit(const tslt_output *output, const output_file *file) {
+    if (output->inherits) {
+        /* Only root may give a file away. If the group cannot be kept, neither is its access. */
+        bool same_group = fchown(file->sink.fd, output->owner, output->group) == 0 ||
+                          fchown(file->sink.fd, (uid_t)-1, output->group) == 0;
+        fchmod(file->sink.fd, output->mode & (same_group ? 0777 : 0707));
+    }
+}
+
 static tslt_status create(tslt_output *output, output_file *file, tslt_error *error) {
     uint64_t random;
     if (getrandom(&random, sizeof random, 0) != sizeof random)
@@ -65,12 +74,7 @@ static tslt_status create(tslt_output *output, output_file *file, tslt_error *er
             return tslt_fail_system(error, errno, file->path, "cannot create");
         file->current = file->hidden;
     }
-    if (output->inherits) {
-        /* Only root may give a file away. If the group cannot be kept, neither is its access. */
-        bool same_group = fchown(file->sink.fd, output->owner, output->group) == 0 ||
-                          fchown(file->sink.fd, (uid_t)-1, output->group) == 0;
-        fchmod(file->sink.fd, output->mode & (same_group ? 0777 : 0707));
-    }
+    inherit(output, file);
     return TSLT_OK;
 }
 
@@ -178,8 +182,8 @@ static tslt_status set_aside(const tslt_output *output, output_file *file, tslt_
     return TSLT_OK;
 }
 
-tslt_status tslt_output_add(tslt_output *output, const char *wanted, tslt_sink **sink,
-                            const char **name, tslt_error *error) {
+static tslt_status add_companion(tslt_output *output, const char *wanted, output_file **out,
+                                 const char **name, tslt_error *error) {
     if (output->is_stream)
         return tslt_in_file(
             tslt_fail_refused(error, "this output needs several files, and a stream holds one"),
@@ -195,11 +199,30 @@ tslt_status tslt_output_add(tslt_output *output, const char *wanted, tslt_sink *
         path = tslt_arena_printf(output->arena, "%.*s.%u%s", (int)(extension - first), first,
                                  number, extension)
                    .data;
-    TSLT_TRY(add_file(output, path, &file, error));
-    file->older = path == first ? NULL : first;
-    *sink = &file->sink;
+    TSLT_TRY(add_file(output, path, out, error));
+    (*out)->older = path == first ? NULL : first;
     *name = tslt_path_base(path);
+    return TSLT_OK;
+}
+
+tslt_status tslt_output_add(tslt_output *output, const char *wanted, tslt_sink **sink,
+                            const char **name, tslt_error *error) {
+    output_file *file;
+    TSLT_TRY(add_companion(output, wanted, &file, name, error));
+    *sink = &file->sink;
     return create(output, file, error);
+}
+
+tslt_status tslt_output_adopt(tslt_output *output, const char *wanted, const char *part,
+                              const char **name, tslt_error *error) {
+    output_file *file;
+    TSLT_TRY(add_companion(output, wanted, &file, name, error));
+    file->sink.fd = open(part, O_RDWR | O_CLOEXEC);
+    if (file->sink.fd < 0)
+        return tslt_fail_system(error, errno, part, "cannot open");
+    file->hidden = file->current = part;
+    inherit(output, file);
+    return TSLT_OK;
 }
 
 static int rename_without_replacing(const char *from, const char *to) {

@@ -35,6 +35,10 @@ tslt_status tslt_output_add(tslt_output *output, const char *wanted, tslt_sink *
 /* Writes what its sinks have queued. */
 tslt_status tslt_output_flush(tslt_output *output, tslt_error *error);
 
+/* The same for the finished file `part`, which the commit renames and a failure removes. */
+tslt_status tslt_output_adopt(tslt_output *output, const char *wanted, const char *part,
+                              const char **name, tslt_error *error);
+
 tslt_status tslt_output_commit(tslt_output *output, tslt_error *error);
 
 /* Frees the output, and discards it unless it was committed. NULL is fine. */

@@ -74,16 +74,21 @@ static tslt_status finish_step(const tslt_plan *plan, tslt_step *step, const tsl
     return tslt_tensor_resolve(step->tensor, out, error);
 }
 
-tslt_status tslt_plan_contents(tslt_plan *plan, const tslt_format *target, tslt_contents *out,
-                               tslt_error *error) {
+tslt_status tslt_plan_tensors(tslt_plan *plan, tslt_contents *out, tslt_error *error) {
     const tslt_tensor **tensors = TSLT_NEW_ARRAY(plan->arena, const tslt_tensor *, plan->count);
     TSLT_NEED(tensors, error);
     out->tensors = tensors;
     out->tensor_count = 0;
-    out->metadata_count = target->holds.metadata ? out->metadata_count : 0;
     for (tslt_step *step = plan->steps; step < plan->steps + plan->count; step++)
         if (!step->left_out)
             TSLT_TRY(finish_step(plan, step, &tensors[out->tensor_count++], error));
+    return TSLT_OK;
+}
+
+tslt_status tslt_plan_contents(tslt_plan *plan, const tslt_format *target, tslt_contents *out,
+                               tslt_error *error) {
+    out->metadata_count = target->holds.metadata ? out->metadata_count : 0;
+    TSLT_TRY(tslt_plan_tensors(plan, out, error));
     return check_contents(plan, target, out, error);
 }
 

@@ -160,3 +160,32 @@ tslt_status tslt_convert(const char *input, const char *output, const tslt_optio
     tslt_file_close(file);
     return status;
 }
+
+static tslt_status select_tensors(tslt_arena *arena, const tslt_file *file,
+                                  const tslt_options *options, tslt_file **out, tslt_error *error) {
+    static const tslt_format anything = {"tensors in memory",
+                                         .holds = {.layouts = TSLT_BIT(TSLT_LAYOUT_COUNT) - 1}};
+    TSLT_TRY(check_options(options, &anything, error));
+    if (options->to.format || options->outputs.count)
+        return tslt_fail_argument(error, "--%s means nothing for %s",
+                                  options->to.format ? "to" : "outputs", anything.name);
+    tslt_plan plan;
+    TSLT_TRY(tslt_plan_start(arena, file, options, &plan, error));
+    TSLT_TRY(tslt_plan_select(&plan, error));
+    TSLT_TRY(tslt_plan_map(&plan, error));
+    TSLT_TRY(tslt_plan_cast(&plan, error));
+    TSLT_TRY(tslt_plan_layout(&plan, &anything, false, error));
+    tslt_contents contents;
+    TSLT_TRY(tslt_plan_tensors(&plan, &contents, error));
+    return tslt_file_compose(contents.tensors, contents.tensor_count, file->metadata.items,
+                             file->metadata.count, out, error);
+}
+
+tslt_status tslt_file_select(const tslt_file *file, const tslt_options *options, tslt_file **out,
+                             tslt_error *error) {
+    tslt_arena *arena = tslt_arena_new();
+    TSLT_NEED(arena, error);
+    tslt_status status = select_tensors(arena, file, tslt_options_or_defaults(options), out, error);
+    tslt_arena_release(arena);
+    return tslt_in_file(status, file->name, error);
+}

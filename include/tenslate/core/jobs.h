@@ -13,6 +13,16 @@ TSLT_API tslt_status tslt_file_save(const tslt_file *file, const char *path,
 TSLT_API tslt_status tslt_convert(const char *input, const char *output,
                                   const tslt_options *options, tslt_error *error);
 
+/* A lazy file of the tensors that tslt_file_save would write under the options "only", "exclude",
+ * "role", "map", "dtype", "saturate", "layout" and "keep", with the metadata of `file`. */
+TSLT_API tslt_status tslt_file_select(const tslt_file *file, const tslt_options *options,
+                                      tslt_file **out, tslt_error *error);
+
+/* Makes a sharded checkpoint of safetensors files that were written apart, in the folder of `path`:
+ * it gives them the names of shards, then writes the index. A failure may remove them. */
+TSLT_API tslt_status tslt_shards_join(const char *const *parts, size_t count, const char *path,
+                                      const tslt_options *options, tslt_error *error);
+
 /* Writes `file` in its own format with the changes in `options`, and keeps everything else.
  * `weights` may stand in for the option of that name, or be NULL. */
 TSLT_API tslt_status tslt_file_edit(const tslt_file *file, const tslt_file *weights,
