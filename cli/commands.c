@@ -25,6 +25,10 @@ static const command commands[] = {
     {"diff", "A B", "Compare values, metadata and graphs, across formats",
      "tenslate diff model.onnx weights.safetensors --atol 1e-3", READS | TSLT_JOB_DIFF, FLAG_JSON,
      run_diff},
+    {"dump", "FILE", "Print the whole message as JSON", "tenslate dump model.onnx > model.json",
+     READS, 0, run_dump},
+    {"pack", "JSON OUT", "Write the file that such JSON describes",
+     "tenslate pack model.json model.onnx", WRITES, 0, run_pack},
     {"report", "FILE OUT.html", "Write one self-contained page with pictures",
      "tenslate report model.onnx model.html", READS | WRITES, 0, run_report},
 };

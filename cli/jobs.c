@@ -38,6 +38,20 @@ int run_convert(const invocation *call) {
         tslt_convert(call->operands[0], call->operands[1], call->options, &error), &error);
 }
 
+static tslt_status dump(const tslt_file *file, const invocation *call, tslt_error *error) {
+    return tslt_file_dump(file, "-", call->options, error);
+}
+
+int run_dump(const invocation *call) {
+    return run_on_file(call, dump);
+}
+
+int run_pack(const invocation *call) {
+    tslt_error error;
+    return console_outcome(tslt_pack(call->operands[0], call->operands[1], call->options, &error),
+                           &error);
+}
+
 static tslt_status report(const tslt_file *file, const invocation *call, tslt_error *error) {
     return tslt_file_report(file, call->operands[1], call->options, error);
 }

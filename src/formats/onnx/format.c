@@ -16,6 +16,8 @@ const tslt_format tslt_format_onnx = {
     .write = tslt_onnx_write_model,
     .rewrite = tslt_onnx_rewrite,
     .graph = tslt_onnx_list_nodes,
+    .dump = tslt_onnx_dump,
+    .pack = tslt_onnx_pack_model,
 };
 
 const tslt_format tslt_format_onnx_tensor = {
@@ -30,4 +32,6 @@ const tslt_format tslt_format_onnx_tensor = {
     .verify = tslt_onnx_verify,
     .write = tslt_onnx_write_value,
     .rewrite = tslt_onnx_rewrite,
+    .dump = tslt_onnx_dump,
+    .pack = tslt_onnx_pack_value,
 };

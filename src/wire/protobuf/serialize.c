@@ -27,6 +27,13 @@ TSLT_INLINE uint64_t bytes_size(tslt_pb_slot bytes) {
     return bytes.form == TSLT_PB_HELD ? ((const tslt_pb_held *)bytes.data)->blob.size : bytes.size;
 }
 
+/* Messages lie in an arena in the order of writing, but their parts are visited too unevenly for
+ * the CPU to see that. */
+TSLT_INLINE void look_ahead(const tslt_pb_message *message) {
+    for (uintptr_t line = 0; line < 4; line++)
+        __builtin_prefetch((const char *)message + 4096 + 64 * line);
+}
+
 /* ---- Measuring ---- */
 
 /* Sums saturate here, far above what can be written and far below an overflow. */
@@ -82,6 +89,7 @@ static uint64_t measure_packed(plan *p, tslt_pb_kind kind, const tslt_pb_slot *s
 static uint64_t measure(plan *p, const tslt_pb_message *message, unsigned depth) {
     const tslt_pb_slot *slot = message->slots;
     uint64_t total = 0;
+    look_ahead(message);
     p->is_too_deep |= depth > TSLT_MAX_DEPTH;
     TSLT_PB_EACH (number, message->present) {
         const tslt_pb_field *field = message->type->fields[number];
@@ -201,6 +209,7 @@ static uint8_t *write_packed(writer *w, uint8_t *at, const tslt_pb_message *mess
 
 static uint8_t *write_message(writer *w, uint8_t *at, const tslt_pb_message *message) {
     const tslt_pb_slot *slot = message->slots;
+    look_ahead(message);
     TSLT_PB_EACH (number, message->present) {
         const tslt_pb_field *field = message->type->fields[number];
         tslt_pb_kind kind = field->kind;
