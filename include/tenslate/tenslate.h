@@ -8,6 +8,7 @@
 #ifndef TENSLATE_H
 #define TENSLATE_H
 
+#include "tenslate/core/arrow_data.h"
 #include "tenslate/core/base.h"
 #include "tenslate/core/diff.h"
 #include "tenslate/core/file.h"

@@ -166,6 +166,11 @@ extern PyMethodDef tslt_py_sparse_functions[];
 PyObject *tslt_py_to_dlpack(tslt_py_tensor *tensor, PyObject *arguments);
 extern PyMethodDef tslt_py_dlpack_functions[];
 
+/* arrow.c */
+
+PyObject *tslt_py_to_arrow(tslt_py_tensor *tensor, PyObject *unused);
+extern PyMethodDef tslt_py_arrow_functions[];
+
 /* file.c */
 
 typedef struct tslt_py_file {

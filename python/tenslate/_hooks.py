@@ -96,6 +96,11 @@ def adapt(value: Any) -> np.ndarray[Any, Any] | _core.TensorBase:
         from tenslate._scipy import from_scipy
 
         return from_scipy(value)
+    if hasattr(value, "__arrow_c_array__"):
+        return _core.from_arrow(*value.__arrow_c_array__())
+    # pandas would turn each NaN into a null, and needs pyarrow to do it.
+    if hasattr(value, "__arrow_c_stream__") and not hasattr(value, "iloc"):
+        return _core.from_arrow_stream(value.__arrow_c_stream__())
     if hasattr(value, "__dlpack__"):
         return _from_dlpack(value)
     if isinstance(value, str | bytes | list | tuple):

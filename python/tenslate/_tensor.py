@@ -101,6 +101,10 @@ class Tensor(_core.TensorBase):
     def __dlpack_device__(self) -> tuple[int, int]:
         return _CPU
 
+    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
+        """The rows as a plain or fixed_shape_tensor array, which shares a row-major view."""
+        return self._to_arrow()
+
     def __len__(self) -> int:
         if not self.ndim:
             raise TypeError("a tensor without axes has no length")
@@ -144,7 +148,7 @@ class Tensor(_core.TensorBase):
 def tensor(
     value: Any, *, name: str | None = None, dim_names: Sequence[str] | None = None
 ) -> Tensor:
-    """Wraps a NumPy array, a scipy.sparse array or anything with DLPack, without copying it.
+    """Wraps a NumPy, scipy.sparse or Arrow array, or anything with DLPack, without copying it.
 
     Do not change the array while the tensor is in use.
     """

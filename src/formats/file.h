@@ -25,6 +25,7 @@ struct tslt_file {
     const char *variant;       /* from --from FORMAT:VARIANT, or NULL */
     bool is_format_given;      /* by --from */
     unsigned source_flags;
+    bool notes_losses; /* from the options; otherwise a reader notes the data that it skips */
 
     /* Filled in by the reader. */
     TSLT_LIST(const tslt_tensor *) tensors;

@@ -45,6 +45,7 @@ static tslt_file *new_input(const char *name, const tslt_options *options) {
     tslt_file *file = tslt_file_new(options->from.format, name);
     if (file) {
         file->variant = options->from.variant;
+        file->notes_losses = options->notes_losses;
         file->is_format_given = options->from.format != NULL;
         file->source_flags = options->no_map ? TSLT_SOURCE_UNMAPPED : 0;
     }

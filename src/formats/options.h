@@ -19,6 +19,7 @@ struct tslt_options {
     tslt_format_choice from, to;
     bool no_map;
     bool force;
+    bool notes_losses; /* the job names what it leaves behind, so opening need not */
 
     tslt_texts only, exclude, keep, outputs;
     uint32_t roles; /* a mask; 0 for all */

@@ -5,6 +5,8 @@
 
 /* clang-format off */
 #define FORMATS(ROW) \
+    ROW(arrow_tensor) \
+    ROW(arrow) \
     ROW(nd4j) \
     ROW(samediff) \
     ROW(npy) \

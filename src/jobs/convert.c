@@ -155,7 +155,9 @@ tslt_status tslt_file_save(const tslt_file *file, const char *path, const tslt_o
 tslt_status tslt_convert(const char *input, const char *output, const tslt_options *options,
                          tslt_error *error) {
     tslt_file *file;
-    TSLT_TRY(tslt_file_open(input, options, &file, error));
+    tslt_options opening = *tslt_options_or_defaults(options);
+    opening.notes_losses = true;
+    TSLT_TRY(tslt_file_open(input, &opening, &file, error));
     tslt_status status = tslt_file_save(file, output, options, error);
     tslt_file_close(file);
     return status;

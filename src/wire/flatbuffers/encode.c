@@ -23,6 +23,7 @@ typedef struct payload {
 typedef struct encoder {
     tslt_flat_builder *builder;
     tslt_buffer head;
+    tslt_buffer vtable_bytes, table_positions;
     tslt_map vtables;
     TSLT_LIST(payload) payloads;
     tslt_flat_trail trail;
@@ -176,9 +177,23 @@ static tslt_status put_vtable(encoder *e, const uint16_t *vtable, size_t *at) {
     key = tslt_arena_string(e->builder->arena, key);
     size_t *known = key.data ? tslt_map_at(&e->vtables, e->builder->arena, key) : NULL;
     TSLT_NEED(known, e->error);
+    *at = *known = e->vtable_bytes.size;
+    tslt_buffer_append(&e->vtable_bytes, key.data, key.size);
+    return TSLT_OK;
+}
+
+/* They follow the tables, since Polars cannot reach a vtable that lies before its table's referrer.
+ * Until now each table has held its vtable's place among the others. */
+static tslt_status place_vtables(encoder *e) {
     tslt_buffer_fill(&e->head, 0, e->head.size % 2);
-    *at = *known = e->head.size;
-    tslt_buffer_append(&e->head, key.data, key.size);
+    size_t start = e->head.size;
+    tslt_buffer_append(&e->head, e->vtable_bytes.data, e->vtable_bytes.size);
+    TSLT_NEED(!e->head.failed && !e->vtable_bytes.failed && !e->table_positions.failed, e->error);
+    for (size_t i = 0; i < e->table_positions.size; i += sizeof(uint32_t)) {
+        size_t at = tslt_load_u32(e->table_positions.data + i);
+        tslt_store_u32(e->head.data + at,
+                       (uint32_t)(at - start - tslt_load_u32(e->head.data + at)));
+    }
     return TSLT_OK;
 }
 
@@ -213,7 +228,8 @@ static tslt_status put_table(encoder *e, size_t referrer, const tslt_flat_draft 
     arrange(draft->type, &table);
     TSLT_TRY(put_vtable(e, table.vtable, &vtable));
     TSLT_TRY(claim(e, referrer, table.alignment, table.vtable[1] - 4u, &at));
-    tslt_store_u32(e->head.data + at, (uint32_t)(at - vtable));
+    tslt_store_u32(e->head.data + at, (uint32_t)vtable);
+    tslt_buffer_append(&e->table_positions, &(uint32_t){(uint32_t)at}, sizeof(uint32_t));
     for (size_t slot = 0; slot < table.slots; slot++)
         if (table.places[slot])
             TSLT_TRY(put_field(e, at + table.vtable[2 + slot], &draft->type->fields[slot], &table,
@@ -247,6 +263,7 @@ static tslt_status encode(encoder *e, const tslt_flat_draft *root, bool prefixed
     size_t start = prefixed ? 4 : 0;
     tslt_buffer_fill(&e->head, 0, start + 4);
     TSLT_TRY(put_table(e, start, root, 0));
+    TSLT_TRY(place_vtables(e));
     tslt_buffer_fill(&e->head, 0, -e->head.size % 8);
     out->size = e->head.size;
     TSLT_NEED(!e->head.failed && TSLT_PUSH(e->builder->arena, out->parts,
@@ -267,6 +284,8 @@ tslt_status tslt_flat_encode(const void *draft, unsigned flags, tslt_flat_encodi
     *out = (tslt_flat_encoding){0};
     tslt_status status = encode(&e, root, flags & TSLT_FLAT_SIZE_PREFIXED, out);
     tslt_flat_trail_end(&e.trail);
+    tslt_buffer_free(&e.vtable_bytes);
+    tslt_buffer_free(&e.table_positions);
     TSLT_NEED(tslt_arena_own(e.builder->arena, free, e.head.data), error);
     return status;
 }

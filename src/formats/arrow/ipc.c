@@ -1,0 +1,227 @@
+/* Finding the schema and the batches of an IPC file or stream, and verifying their buffers. */
+#include "formats/arrow/ipc.h"
+
+#include "base/chunks.h"
+#include "base/context.h"
+#include "base/text.h"
+
+#include <stdio.h>
+
+#define FEATHER_1_MAGIC "FEA1"
+#define HEAD_SIZE 8
+#define TAIL_SIZE (sizeof(int32_t) + TSLT_IPC_MAGIC_SIZE)
+
+static bool starts_with(const tslt_source *source, const char *magic) {
+    char head[HEAD_SIZE];
+    size_t size = strlen(magic);
+    return size <= source->size && tslt_source_read(source, 0, size, head, NULL) == TSLT_OK &&
+           memcmp(head, magic, size) == 0;
+}
+
+static tslt_match probe(const tslt_source *source) {
+    if (starts_with(source, TSLT_IPC_MAGIC) || starts_with(source, FEATHER_1_MAGIC))
+        return TSLT_MATCH_CERTAIN;
+    return tslt_frame_probe(source, TSLT_ARROW_MESSAGE_HEADER_SCHEMA,
+                            TSLT_ARROW_MESSAGE_HEADER_SCHEMA);
+}
+
+static tslt_status add_batch(tslt_file *file, tslt_ipc *ipc, const tslt_frame *frame,
+                             tslt_error *error) {
+    TSLT_TRY(tslt_progress(frame->offset, file->source->size, error));
+    tslt_ipc_batch batch = {*frame, tslt_arrow_message_header_as_record_batch(frame->message)};
+    if (batch.header) {
+        batch.in_tensor =
+            TSLT_NEW_ARRAY(file->arena, bool, tslt_arrow_record_batch_buffers_count(batch.header));
+        TSLT_NEED(batch.in_tensor, error);
+    } else {
+        batch.header = tslt_arrow_dictionary_batch_data(
+            tslt_arrow_message_header_as_dictionary_batch(frame->message));
+    }
+    if (!batch.header)
+        return tslt_frame_fail_header(frame, "a batch", error);
+    const tslt_arrow_body_compression *compression =
+        tslt_arrow_record_batch_compression(batch.header);
+    int8_t codec = tslt_arrow_body_compression_codec(compression);
+    if (!tslt_arrow_compression_type_name(codec) || tslt_arrow_body_compression_method(compression))
+        return tslt_fail_unsupported(
+            error, "the batch at byte %" PRIu64 " has an unknown compression", frame->offset);
+    if (compression)
+        batch.codec = codec == TSLT_ARROW_COMPRESSION_TYPE_ZSTD ? TSLT_CODEC_ZSTD : TSLT_CODEC_LZ4;
+    /* Buffers that overlap would let a small file cost any amount of work. */
+    uint64_t used = 0;
+    for (size_t i = 0; i < tslt_arrow_record_batch_buffers_count(batch.header); i++) {
+        tslt_arrow_buffer buffer = tslt_arrow_record_batch_buffers(batch.header, i);
+        used += tslt_frame_has_buffer(frame, buffer) ? (uint64_t)buffer.length : 0;
+        if (used > frame->body.size)
+            return tslt_fail_at(error, "buffer_range", frame->offset,
+                                "the batch's buffers overlap: they add up to more than its body");
+    }
+    TSLT_NEED(TSLT_PUSH(file->arena, ipc->batches, batch), error);
+    return TSLT_OK;
+}
+
+static tslt_status read_stream(tslt_file *file, tslt_ipc *ipc, tslt_error *error) {
+    TSLT_TRY(tslt_frame_read(file, 0, &ipc->first, error));
+    ipc->schema = tslt_arrow_message_header_as_schema(ipc->first.message);
+    if (!ipc->schema)
+        return tslt_frame_fail_header(&ipc->first, "a Schema", error);
+    for (uint64_t offset = ipc->first.end;; offset = ipc->last.end) {
+        TSLT_TRY(tslt_frame_read(file, offset, &ipc->last, error));
+        if (!ipc->last.message)
+            return tslt_frame_list_trailing(file, &ipc->last, error);
+        TSLT_TRY(add_batch(file, ipc, &ipc->last, error));
+    }
+}
+
+/* `room` is what the blocks so far have left of the file. */
+static tslt_status read_block(tslt_file *file, tslt_ipc *ipc, tslt_arrow_block block,
+                              bool is_dictionary, uint64_t *room, tslt_error *error) {
+    tslt_frame frame;
+    if ((uint64_t)block.offset >= file->source->size)
+        return tslt_fail_invalid(error, "bad_footer",
+                                 "the footer puts a batch at byte %" PRId64 ", outside the file",
+                                 block.offset);
+    TSLT_TRY(tslt_frame_read(file, (uint64_t)block.offset, &frame, error));
+    if (tslt_arrow_message_header_type(frame.message) !=
+        (is_dictionary ? TSLT_ARROW_MESSAGE_HEADER_DICTIONARY_BATCH
+                       : TSLT_ARROW_MESSAGE_HEADER_RECORD_BATCH))
+        return tslt_frame_fail_header(&frame, is_dictionary ? "a DictionaryBatch" : "a RecordBatch",
+                                      error);
+    if (frame.body.offset - frame.offset != (uint64_t)block.meta_data_length ||
+        frame.body.size > (uint64_t)block.body_length)
+        return tslt_fail_at(error, "bad_footer", frame.offset,
+                            "the footer and the message disagree about the batch's size");
+    if (frame.end - frame.offset > *room)
+        return tslt_fail_at(error, "bad_footer", frame.offset, "the footer's batches overlap");
+    *room -= frame.end - frame.offset;
+    return add_batch(file, ipc, &frame, error);
+}
+
+/* Polars writes files that are no valid stream, so only the footer is followed. */
+static tslt_status read_file(tslt_file *file, tslt_ipc *ipc, tslt_error *error) {
+    uint64_t size = file->source->size;
+    char tail[TAIL_SIZE] = {0};
+    if (!starts_with(file->source, TSLT_IPC_MAGIC))
+        return tslt_fail_at(error, "bad_magic", 0, "an Arrow file starts with " TSLT_IPC_MAGIC);
+    if (size >= HEAD_SIZE + TAIL_SIZE)
+        TSLT_TRY(tslt_source_read(file->source, size - TAIL_SIZE, TAIL_SIZE, tail, error));
+    if (memcmp(tail + sizeof(int32_t), TSLT_IPC_MAGIC, TSLT_IPC_MAGIC_SIZE) != 0)
+        return tslt_fail_at(
+            error, "truncated", size,
+            "the file has no footer: it is truncated, or its writer was not closed");
+    uint64_t length = tslt_load_u32(tail), room = size - HEAD_SIZE - TAIL_SIZE;
+    if (length > room)
+        return tslt_fail_at(error, "bad_footer", size - TAIL_SIZE,
+                            "a footer of %" PRIu64 " bytes does not fit in the file", length);
+    uint64_t start = size - TAIL_SIZE - length;
+    TSLT_TRY(tslt_frame_read_table(file, &tslt_arrow_footer_descriptor, start, length, &ipc->footer,
+                                   error));
+    ipc->schema = tslt_arrow_footer_schema(ipc->footer);
+    if (!ipc->schema)
+        return tslt_fail_at(error, "bad_footer", start, "the footer has no schema");
+    for (size_t i = 0; i < tslt_arrow_footer_dictionaries_count(ipc->footer); i++)
+        TSLT_TRY(read_block(file, ipc, tslt_arrow_footer_dictionaries(ipc->footer, i), true, &room,
+                            error));
+    for (size_t i = 0; i < tslt_arrow_footer_record_batches_count(ipc->footer); i++)
+        TSLT_TRY(read_block(file, ipc, tslt_arrow_footer_record_batches(ipc->footer, i), false,
+                            &room, error));
+    return TSLT_OK;
+}
+
+static tslt_status add_metadata(tslt_file *file, const tslt_ipc *ipc, tslt_error *error) {
+    for (size_t i = 0; i < tslt_arrow_footer_custom_metadata_count(ipc->footer); i++)
+        TSLT_TRY(tslt_file_set_metadata(
+            file, tslt_arrow_pair(tslt_arrow_footer_custom_metadata(ipc->footer, i)), error));
+    for (size_t i = 0; i < tslt_arrow_schema_custom_metadata_count(ipc->schema); i++)
+        TSLT_TRY(tslt_file_set_metadata(
+            file, tslt_arrow_pair(tslt_arrow_schema_custom_metadata(ipc->schema, i)), error));
+    bool batches_have_some = false;
+    for (size_t i = 0; i < ipc->batches.count; i++)
+        batches_have_some |=
+            tslt_arrow_message_custom_metadata_count(ipc->batches.items[i].frame.message) > 0;
+    if (batches_have_some)
+        TSLT_NEED(TSLT_PUSH(file->arena, file->extras, "the metadata of the batches"), error);
+    return TSLT_OK;
+}
+
+static tslt_status open_ipc(tslt_file *file, tslt_error *error) {
+    if (starts_with(file->source, FEATHER_1_MAGIC))
+        return tslt_fail_unsupported(error, "this is Feather version 1, which is not Arrow IPC; "
+                                            "write it again with pyarrow.feather");
+    tslt_ipc *ipc = file->state = TSLT_NEW(file->arena, tslt_ipc);
+    TSLT_NEED(ipc, error);
+    bool is_file = file->variant ? strcmp(file->variant, "file") == 0
+                                 : starts_with(file->source, TSLT_IPC_MAGIC);
+    file->message = is_file ? "File" : "Stream";
+    TSLT_TRY(is_file ? read_file(file, ipc, error) : read_stream(file, ipc, error));
+    TSLT_TRY(add_metadata(file, ipc, error));
+    return tslt_ipc_add_columns(file, ipc, error);
+}
+
+static tslt_status load_chunk(void *user, const tslt_chunk *chunk, tslt_error *error) {
+    (void)user;
+    return tslt_chunk_load(chunk, error);
+}
+
+/* For a buffer that no tensor reads. */
+static tslt_status check_buffer(const tslt_ipc_batch *batch, tslt_arrow_buffer buffer,
+                                tslt_error *error) {
+    tslt_blob bytes;
+    TSLT_TRY(tslt_frame_buffer(&batch->frame, buffer, "a column", &bytes, error));
+    if (!batch->codec)
+        return TSLT_OK;
+    tslt_unpacker unpacker = {tslt_arena_new()};
+    TSLT_NEED(unpacker.arena, error);
+    tslt_status status = tslt_unpack(&unpacker, batch->codec, bytes, UINT64_MAX, &bytes, error);
+    if (status == TSLT_OK)
+        status = tslt_chunks_in_order(&bytes, load_chunk, NULL, error);
+    tslt_arena_release(unpacker.arena);
+    return status;
+}
+
+static tslt_status verify_buffer(const tslt_ipc *ipc, size_t batch_index, size_t index,
+                                 tslt_findings *findings, tslt_error *error) {
+    const tslt_ipc_batch *batch = &ipc->batches.items[batch_index];
+    tslt_arrow_buffer buffer = tslt_arrow_record_batch_buffers(batch->header, index);
+    tslt_error caught;
+    tslt_status status = TSLT_OK;
+    if (!batch->in_tensor || !batch->in_tensor[index])
+        status = check_buffer(batch, buffer, &caught);
+    if (status == TSLT_OK && buffer.length && buffer.offset % 8)
+        status = tslt_fail_at(&caught, "alignment", batch->frame.offset,
+                              "the buffer starts at byte %" PRId64
+                              " of its body, which is no multiple of 8",
+                              buffer.offset);
+    if (status == TSLT_OK)
+        return TSLT_OK;
+    char path[64];
+    snprintf(path, sizeof path, "batches[%zu].buffers[%zu]", batch_index, index);
+    tslt_error_locate(&caught, NULL, tslt_string_of(path), TSLT_NO_OFFSET);
+    return tslt_findings_catch(findings, status, &caught, error);
+}
+
+static tslt_status verify(const tslt_file *file, tslt_findings *findings, tslt_error *error) {
+    const tslt_ipc *ipc = file->state;
+    for (size_t i = 0; i < ipc->batches.count; i++)
+        for (size_t j = 0; j < tslt_arrow_record_batch_buffers_count(ipc->batches.items[i].header);
+             j++)
+            TSLT_TRY(verify_buffer(ipc, i, j, findings, error));
+    if (!ipc->footer)
+        tslt_frame_verify_trailing(file, ipc->last.end, findings);
+    return TSLT_OK;
+}
+
+const tslt_format tslt_format_arrow = {
+    .name = "arrow",
+    .extensions = {".arrow", ".feather", ".arrows"},
+    .variants = {"file", "stream"},
+    .holds = {.dtypes = TSLT_COLUMN_DTYPES,
+              .layouts = TSLT_BIT(TSLT_DENSE),
+              .many = true,
+              .metadata = true,
+              .dim_names = true},
+    .probe = probe,
+    .open = open_ipc,
+    .verify = verify,
+    .write = tslt_ipc_write,
+};

@@ -1,0 +1,44 @@
+/* The format arrow: IPC files and streams, whose columns are tensors. */
+#ifndef TSLT_FORMATS_ARROW_IPC_H
+#define TSLT_FORMATS_ARROW_IPC_H
+
+#include "formats/arrow/column.h"
+#include "formats/arrow/message.h"
+
+#define TSLT_IPC_MAGIC "ARROW1"
+#define TSLT_IPC_MAGIC_SIZE (sizeof TSLT_IPC_MAGIC - 1)
+
+/* A message with a RecordBatch or a DictionaryBatch. */
+typedef struct tslt_ipc_batch {
+    tslt_frame frame;
+    const tslt_arrow_record_batch *header;
+    tslt_codec codec;
+    bool *in_tensor; /* for each buffer; NULL in a dictionary */
+} tslt_ipc_batch;
+
+/* The `state` of an open file. */
+typedef struct tslt_ipc {
+    const tslt_arrow_schema *schema;
+    const tslt_arrow_footer *footer; /* of a file */
+    tslt_frame first, last;          /* of a stream: the schema, and what ends it */
+    TSLT_LIST(tslt_ipc_batch) batches;
+} tslt_ipc;
+
+/* Lists the tensors in the columns, and the other columns as extras. */
+tslt_status tslt_ipc_add_columns(tslt_file *file, const tslt_ipc *ipc, tslt_error *error);
+
+/* A field as a column, and back. */
+tslt_status tslt_ipc_read_field(tslt_arena *arena, const tslt_arrow_field *field, tslt_column *out,
+                                tslt_error *error);
+tslt_status tslt_ipc_make_field(tslt_flat_builder *builder, const tslt_column *column,
+                                tslt_arrow_field_draft **out, tslt_error *error);
+
+tslt_status tslt_ipc_write(const tslt_contents *contents, const tslt_options *options,
+                           tslt_output *output, tslt_error *error);
+
+/* What comes before and after the stream in a file. */
+tslt_status tslt_ipc_write_magic(tslt_sink *sink, tslt_error *error);
+tslt_status tslt_ipc_write_footer(const tslt_arrow_footer_draft *footer, tslt_sink *sink,
+                                  tslt_error *error);
+
+#endif
