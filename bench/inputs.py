@@ -41,3 +41,26 @@ def large_safetensors() -> Path:
     return cached(
         "large.safetensors", lambda path: safetensors.numpy.save_file(large_weights(), path)
     )
+
+
+def chain_onnx(node_count: int) -> Path:
+    """A chain of convolutions, activations and sums, named as exporters name them."""
+
+    def make(path: Path) -> None:
+        kinds = [
+            ("Conv", 2, {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1], "group": 1}),
+            ("LeakyRelu", 1, {"alpha": 0.1}),
+            ("Add", 2, {}),
+            ("Resize", 1, {"mode": "nearest"}),
+        ]
+        values, nodes = ["x", "x"], []
+        for i in range(node_count):
+            op_type, arity, attributes = kinds[i % 4]
+            name = f"/block.{i // 4}/{op_type}"
+            inputs = values[-arity:]
+            values.append(f"{name}_output_0")
+            nodes.append(helper.make_node(op_type, inputs, values[-1:], name, **attributes))
+        x, y = (helper.make_tensor_value_info(values[i], 1, [None] * 4) for i in (0, -1))
+        onnx.save(helper.make_model(helper.make_graph(nodes, "chain", [x], [y])), path)
+
+    return cached(f"nodes-{node_count}.onnx", make)

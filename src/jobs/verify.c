@@ -3,6 +3,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "formats/format.h"
+#include "formats/impostor.h"
 
 #include <pthread.h>
 
@@ -115,6 +116,15 @@ static tslt_status examine_tensors(const tslt_file *file, tslt_findings *finding
     return TSLT_OK;
 }
 
+static void report_misnamed(const tslt_file *file, const tslt_format *named,
+                            tslt_findings *findings) {
+    const char *code = named->misnamed_code, *kind = tslt_foreign_kind(file->source);
+    tslt_findings_add(findings, code ? TSLT_SEVERITY_ERROR : TSLT_SEVERITY_WARNING,
+                      code ? code : "wrong_extension", (tslt_string){0}, TSLT_NO_OFFSET,
+                      "the content is %s%s%s, but the extension says %s", file->format->name,
+                      kind ? ", " : "", kind ? kind : "", named->name);
+}
+
 static tslt_status examine_file(const tslt_file *file, tslt_findings *findings, tslt_error *error) {
     const tslt_format *named = file->path ? tslt_format_of_path(file->path) : NULL;
     TSLT_TRY(examine_tensors(file, findings, error));
@@ -123,9 +133,7 @@ static tslt_status examine_file(const tslt_file *file, tslt_findings *findings, 
         TSLT_TRY(tslt_findings_catch(findings, file->format->verify(file, findings, &caught),
                                      &caught, error));
     if (named && named != file->format && !findings->has_error && !file->is_format_given)
-        tslt_findings_add(findings, TSLT_SEVERITY_WARNING, "wrong_extension", (tslt_string){0},
-                          TSLT_NO_OFFSET, "the content is %s, but the extension says %s",
-                          file->format->name, named->name);
+        report_misnamed(file, named, findings);
     return TSLT_OK;
 }
 

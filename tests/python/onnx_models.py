@@ -103,7 +103,7 @@ def sample(data_type, count):
     """Values that cover the range of a type."""
     dtype = helper.tensor_dtype_to_np_dtype(data_type)
     random = np.random.default_rng(data_type)
-    if dtype == object:
+    if data_type == TensorProto.STRING:
         return np.array(["", "é", "a\0b", "x" * 200] * count, object)[:count]
     if dtype == np.bool_:
         return random.random(count) < 0.5

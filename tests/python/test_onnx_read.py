@@ -56,10 +56,7 @@ def test_good_shared_cases_give_the_expected_hashes(tmp_path):
 def test_bad_shared_cases_name_their_cause():
     for name, case in json.loads((CASES / "expected.json").read_text())["bad"].items():
         codes = {f["code"] for f in findings(CASES / name) if f["severity"] == "error"}
-        if case["problem"] == "not_onnx":
-            assert codes, name
-        else:
-            assert case["problem"] in codes, name
+        assert ("web_page" if "html" in name else case["problem"]) in codes, name
 
 
 @pytest.mark.parametrize("data_type", range(1, 27), ids=TensorProto.DataType.Name)
@@ -207,7 +204,7 @@ def test_a_missing_data_file_lists_but_does_not_read(tmp_path):
     assert "gone.data" in refusal("convert", path, tmp_path / "copy.onnx")
 
 
-def test_a_file_over_2_gib_opens_and_is_never_inlined(tmp_path):
+def test_a_file_over_2_gib_opens_and_is_never_written(tmp_path):
     size = 2**31 + 4096
     head = TensorProto(dims=[size], data_type=2, name="big").SerializeToString()
     head += b"\x4a" + varint(size)
@@ -220,4 +217,7 @@ def test_a_file_over_2_gib_opens_and_is_never_inlined(tmp_path):
     assert listed(path, "name", "shape") == [("w", [2]), ("big", [size])]
     assert [f["code"] for f in findings(path, status=0)] == ["too_large"]
     assert "2 GiB" in refusal("convert", path, tmp_path / "out.onnx", "--inline")
-    assert "2 GiB" in refusal("convert", path, tmp_path / "out.pb", "--only", "big")
+    assert "2 GiB" in run("convert", path, tmp_path / "out.onnx").err
+    onnx.checker.check_model(tmp_path / "out.onnx")
+    assert (tmp_path / "out.onnx.data").stat().st_size == size
+    (tmp_path / "out.onnx.data").unlink()

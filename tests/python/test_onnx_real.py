@@ -1,6 +1,7 @@
 """Real files: the onnx package's test data, and a model from Hugging Face."""
 
 import json
+import warnings
 from pathlib import Path
 
 import huggingface_hub
@@ -8,11 +9,74 @@ import numpy as np
 import onnx
 import pytest
 import safetensors.numpy
+import tenslate
 from command import findings, refusal, run
+from onnx import numpy_helper
 from onnx_models import infer, initializers
 
+BACKEND = Path(onnx.__file__).parent / "backend" / "test" / "data"
 TOKENS = np.array([[101, 7592, 2088, 2003, 2307, 102]])
 SENTENCE = {"input_ids": TOKENS, "attention_mask": TOKENS * 0 + 1, "token_type_ids": TOKENS * 0}
+
+
+def tensors_in(message):
+    """Every TensorProto under a message, by its path."""
+    if isinstance(message, onnx.TensorProto):
+        return {"": message}
+    found = {}
+    for field, content in message.ListFields():
+        if field.message_type and field.message_type.name != "ValueInfoProto":
+            for i, child in enumerate(content if field.is_repeated else [content]):
+                step = f"{field.name}[{i}]" if field.is_repeated else field.name
+                found |= {f"{step}.{rest}".rstrip("."): t for rest, t in tensors_in(child).items()}
+    return found
+
+
+def reference(path, data):
+    """The first kind of message that explains all of a file."""
+    if path.suffix == ".onnx":
+        return onnx.ModelProto.FromString(data)
+    for kind in onnx.TensorProto, onnx.SequenceProto:
+        message = kind.FromString(data)
+        message.DiscardUnknownFields()
+        if message.SerializeToString() == data:
+            return message
+    raise AssertionError(path)
+
+
+def backend_files():
+    """Each distinct file of about 8,000."""
+    paths = [path for path in BACKEND.rglob("*") if path.suffix in (".onnx", ".pb")]
+    assert len(paths) > 8000
+    return {path.read_bytes(): path for path in paths}.items()
+
+
+def test_backend_data_gives_the_reference_s_values():
+    for data, path in backend_files():
+        expected = tensors_in(reference(path, data))
+        with tenslate.open(path) as file:
+            found = {tensor.path: tensor.numpy() for tensor in file.values()}
+        assert found.keys() == expected.keys(), path
+        for key, ours in found.items():
+            theirs = numpy_helper.to_array(expected[key])
+            assert ours.shape == theirs.shape, path
+            if theirs.dtype == object:
+                assert ours.tolist() == theirs.tolist(), path
+            else:
+                assert (ours.dtype, ours.tobytes()) == (theirs.dtype, theirs.tobytes()), path
+        assert tenslate.verify(path), path
+
+
+def test_backend_data_is_rewritten_byte_for_byte(tmp_path):
+    warnings.simplefilter("error")
+    for data, path in backend_files():
+        copy, view, packed = (tmp_path / name for name in (path.name, "json", f"p{path.suffix}"))
+        tenslate.convert(path, copy)
+        tenslate.dump(path, view)
+        tenslate.pack(view, packed)
+        assert copy.read_bytes() == packed.read_bytes() == data, path
+        for each in copy, view, packed:
+            each.unlink()
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,7 @@
 """Casts, layouts and edits of ONNX models, judged by running them."""
 
+import itertools
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -137,7 +139,7 @@ def test_every_attribute_that_an_opset_removes_stops_a_raise(tmp_path):
     )
     removed = [
         (old.name, attribute, new.since_version - 1)
-        for old, new in zip(schemas, schemas[1:], strict=False)
+        for old, new in itertools.pairwise(schemas)
         if old.name == new.name and 7 < new.since_version <= 25
         for attribute in set(old.attributes) - set(new.attributes)
     ]
@@ -280,3 +282,14 @@ def test_an_edit_in_place_leaves_unchanged_external_data_put(tmp_path):
     assert onnx.load(path, load_external_data=False).graph.initializer[0] == stored[0]
     assert (tmp_path / "data").read_bytes() == W.tobytes() * 2
     assert (tmp_path / "m.onnx.data").read_bytes() == cat(path, "b") == HALF.tobytes()
+
+
+def test_an_edit_of_a_linked_model_brings_its_data_along(tmp_path):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
+    blobs.mkdir(), snapshot.mkdir()
+    (blobs / "2").write_bytes(W.tobytes())
+    (snapshot / "data").symlink_to(blobs / "2")
+    path = snapshot / "m.onnx"
+    path.symlink_to(save(holding(external("w", W.shape, location="data")), blobs / "1"))
+    run("edit", path, path, "--force", "--set-meta", "k=v")
+    np.testing.assert_array_equal(infer(path)["w.out"], W)

@@ -71,8 +71,10 @@ def test_a_broken_tensor_is_reported_once_and_never_copied(tmp_path, code, broke
     assert finding["code"] == code
     assert finding["path"] == ("graph.initializer[1]" if dense else "graph.sparse_initializer[0]")
     assert 0 < finding["offset"] < path.stat().st_size
-    assert finding["path"] in refusal("convert", path, tmp_path / "out.onnx")
-    assert not (tmp_path / "out.onnx").exists()
+    # A copy of the model does not decode typed fields.
+    output = tmp_path / ("out.npz" if code == "value_range" else "out.onnx")
+    assert finding["path"] in refusal("convert", path, output)
+    assert not output.exists()
     assert cat(path, "sound") == weights(1).tobytes()
 
 
@@ -135,7 +137,7 @@ MODELS = [
     ("duplicate_name", with_branch(negate("x", "x"))),
     ("duplicate_name", changed(sound(), metadata_props=[{"key": "k"}, {"key": "k"}])),
     ("missing_name", model([], X, X, [tensor(weights(1))])),
-    ("missing_type", model([], X, [{"name": "x"}])),
+    ("missing_type", model([], X, [helper.make_empty_tensor_value_info("x")])),
     ("missing_opset", changed(sound(), opset_import=[])),
     ("missing_opset", model([node("Gelu", ["x"], ["y"], domain="com.microsoft")], X, Y)),
     ("missing_graph", changed(sound(), graph=None)),

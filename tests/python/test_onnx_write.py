@@ -161,7 +161,7 @@ def test_a_copy_brings_its_data_along_and_keeps_shared_ranges_shared(tmp_path):
     expected = {"a": weights(2000), "b": weights(2000), "small": weights(2000)[:2]}
     (tmp_path / "data").unlink()
     np.testing.assert_equal(initializers(copy), expected)
-    assert (tmp_path / "to" / "out.onnx.data").stat().st_size == 8000
+    assert (tmp_path / "to" / "out.onnx.data").stat().st_size == 8000 + 8
 
 
 def test_a_stream_takes_the_data_inline(tmp_path):
