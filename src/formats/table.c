@@ -15,6 +15,8 @@
     ROW(dl4j) \
     ROW(onnx) \
     ROW(onnx_tensor) \
+    ROW(tns) \
+    ROW(mtx) \
     /* end */
 /* clang-format on */
 

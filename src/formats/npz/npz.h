@@ -11,4 +11,11 @@ tslt_status tslt_npz_open_arrays(tslt_file *file, tslt_error *error);
 tslt_status tslt_npz_write_arrays(const tslt_tensor *const *tensors, size_t count,
                                   tslt_output *output, tslt_error *error);
 
+/* If the listed members are a sparse array of SciPy or pydata/sparse, lists that in their place. */
+tslt_status tslt_npz_join_sparse(tslt_file *file, tslt_error *error);
+
+/* Writes a resolved COO, CSR or CSC tensor as SciPy does. */
+tslt_status tslt_npz_write_sparse(const tslt_tensor *tensor, tslt_output *output,
+                                  tslt_error *error);
+
 #endif

@@ -16,6 +16,11 @@ static inline bool tslt_dtype_has_zero(tslt_dtype dtype) {
 /* A cell is zero if none of these bits is set in it, or in either half of a wide one. */
 uint64_t tslt_cell_value_bits(tslt_dtype dtype);
 
+TSLT_INLINE bool tslt_cell_is_zero(const uint8_t *cell, size_t width, uint64_t value_bits) {
+    uint64_t upper_half = width == 16 ? tslt_load_u64(cell + 8) : 0;
+    return !((tslt_load_unsigned(cell, tslt_min(width, 8)) | upper_half) & value_bits);
+}
+
 /* Checks that `size` bytes are the canonical bytes of `count` values. */
 tslt_status tslt_values_check(tslt_dtype dtype, const void *values, uint64_t size, uint64_t count,
                               tslt_error *error);

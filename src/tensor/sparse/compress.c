@@ -35,11 +35,8 @@ TSLT_INLINE size_t search_singly(const uint8_t *cells, size_t width, uint64_t va
                                  size_t count, uint32_t base, uint32_t *out) {
     size_t found = 0;
     for (size_t i = 0; i < count; i++) {
-        uint64_t bits = tslt_load_unsigned(cells + i * width, tslt_min(width, 8));
-        if (width == 16)
-            bits |= tslt_load_u64(cells + i * width + 8);
         out[found] = base + (uint32_t)i;
-        found += (bits & value_bits) != 0;
+        found += !tslt_cell_is_zero(cells + i * width, width, value_bits);
     }
     return found;
 }
