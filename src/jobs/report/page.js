@@ -156,6 +156,7 @@ function filter() {
   table.matching = table.sorted.filter((tensor) => words.every((word) => searchText(tensor).includes(word)));
   table.shown = 0;
   table.body.replaceChildren();
+  table.body.closest(".wide").scrollTop = 0;
   byId("matches").textContent = `${whole(table.matching.length)} of ${whole(facts.tensors.length)}`;
   addRows();
 }
