@@ -5,41 +5,56 @@
 
 /* Groups of three bytes or four digits that a stream converts at a time. */
 #define PIECE_GROUPS ((size_t)16384)
+#define BATCH_GROUPS 1024
 #define SPAN_BLOCK 64
 
+TSLT_INLINE uint8_t when(bool condition, uint8_t amount) {
+    return (uint8_t)-condition & amount;
+}
+
 TSLT_INLINE uint8_t digit_of(uint8_t value) {
-    return (uint8_t)(value + 'A' + (value > 25 ? 6 : 0) - (value > 51 ? 75 : 0) -
-                     (value > 61 ? 15 : 0) + (value > 62 ? 3 : 0));
+    return (uint8_t)(value + 'A' + when(value > 25, 6) - when(value > 51, 75) -
+                     when(value > 61, 15) + when(value > 62, 3));
 }
 
 TSLT_INLINE uint8_t value_of(uint8_t digit) {
-    return (uint8_t)(digit + 19 - (digit >= '/' ? 3 : 0) - (digit >= '0' ? 12 : 0) -
-                     (digit >= 'A' ? 69 : 0) - (digit >= 'a' ? 6 : 0));
+    return (uint8_t)(digit + 19 - when(digit >= '/', 3) - when(digit >= '0', 12) -
+                     when(digit >= 'A', 69) - when(digit >= 'a', 6));
 }
 
 TSLT_INLINE bool is_digit(uint8_t c) {
     return ((uint8_t)((c | 0x20) - 'a') < 26) | ((uint8_t)(c - '/') < 11) | (c == '+');
 }
 
+/* Each step has a loop of its own, as only the one that moves three bytes cannot be vectorised. */
 TSLT_INLINE void encode_groups_body(const uint8_t *restrict in, size_t count,
                                     uint8_t *restrict out) {
+    for (size_t i = 0; i < count; i++)
+        memcpy(out + 4 * i, in + 3 * i, 3);
     for (size_t i = 0; i < count; i++) {
-        uint8_t a = in[3 * i], b = in[3 * i + 1], c = in[3 * i + 2];
-        out[4 * i] = digit_of(a >> 2);
-        out[4 * i + 1] = digit_of((uint8_t)((a & 3) << 4 | b >> 4));
-        out[4 * i + 2] = digit_of((uint8_t)((b & 15) << 2 | c >> 6));
-        out[4 * i + 3] = digit_of(c & 63);
+        uint32_t bytes = tslt_load_u32(out + 4 * i);
+        tslt_store_u32(out + 4 * i, (bytes >> 2 & 0x3F) | (bytes & 0x03) << 12 |
+                                        (bytes >> 4 & 0x0F00) | (bytes & 0x0F00) << 10 |
+                                        (bytes >> 6 & 0x030000) | (bytes & 0x3F0000) << 8);
     }
+    for (size_t i = 0; i < 4 * count; i++)
+        out[i] = digit_of(out[i]);
 }
 
 TSLT_INLINE void decode_groups_body(const uint8_t *restrict in, size_t count,
                                     uint8_t *restrict out) {
-    for (size_t i = 0; i < count; i++) {
-        uint8_t a = value_of(in[4 * i]), b = value_of(in[4 * i + 1]);
-        uint8_t c = value_of(in[4 * i + 2]), d = value_of(in[4 * i + 3]);
-        out[3 * i] = (uint8_t)(a << 2 | b >> 4);
-        out[3 * i + 1] = (uint8_t)(b << 4 | c >> 2);
-        out[3 * i + 2] = (uint8_t)(c << 6 | d);
+    uint32_t groups[BATCH_GROUPS];
+    for (size_t done = 0; done < count; done += BATCH_GROUPS) {
+        size_t batch = tslt_min(count - done, BATCH_GROUPS);
+        for (size_t i = 0; i < 4 * batch; i++)
+            ((uint8_t *)groups)[i] = value_of(in[4 * done + i]);
+        for (size_t i = 0; i < batch; i++) {
+            uint32_t values = groups[i];
+            groups[i] = (values & 0x3F) << 2 | (values >> 12 & 0x03) | (values & 0x0F00) << 4 |
+                        (values >> 10 & 0x0F00) | (values & 0x030000) << 6 | values >> 24 << 16;
+        }
+        for (size_t i = 0; i < batch; i++)
+            memcpy(out + 3 * (done + i), &groups[i], 3);
     }
 }
 

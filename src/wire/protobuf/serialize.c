@@ -13,6 +13,14 @@
 /* Of a tag and a number or a size. */
 #define LONGEST_HEAD 16
 
+/* Calls an inline function with the kind last, as a constant for those that graphs are made of. */
+#define BY_KIND(kind, function, ...)                                                               \
+    ((kind) == TSLT_PB_STRING    ? function(__VA_ARGS__, TSLT_PB_STRING)                           \
+     : (kind) == TSLT_PB_MESSAGE ? function(__VA_ARGS__, TSLT_PB_MESSAGE)                          \
+     : (kind) == TSLT_PB_INT64   ? function(__VA_ARGS__, TSLT_PB_INT64)                            \
+     : (kind) == TSLT_PB_ENUM    ? function(__VA_ARGS__, TSLT_PB_ENUM)                             \
+                                 : function(__VA_ARGS__, kind))
+
 typedef struct plan {
     bool records;
     bool is_too_deep;
@@ -61,6 +69,8 @@ TSLT_INLINE uint64_t measure_number(tslt_pb_kind kind, uint64_t bits) {
 }
 
 TSLT_INLINE uint64_t measure_value(plan *p, tslt_pb_kind kind, tslt_pb_slot value, unsigned depth) {
+    if (tslt_pb_is_bytes(kind) && value.form == TSLT_PB_PLAIN && value.size < 0x80)
+        return 1 + value.size;
     if (tslt_pb_is_bytes(kind)) {
         uint64_t size = tslt_min(bytes_size(value), HUGE_SIZE);
         return tslt_pb_varint_size(size) + size;
@@ -86,26 +96,31 @@ static uint64_t measure_packed(plan *p, tslt_pb_kind kind, const tslt_pb_slot *s
     return record_size(p, reserve_size(p), size);
 }
 
+TSLT_INLINE uint64_t measure_field(plan *p, const tslt_pb_field *field, const tslt_pb_slot *slot,
+                                   unsigned depth, tslt_pb_kind kind) {
+    size_t tag_size = 1 + (field->number >= 16);
+    if (!field->repeated)
+        return tag_size + measure_value(p, kind, *slot, depth);
+    if (tslt_pb_is_number(kind) && field->packed)
+        return tag_size + measure_packed(p, kind, slot);
+    bool is_unknown = kind == TSLT_PB_BYTES && field->number == TSLT_PB_UNKNOWN;
+    uint64_t total = 0;
+    for (size_t i = 0, count = slot->size; i < count && total < HUGE_SIZE; i++) {
+        tslt_pb_slot item = tslt_pb_item(slot, kind, i);
+        total += is_unknown ? bytes_size(item) : tag_size + measure_value(p, kind, item, depth);
+    }
+    return total;
+}
+
 static uint64_t measure(plan *p, const tslt_pb_message *message, unsigned depth) {
+    const tslt_pb_field *const *fields = message->type->fields;
     const tslt_pb_slot *slot = message->slots;
     uint64_t total = 0;
     look_ahead(message);
-    p->is_too_deep |= depth > TSLT_MAX_DEPTH;
+    if (depth > TSLT_MAX_DEPTH)
+        p->is_too_deep = true;
     TSLT_PB_EACH (number, message->present) {
-        const tslt_pb_field *field = message->type->fields[number];
-        size_t tag_size = 1 + (number >= 16);
-        if (!field->repeated) {
-            total += tag_size + measure_value(p, field->kind, *slot, depth);
-        } else if (field->packed) {
-            total += tag_size + measure_packed(p, field->kind, slot);
-        } else {
-            for (size_t i = 0, count = slot->size; i < count && total < HUGE_SIZE; i++) {
-                tslt_pb_slot item = tslt_pb_item(slot, field->kind, i);
-                total += number == TSLT_PB_UNKNOWN
-                             ? bytes_size(item)
-                             : tag_size + measure_value(p, field->kind, item, depth);
-            }
-        }
+        total += BY_KIND(fields[number]->kind, measure_field, p, fields[number], slot, depth);
         total = tslt_min(total, HUGE_SIZE);
         slot++;
     }
@@ -207,21 +222,28 @@ static uint8_t *write_packed(writer *w, uint8_t *at, const tslt_pb_message *mess
     return at;
 }
 
+TSLT_INLINE uint8_t *write_field(writer *w, uint8_t *at, const tslt_pb_message *message,
+                                 const tslt_pb_field *field, const tslt_pb_slot *slot,
+                                 tslt_pb_kind kind) {
+    uint32_t number = field->number;
+    if (!field->repeated)
+        return write_value(w, at, message, number, kind, *slot);
+    if (tslt_pb_is_number(kind) && field->packed)
+        return write_packed(w, at, message, field, slot);
+    if (kind == TSLT_PB_BYTES && number == TSLT_PB_UNKNOWN)
+        return write_verbatim(w, at, message, slot);
+    const tslt_pb_slot list = *slot;
+    for (size_t i = 0; i < list.size; i++)
+        at = write_value(w, at, message, number, kind, tslt_pb_item(&list, kind, i));
+    return at;
+}
+
 static uint8_t *write_message(writer *w, uint8_t *at, const tslt_pb_message *message) {
+    const tslt_pb_field *const *fields = message->type->fields;
     const tslt_pb_slot *slot = message->slots;
     look_ahead(message);
     TSLT_PB_EACH (number, message->present) {
-        const tslt_pb_field *field = message->type->fields[number];
-        tslt_pb_kind kind = field->kind;
-        if (!field->repeated)
-            at = write_value(w, at, message, number, kind, *slot);
-        else if (field->packed)
-            at = write_packed(w, at, message, field, slot);
-        else if (number == TSLT_PB_UNKNOWN)
-            at = write_verbatim(w, at, message, slot);
-        else
-            for (size_t i = 0, count = slot->size; i < count; i++)
-                at = write_value(w, at, message, number, kind, tslt_pb_item(slot, kind, i));
+        at = BY_KIND(fields[number]->kind, write_field, w, at, message, fields[number], slot);
         slot++;
     }
     return at;
