@@ -113,8 +113,9 @@ def test_scipy_through_every_sparse_format(tmp_path):
         (message,) = read_messages(tmp_path / f"{layout}.tensor")
         assert (message["layout"], message["dim_names"]) == (layout, "a,b")
         assert ls(tmp_path / f"{layout}.tensor")["tensors"][0]["dim_names"] == ["a", "b"]
-    assert "axis names" in run("convert", tmp_path / "csf.tensor", tmp_path / "m.onnx").err
-    run("convert", tmp_path / "m.onnx", tmp_path / "m.mtx")
+    run("convert", tmp_path / "csf.tensor", tmp_path / "m.onnx")
+    assert ls(tmp_path / "m.onnx")["tensors"][0]["dim_names"] == ["a", "b"]
+    assert "axis names" in run("convert", tmp_path / "m.onnx", tmp_path / "m.mtx").err
     back = scipy.io.mmread(tmp_path / "m.mtx")
     assert (back.nnz, back.dtype) == (matrix.nnz, matrix.dtype)
     assert_array_equal(back.toarray(), matrix.toarray())

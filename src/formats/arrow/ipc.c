@@ -4,6 +4,7 @@
 #include "base/chunks.h"
 #include "base/context.h"
 #include "base/text.h"
+#include "formats/arrow/json.h"
 
 #include <stdio.h>
 
@@ -114,8 +115,9 @@ static tslt_status read_file(tslt_file *file, tslt_ipc *ipc, tslt_error *error) 
         return tslt_fail_at(error, "bad_footer", size - TAIL_SIZE,
                             "a footer of %" PRIu64 " bytes does not fit in the file", length);
     uint64_t start = size - TAIL_SIZE - length;
-    TSLT_TRY(tslt_frame_read_table(file, &tslt_arrow_footer_descriptor, start, length, &ipc->footer,
-                                   error));
+    ipc->footer_bytes = tslt_blob_of_source(file->source, start, length);
+    TSLT_TRY(tslt_frame_read_table(file, &tslt_arrow_footer_descriptor, ipc->footer_bytes,
+                                   &ipc->footer, error));
     ipc->schema = tslt_arrow_footer_schema(ipc->footer);
     if (!ipc->schema)
         return tslt_fail_at(error, "bad_footer", start, "the footer has no schema");
@@ -152,7 +154,7 @@ static tslt_status open_ipc(tslt_file *file, tslt_error *error) {
     TSLT_NEED(ipc, error);
     bool is_file = file->variant ? strcmp(file->variant, "file") == 0
                                  : starts_with(file->source, TSLT_IPC_MAGIC);
-    file->message = is_file ? "File" : "Stream";
+    file->message = is_file ? TSLT_VIEW_FILE : TSLT_VIEW_STREAM;
     TSLT_TRY(is_file ? read_file(file, ipc, error) : read_stream(file, ipc, error));
     TSLT_TRY(add_metadata(file, ipc, error));
     return tslt_ipc_add_columns(file, ipc, error);
@@ -224,4 +226,6 @@ const tslt_format tslt_format_arrow = {
     .open = open_ipc,
     .verify = verify,
     .write = tslt_ipc_write,
+    .dump = tslt_ipc_dump,
+    .pack = tslt_ipc_pack,
 };

@@ -20,7 +20,8 @@ typedef struct tslt_ipc_batch {
 typedef struct tslt_ipc {
     const tslt_arrow_schema *schema;
     const tslt_arrow_footer *footer; /* of a file */
-    tslt_frame first, last;          /* of a stream: the schema, and what ends it */
+    tslt_blob footer_bytes;
+    tslt_frame first, last; /* of a stream: the schema, and what ends it */
     TSLT_LIST(tslt_ipc_batch) batches;
 } tslt_ipc;
 
@@ -35,6 +36,9 @@ tslt_status tslt_ipc_make_field(tslt_flat_builder *builder, const tslt_column *c
 
 tslt_status tslt_ipc_write(const tslt_contents *contents, const tslt_options *options,
                            tslt_output *output, tslt_error *error);
+
+tslt_status tslt_ipc_write_schema(tslt_flat_builder *builder, tslt_arrow_schema_draft *schema,
+                                  tslt_sink *sink, tslt_error *error);
 
 /* What comes before and after the stream in a file. */
 tslt_status tslt_ipc_write_magic(tslt_sink *sink, tslt_error *error);

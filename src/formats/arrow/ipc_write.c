@@ -15,6 +15,14 @@ tslt_status tslt_ipc_write_magic(tslt_sink *sink, tslt_error *error) {
     return tslt_sink_align(sink, 8, error);
 }
 
+tslt_status tslt_ipc_write_schema(tslt_flat_builder *builder, tslt_arrow_schema_draft *schema,
+                                  tslt_sink *sink, tslt_error *error) {
+    tslt_arrow_message_draft *message;
+    TSLT_TRY(
+        tslt_arrow_new_message(builder, TSLT_ARROW_MESSAGE_HEADER_SCHEMA, schema, &message, error));
+    return tslt_frame_write(message, &(tslt_body){0}, sink, &(tslt_arrow_block){0}, error);
+}
+
 tslt_status tslt_ipc_write_footer(const tslt_arrow_footer_draft *footer, tslt_sink *sink,
                                   tslt_error *error) {
     uint64_t start = sink->position;
@@ -77,9 +85,7 @@ static tslt_status plan_table(writer *to, const tslt_contents *contents, tslt_er
 static tslt_status write_stream(writer *to, tslt_sink *sink, tslt_arrow_block *block,
                                 tslt_error *error) {
     tslt_arrow_message_draft *message;
-    TSLT_TRY(tslt_arrow_new_message(&to->builder, TSLT_ARROW_MESSAGE_HEADER_SCHEMA, to->schema,
-                                    &message, error));
-    TSLT_TRY(tslt_frame_write(message, &(tslt_body){0}, sink, block, error));
+    TSLT_TRY(tslt_ipc_write_schema(&to->builder, to->schema, sink, error));
     TSLT_TRY(tslt_arrow_new_message(&to->builder, TSLT_ARROW_MESSAGE_HEADER_RECORD_BATCH, to->batch,
                                     &message, error));
     TSLT_TRY(tslt_frame_write(message, &to->body, sink, block, error));

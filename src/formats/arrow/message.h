@@ -13,15 +13,15 @@
 typedef struct tslt_frame {
     const tslt_arrow_message *message; /* NULL at the end of the messages */
     uint64_t offset, end;
-    tslt_blob body;
+    tslt_blob metadata, body;
 } tslt_frame;
 
 /* How well the source starts with a message whose header's tag is from `first` to `last`. */
 tslt_match tslt_frame_probe(const tslt_source *source, uint8_t first, uint8_t last);
 
-/* Verifies a FlatBuffer of the file, which the caller has checked to lie in it. */
+/* Verifies a FlatBuffer that lies in the file. */
 tslt_status tslt_frame_read_table(const tslt_file *file, const tslt_flat_type *type,
-                                  uint64_t offset, uint64_t size, void *out, tslt_error *error);
+                                  tslt_blob bytes, void *out, tslt_error *error);
 
 tslt_status tslt_frame_read(const tslt_file *file, uint64_t offset, tslt_frame *out,
                             tslt_error *error);
@@ -32,8 +32,6 @@ tslt_status tslt_frame_fail_header(const tslt_frame *frame, const char *wanted, 
 /* Lists, as an extra, whatever follows the frame that ends the messages. */
 tslt_status tslt_frame_list_trailing(tslt_file *file, const tslt_frame *last, tslt_error *error);
 void tslt_frame_verify_trailing(const tslt_file *file, uint64_t end, tslt_findings *findings);
-
-tslt_status tslt_arrow_require_version(int16_t version, uint64_t offset, tslt_error *error);
 
 static inline bool tslt_frame_has_buffer(const tslt_frame *frame, tslt_arrow_buffer buffer) {
     return tslt_range_fits((uint64_t)buffer.offset, (uint64_t)buffer.length, frame->body.size);

@@ -41,19 +41,18 @@ tslt_match tslt_frame_probe(const tslt_source *source, uint8_t first, uint8_t la
 }
 
 tslt_status tslt_frame_read_table(const tslt_file *file, const tslt_flat_type *type,
-                                  uint64_t offset, uint64_t size, void *out, tslt_error *error) {
-    const tslt_source *source = file->source;
-    tslt_flat_input input = {source->data + offset, size, offset, source};
-    if (source->mapped && size < LARGE_METADATA) {
-        void *copy = tslt_arena_allocate(file->arena, size);
+                                  tslt_blob bytes, void *out, tslt_error *error) {
+    tslt_flat_input input = {bytes.data, bytes.size, bytes.offset, bytes.source};
+    if (tslt_blob_is_mapped(&bytes) && bytes.size < LARGE_METADATA) {
+        void *copy = tslt_arena_allocate(file->arena, bytes.size);
         TSLT_NEED(copy, error);
-        TSLT_TRY(tslt_source_read(source, offset, size, copy, error));
-        input = (tslt_flat_input){copy, size, offset};
+        TSLT_TRY(tslt_blob_read(&bytes, 0, bytes.size, copy, error));
+        input = (tslt_flat_input){copy, bytes.size, bytes.offset};
     }
     return tslt_flat_verify(type, &input, out, error);
 }
 
-tslt_status tslt_arrow_require_version(int16_t version, uint64_t offset, tslt_error *error) {
+static tslt_status require_version(int16_t version, uint64_t offset, tslt_error *error) {
     if (version == TSLT_ARROW_METADATA_VERSION_V4 || version == TSLT_ARROW_METADATA_VERSION_V5)
         return TSLT_OK;
     tslt_error_set(error, TSLT_ERROR_UNSUPPORTED, "unsupported", (int64_t)offset,
@@ -89,10 +88,10 @@ tslt_status tslt_frame_read(const tslt_file *file, uint64_t offset, tslt_frame *
     if (!length)
         return TSLT_OK;
     TSLT_TRY(require_part(source, offset, length, "metadata", error));
-    TSLT_TRY(tslt_frame_read_table(file, &tslt_arrow_message_descriptor, offset, (uint64_t)length,
+    out->metadata = tslt_blob_of_source(source, offset, (uint64_t)length);
+    TSLT_TRY(tslt_frame_read_table(file, &tslt_arrow_message_descriptor, out->metadata,
                                    &out->message, error));
-    TSLT_TRY(
-        tslt_arrow_require_version(tslt_arrow_message_version(out->message), out->offset, error));
+    TSLT_TRY(require_version(tslt_arrow_message_version(out->message), out->offset, error));
     offset += (uint64_t)length;
     int64_t body_size = tslt_arrow_message_body_length(out->message);
     TSLT_TRY(require_part(source, offset, body_size, "body", error));

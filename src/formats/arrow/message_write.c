@@ -69,13 +69,17 @@ tslt_status tslt_frame_write(tslt_arrow_message_draft *message, const tslt_body 
     size_t size;
     out->body_length = body->size;
     tslt_arrow_message_set_body_length(message, body->size);
+    if (!body->size)
+        tslt_arrow_message_clear_body_length(message);
     TSLT_TRY(tslt_arrow_message_finish(message, 0, &metadata, &size, error));
     tslt_status status = write_metadata(metadata, size, sink, out, error);
     tslt_free(metadata);
     TSLT_TRY(status);
+    uint64_t end = sink->position + (uint64_t)body->size;
     for (size_t i = 0; i < body->buffers.count; i++) {
         TSLT_TRY(tslt_sink_write_blob(sink, body->buffers.items[i], error));
-        TSLT_TRY(tslt_sink_align(sink, TSLT_ARROW_ALIGNMENT, error));
+        if (sink->position < end)
+            TSLT_TRY(tslt_sink_align(sink, TSLT_ARROW_ALIGNMENT, error));
     }
     return TSLT_OK;
 }

@@ -4,6 +4,7 @@
 #include "base/context.h"
 #include "base/text.h"
 #include "formats/arrow/column.h"
+#include "formats/arrow/json.h"
 
 /* The two headers start with the same fields. */
 _Static_assert((int)TSLT_ARROW_TENSOR_SLOT_TYPE == TSLT_ARROW_SPARSE_TENSOR_SLOT_TYPE &&
@@ -127,7 +128,7 @@ static tslt_status add_message(tslt_file *file, const tslt_frame *frame, tslt_st
 }
 
 static tslt_status open_messages(tslt_file *file, tslt_error *error) {
-    file->message = "Message";
+    file->message = TSLT_VIEW_TENSORS;
     for (uint64_t offset = 0;;) {
         size_t index = file->tensors.count;
         if (index && offset == file->source->size)
@@ -166,4 +167,6 @@ const tslt_format tslt_format_arrow_tensor = {
     .open = open_messages,
     .verify = tslt_arrow_tensor_verify,
     .write = tslt_arrow_tensor_write,
+    .dump = tslt_arrow_tensor_dump,
+    .pack = tslt_arrow_tensor_pack,
 };
