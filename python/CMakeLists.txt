@@ -21,3 +21,8 @@ file(MAKE_DIRECTORY ${package})
 foreach(module ${modules})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tenslate/${module} ${package}/${module} SYMBOLIC)
 endforeach()
+if(NOT SKBUILD)
+  # As pip does, so that importing takes the time that it takes for users.
+  add_custom_command(TARGET tenslate_python POST_BUILD COMMAND Python::Interpreter -m compileall -q
+                                                               ${package})
+endif()

@@ -42,7 +42,7 @@ def to_scipy(tensor: Tensor, copy: bool) -> Any:
         return to_scipy(tensor.to_layout(layout), copy)
     # Many of SciPy's methods first sort a compressed array in place.
     copy = copy or (layout != "coo" and not canonical)
-    arrays = (*indices, *indptr)
+    arrays = [*indices, *indptr]
     wide = max(len(values), *shape) >= 2**31 or all(array.dtype == _INT64 for array in arrays)
     arrays = [_usable(array, _INT64 if wide else _INT32, copy) for array in arrays]
 

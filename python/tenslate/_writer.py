@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-import threading
+from _thread import allocate_lock  # threading.Lock, without the time that its import takes
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -68,7 +68,7 @@ class Writer:
     ) -> None:
         self._writer = _core.Writer(path, metadata or {}, {"force": True, **options})
         self._declared: dict[str, _Declared] = {}
-        self._lock = threading.Lock()
+        self._lock = allocate_lock()
         self._closed = False
 
     def declare(

@@ -13,7 +13,7 @@ import os
 import pickle
 import uuid
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import dask.array
 import numpy as np
@@ -95,7 +95,7 @@ def verify(checkpoint: Path | Iterable[Path], **options: Any) -> Delayed:
     else:
         faults = dict.fromkeys(map(_absolute, checkpoint))
     tasks = {path: delayed(verify_shard)(path, fault, options) for path, fault in faults.items()}
-    return delayed(dict)(tasks)
+    return cast(Delayed, delayed(dict)(tasks))
 
 
 def verify_shard(path: str, fault: str | None, options: dict[str, Any]) -> tenslate.Verification:
@@ -126,7 +126,7 @@ def convert(src: Path, dst: Path, *, force: bool = False, **options: Any) -> Del
         delayed(functools.partial(convert_shard, source, names, options))(part)
         for part, names in parts.items()
     ]
-    return delayed(join_shards)(list(parts), failures, dst, force)
+    return cast(Delayed, delayed(join_shards)(list(parts), failures, dst, force))
 
 
 def _names_by_shard(index: str, file: tenslate.File, options: dict[str, Any]) -> list[list[str]]:

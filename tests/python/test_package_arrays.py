@@ -101,8 +101,9 @@ def test_copy_false_raises_where_there_is_no_view(tmp_path):
     assert_same(tensor.numpy(), VALUES)
 
 
-def test_names_and_strings_that_are_not_utf8(tmp_path):
-    strings = onnx.helper.make_tensor("NAME", onnx.TensorProto.STRING, [2], ["é", b"\xff"])
+def test_names_and_strings_that_are_not_utf8():
+    strings = onnx.TensorProto(name="NAME", data_type=onnx.TensorProto.STRING, dims=[2])
+    strings.string_data.extend(["é".encode(), b"\xff"])
     file = tenslate.open(strings.SerializeToString().replace(b"NAME", b"N\xffME"))
     assert list(file) == ["N\udcffME"]
     assert file["N\udcffME"].numpy().tolist() == ["é", b"\xff"]

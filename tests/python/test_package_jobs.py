@@ -98,7 +98,7 @@ def test_load_chooses_and_casts_as_convert_does(model):
     assert {name: array.dtype for name, array in loaded.items()} == {"a.w": "f2", "a.b": "f4"}
     assert tenslate.load(model, only="a.w", layout="csc")["a.w"].format == "csc"
     for options in ({"to": "npy"}, {"shard_size": 1}, {"only": "z"}):
-        with pytest.raises(tenslate.ArgumentError, match="nothing|no tensor"):
+        with pytest.raises(tenslate.ArgumentError, match=r"nothing|no tensor"):
             tenslate.load(model, **options)
 
 

@@ -1,6 +1,7 @@
 """Threads, signals, forks, memory and imports."""
 
 import contextlib
+import gc
 import os
 import pickle
 import resource
@@ -106,15 +107,21 @@ def resident_kib():
         return int(status.read().split()[1]) * resource.getpagesize() // 1024
 
 
+def live_objects():
+    gc.collect()
+    sys._clear_type_cache()  # it keeps thousands of attribute names
+    return sys.getallocatedblocks()
+
+
 def assert_no_leak(work, rounds):
     for _ in range(200):
         work()
-    memory, descriptors, objects = resident_kib(), os.listdir("/dev/fd"), sys.getallocatedblocks()
+    memory, descriptors, objects = resident_kib(), os.listdir("/dev/fd"), live_objects()
     for _ in range(rounds):
         work()
     assert resident_kib() - memory < 1024
     assert len(os.listdir("/dev/fd")) <= len(descriptors)
-    assert sys.getallocatedblocks() - objects < rounds / 4
+    assert live_objects() - objects < 200
 
 
 def test_100_000_opens_leak_nothing(tmp_path):
