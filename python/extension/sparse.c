@@ -51,8 +51,12 @@ PyObject *tslt_py_sparse_parts(tslt_py_tensor *tensor, PyObject *Py_UNUSED(unuse
 
 /* Borrowed from `keep`: the object as a little-endian vector, copied only if it must be. */
 static PyArrayObject *keep_vector(PyObject *object, int requirements, PyObject *keep) {
+    const PyArrayObject *given = (PyArrayObject *)object;
+    bool fits = PyArray_CheckExact(object) && PyArray_NDIM(given) == 1 &&
+                PyArray_CHKFLAGS(given, requirements) && PyArray_ISNOTSWAPPED(given);
     PyObject *array =
-        PyArray_CheckFromAny(object, NULL, 1, 1, requirements | NPY_ARRAY_NOTSWAPPED, NULL);
+        fits ? Py_NewRef(object)
+             : PyArray_CheckFromAny(object, NULL, 1, 1, requirements | NPY_ARRAY_NOTSWAPPED, NULL);
     bool kept = array && PyList_Append(keep, array) == 0;
     Py_XDECREF(array);
     return kept ? (PyArrayObject *)array : NULL;
@@ -100,36 +104,109 @@ static bool parse_axis_order(PyObject *sequence, size_t rank, tslt_py_shape *ord
     return true;
 }
 
-/* Takes the layout, the shape, and the first five of what tslt_py_sparse_parts gives. */
-static PyObject *wrap_sparse(PyObject *Py_UNUSED(module), PyObject *arguments) {
+/* The arguments of wrap_sparse: the layout, the shape, and what tslt_py_sparse_parts gives. */
+typedef struct parts {
+    tslt_layout layout;
+    tslt_py_shape shape;
+    PyObject *values, *indices, *indptr, *axis_order;
+    int last_wins;
+} parts;
+
+static tslt_tensor *wrap_parts(const parts *given) {
     tslt_index indices[TSLT_MAX_RANK], indptr[TSLT_MAX_RANK];
-    tslt_py_shape shape, order;
-    tslt_sparse sparse = {
-        .indices = indices, .indptr = indptr, .axis_order = (const size_t *)order.sizes};
-    PyObject *values, *indices_given, *indptr_given, *order_given = Py_None;
-    int last_wins = false;
-    if (!PyArg_ParseTuple(arguments, "O&O&OO!O!|Op", tslt_py_parse_layout, &sparse.layout,
-                          tslt_py_parse_shape, &shape, &values, &PyTuple_Type, &indices_given,
-                          &PyTuple_Type, &indptr_given, &order_given, &last_wins))
-        return NULL;
-    sparse.duplicates = last_wins ? TSLT_DUPLICATES_LAST : TSLT_DUPLICATES_SUM;
+    tslt_py_shape order;
+    tslt_sparse sparse = {given->layout, .indices = indices, .indptr = indptr,
+                          .axis_order = (const size_t *)order.sizes,
+                          .duplicates =
+                              given->last_wins ? TSLT_DUPLICATES_LAST : TSLT_DUPLICATES_SUM};
+    size_t rank = given->shape.rank;
     PyObject *keep = PyList_New(0);
     tslt_dtype dtype;
-    if (!keep || !parse_values(values, keep, &dtype, &sparse) ||
-        !parse_indexes(indices_given, indices_count(sparse.layout, shape.rank), keep, indices) ||
-        !parse_indexes(indptr_given, indptr_count(sparse.layout, shape.rank), keep, indptr) ||
-        !parse_axis_order(order_given, shape.rank, &order)) {
+    if (!keep || !parse_values(given->values, keep, &dtype, &sparse) ||
+        !parse_indexes(given->indices, indices_count(given->layout, rank), keep, indices) ||
+        !parse_indexes(given->indptr, indptr_count(given->layout, rank), keep, indptr) ||
+        !parse_axis_order(given->axis_order, rank, &order)) {
         Py_XDECREF(keep);
         return NULL;
     }
     tslt_tensor *out = NULL;
-    bool made = TSLT_PY_RUN(0, sparse.nnz > TSLT_PY_BRIEF,
-                            tslt_tensor_wrap_sparse(dtype, shape.rank, shape.sizes, &sparse,
-                                                    tslt_py_release, keep, &out, error));
-    return (PyObject *)tslt_py_tensor_new(out, made);
+    if (TSLT_PY_RUN(0, sparse.nnz > TSLT_PY_BRIEF,
+                    tslt_tensor_wrap_sparse(dtype, rank, given->shape.sizes, &sparse,
+                                            tslt_py_release, keep, &out, error)))
+        return out;
+    tslt_tensor_release(out);
+    return NULL;
+}
+
+static PyObject *wrap_sparse(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    parts given = {.axis_order = Py_None};
+    if (!PyArg_ParseTuple(arguments, "O&O&OO!O!|Op", tslt_py_parse_layout, &given.layout,
+                          tslt_py_parse_shape, &given.shape, &given.values, &PyTuple_Type,
+                          &given.indices, &PyTuple_Type, &given.indptr, &given.axis_order,
+                          &given.last_wins))
+        return NULL;
+    tslt_tensor *tensor = wrap_parts(&given);
+    return (PyObject *)tslt_py_tensor_new(tensor, tensor);
+}
+
+/* The classes of scipy.sparse that have been met, for CSR and CSC. Reading their attributes from
+ * Python would take as long as SciPy's whole conversion of a small matrix. */
+static PyObject *compressed_classes;
+
+enum {
+    SHAPE,
+    DATA,
+    INDICES,
+    INDPTR,
+    ATTRIBUTE_COUNT
+};
+static PyObject *attribute_names[ATTRIBUTE_COUNT];
+
+static PyObject *learn_compressed(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    static const char *const names[] = {"shape", "data", "indices", "indptr"};
+    PyObject *class;
+    tslt_layout layout;
+    if (!PyArg_ParseTuple(arguments, "OO&", &class, tslt_py_parse_layout, &layout))
+        return NULL;
+    for (size_t i = 0; i < ATTRIBUTE_COUNT; i++)
+        if (!attribute_names[i] && !(attribute_names[i] = PyUnicode_InternFromString(names[i])))
+            return NULL;
+    if (!compressed_classes && !(compressed_classes = PyDict_New()))
+        return NULL;
+    PyObject *number = PyLong_FromLong(layout);
+    bool done = number && PyDict_SetItem(compressed_classes, class, number) == 0;
+    Py_XDECREF(number);
+    return done ? Py_NewRef(Py_None) : NULL;
+}
+
+bool tslt_py_wrap_compressed(PyObject *object, tslt_tensor **out) {
+    PyObject *layout =
+        compressed_classes ? PyDict_GetItem(compressed_classes, (PyObject *)Py_TYPE(object)) : NULL;
+    if (!layout)
+        return false;
+    PyObject *found[ATTRIBUTE_COUNT];
+    size_t count = 0;
+    while (count < ATTRIBUTE_COUNT &&
+           (found[count] = PyObject_GetAttr(object, attribute_names[count])))
+        count++;
+    parts given = {(tslt_layout)PyLong_AsLong(layout), .axis_order = Py_None};
+    bool parsed = count == ATTRIBUTE_COUNT && tslt_py_parse_shape(found[SHAPE], &given.shape);
+    bool is_matrix = parsed && given.shape.rank == 2;
+    *out = NULL;
+    if (is_matrix && (given.indices = PyTuple_Pack(1, found[INDICES])) &&
+        (given.indptr = PyTuple_Pack(1, found[INDPTR]))) {
+        given.values = found[DATA];
+        *out = wrap_parts(&given);
+    }
+    Py_XDECREF(given.indices);
+    Py_XDECREF(given.indptr);
+    while (count)
+        Py_DECREF(found[--count]);
+    return is_matrix || !parsed;
 }
 
 PyMethodDef tslt_py_sparse_functions[] = {
+    {"learn_compressed", learn_compressed, METH_VARARGS, NULL},
     {"wrap_sparse", wrap_sparse, METH_VARARGS, NULL},
     {0},
 };

@@ -94,8 +94,11 @@ tslt_tensor *tslt_py_wrap(PyObject *object) {
         return wrap_array((PyArrayObject *)object);
     if (PyObject_TypeCheck(object, tslt_py.tensor_base))
         return tslt_tensor_retain(((tslt_py_tensor *)object)->handle);
+    tslt_tensor *tensor;
+    if (tslt_py_wrap_compressed(object, &tensor))
+        return tensor;
     PyObject *adapted = tslt_py_hook("adapt", "(O)", object);
-    tslt_tensor *tensor = adapted ? tslt_py_wrap(adapted) : NULL;
+    tensor = adapted ? tslt_py_wrap(adapted) : NULL;
     Py_XDECREF(adapted);
     return tensor;
 }

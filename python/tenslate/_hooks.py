@@ -12,6 +12,7 @@ import numpy as np
 
 from tenslate import _core
 from tenslate._errors import ArgumentError, Error, Note
+from tenslate._scipy import from_scipy
 
 
 def _text(data: bytes) -> str:
@@ -94,8 +95,6 @@ def adapt(value: Any) -> np.ndarray[Any, Any] | _core.TensorBase:
             raise ArgumentError("no format holds a mask: pass array.filled(value)")
         return np.asarray(value)
     if hasattr(value, "tocoo"):
-        from tenslate._scipy import from_scipy
-
         return from_scipy(value)
     if hasattr(value, "__arrow_c_array__"):
         return _core.from_arrow(*value.__arrow_c_array__())

@@ -20,14 +20,11 @@ _VALUE_TYPES = {"bool", "float32", "float64", "complex64", "complex128"} | {
 
 
 def from_scipy(array: Any) -> Tensor:
-    layout, shape = array.format, array.shape
-    if layout in ("csr", "csc") and len(shape) == 2:
-        values, indices, indptr = array.data, array.indices, array.indptr
-        if len(indptr) and len(values) > (count := indptr[-1]):  # SciPy allows spare room
-            values, indices = values[:count], indices[:count]
-        return _core.wrap_sparse(layout, shape, values, (indices,), (indptr,))
+    if array.format in ("csr", "csc") and array.ndim == 2:
+        _core.learn_compressed(type(array), array.format)
+        return _core.wrap(array)
     array = array.tocoo(copy=False)
-    return _core.wrap_sparse("coo", shape, array.data, tuple(array.coords), ())
+    return _core.wrap_sparse("coo", array.shape, array.data, tuple(array.coords), ())
 
 
 def to_scipy(tensor: Tensor, copy: bool) -> Any:

@@ -120,6 +120,8 @@ static tslt_status probe_banner(void *user, tslt_lines *lines, tslt_error *error
 }
 
 static tslt_match probe(const tslt_source *source) {
+    if (!tslt_may_be_text(source))
+        return TSLT_MATCH_POSSIBLE;
     if (tslt_lines_read(source, probe_banner, &(tslt_string){0}, NULL) == TSLT_OK)
         return TSLT_MATCH_CERTAIN;
     /* Without its banner a .mtx file would pass for FROSTT, with its size line as an entry. */

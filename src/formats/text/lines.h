@@ -35,6 +35,12 @@ tslt_status tslt_lines_next(tslt_lines *lines, tslt_string *out, tslt_error *err
  * batch before stays valid until the next call. */
 tslt_status tslt_lines_refill(tslt_lines *lines, size_t size, tslt_error *error);
 
+/* Spares a probe the work on most binary files, which start with a control character. */
+static inline bool tslt_may_be_text(const tslt_source *source) {
+    uint8_t first = source->data[0];
+    return first >= 0x1f /* gzip */ || (first >= '\t' && first <= '\r');
+}
+
 static inline bool tslt_is_blank(char byte) {
     return byte == ' ' || byte == '\t';
 }

@@ -109,6 +109,8 @@ static tslt_status probe_comment(void *user, tslt_lines *lines, tslt_error *erro
 }
 
 static tslt_match probe(const tslt_source *source) {
+    if (!tslt_may_be_text(source))
+        return TSLT_MATCH_POSSIBLE;
     header found = {0};
     tslt_lines_read(source, probe_comment, &found, NULL);
     return found.form.shape                    ? TSLT_MATCH_CERTAIN
