@@ -9,6 +9,8 @@
 /* Each thread has a window open, and these must add up to a constant. */
 #define WINDOW_BUDGET (64 * TSLT_MIB)
 #define MAX_BATCHES 65536
+/* Threads that work side by side clear, map and evict the same huge pages. */
+#define LONG_BATCH (8 * TSLT_CHUNK)
 /* What a blob costs however small it is, in bytes of copying. */
 #define BLOB_COST 1024
 
@@ -104,8 +106,9 @@ tslt_status tslt_chunks_for_each(const tslt_blob *blobs, size_t count, tslt_chun
     }
     if (total <= TSLT_CHUNK)
         return run_serially(blobs, count, task, user, error);
-    uint64_t target = tslt_max(TSLT_CHUNK, total / MAX_BATCHES);
     size_t threads = tslt_min(tslt_thread_limit(), tslt_max(WINDOW_BUDGET / (2 * widest), 2));
+    uint64_t target = tslt_max(tslt_min(total / (8 * threads), LONG_BATCH), TSLT_CHUNK);
+    target = tslt_max(target, total / MAX_BATCHES);
     spot *starts = malloc((total / target + 3) * sizeof *starts);
     tslt_window *windows = calloc(threads, sizeof *windows);
     plan work = {blobs, task, user, starts, windows};

@@ -132,6 +132,8 @@ TSLT_AVX2 static uint32_t narrow_float16(const char *in, size_t count, char *out
     const __m256 largest = _mm256_set1_ps(65504), lowest = _mm256_set1_ps(-65504);
     __m256i tops = _mm256_setzero_si256();
     for (size_t i = 0; i < count; i += 8) {
+        /* The processor does not look ahead across the pages of a mapped file. */
+        __builtin_prefetch(in + 4 * i + 2048);
         __m256i bits = _mm256_loadu_si256((const __m256i_u *)(in + 4 * i));
         tops = _mm256_max_epi32(tops, _mm256_and_si256(bits, _mm256_set1_epi32(~SIGN)));
         __m256 value = _mm256_max_ps(_mm256_min_ps(_mm256_castsi256_ps(bits), largest), lowest);

@@ -2,6 +2,7 @@
 #include "base/cpu.h"
 #include "tensor/values/compare.h"
 
+#include <float.h>
 #include <math.h>
 
 bool tslt_mismatch_add(tslt_mismatch *total, tslt_mismatch part) {
@@ -23,29 +24,34 @@ bool tslt_mismatch_add(tslt_mismatch *total, tslt_mismatch part) {
      : (a) < (b)                                    ? (b) - (a)                                    \
                                                     : INFINITY)
 
-/* Turns each distance into an error, which is zero within the tolerance. Doubles that are not
- * negative sort as their bits do, and integer maxima vectorise. */
-TSLT_INLINE tslt_mismatch judge_body(double *restrict distances, const double *restrict references,
+/* Doubles that are not negative sort as their bits do, and integer maxima vectorise. */
+TSLT_INLINE double largest(const double *values, size_t count) {
+    int64_t top = 0;
+    for (size_t i = 0; i < count; i++) {
+        int64_t bits = (int64_t)tslt_load_u64(&values[i]);
+        top = bits > top ? bits : top;
+    }
+    return tslt_load_f64(&top);
+}
+
+/* Turns each distance into an error, which is zero within the tolerance, and each reference into
+ * the relative error. */
+TSLT_INLINE tslt_mismatch judge_body(double *restrict distances, double *restrict references,
                                      size_t count, tslt_tolerance tolerance) {
-    int64_t differing = 0, max_abs = 0, max_rel = 0;
+    uint64_t differing = 0;
     for (size_t i = 0; i < count; i++) {
         double distance = distances[i], size = fabs(references[i]);
-        bool is_close =
-            (distance <= tolerance.absolute + tolerance.relative * size) & (distance < INFINITY);
-        double error = is_close ? 0 : distance, ratio = error / size;
-        ratio = size > 0 ? ratio : 0;
-        ratio = error < INFINITY ? ratio : INFINITY;
-        distances[i] = error;
-        int64_t error_bits = (int64_t)tslt_load_u64(&error);
-        int64_t ratio_bits = (int64_t)tslt_load_u64(&ratio);
-        differing += error_bits != 0;
-        max_abs = error_bits > max_abs ? error_bits : max_abs;
-        max_rel = ratio_bits > max_rel ? ratio_bits : max_rel;
+        double error = distance <= tolerance.absolute + tolerance.relative * size ? 0 : distance;
+        double ratio = error / (size > 0 ? size : INFINITY);
+        distances[i] = distance < INFINITY ? error : distance;
+        references[i] = distance < INFINITY ? ratio : distance;
     }
-    return (tslt_mismatch){(uint64_t)differing, tslt_load_f64(&max_abs), tslt_load_f64(&max_rel)};
+    for (size_t i = 0; i < count; i++)
+        differing += distances[i] != 0;
+    return (tslt_mismatch){differing, largest(distances, count), largest(references, count)};
 }
 TSLT_KERNEL(tslt_mismatch, judge,
-            (double *distances, const double *references, size_t count, tslt_tolerance tolerance),
+            (double *distances, double *references, size_t count, tslt_tolerance tolerance),
             (distances, references, count, tolerance))
 
 TSLT_INLINE void subtract_body(double *restrict firsts, const double *restrict seconds,
@@ -88,28 +94,74 @@ static bool is_plain_double(tslt_dtype dtype) {
     return tslt_dtype_bits(dtype) < 64 || dtype == TSLT_FLOAT64;
 }
 
+/* Adds a block that starts `at` elements in. */
+static void add_block(tslt_mismatch *total, const tslt_dtype dtypes[2],
+                      const uint8_t *const blocks[2], size_t at, size_t count,
+                      tslt_tolerance tolerance) {
+    double errors[2 * TSLT_BLOCK], references[2 * TSLT_BLOCK];
+    tslt_to_doubles(dtypes[0], blocks[0], count, errors);
+    tslt_to_doubles(dtypes[1], blocks[1], count, references);
+    if (is_plain_double(dtypes[0]) && is_plain_double(dtypes[1]))
+        subtract(errors, references, count);
+    else
+        subtract_exactly(dtypes, blocks, errors, references, count);
+    tslt_mismatch part = judge(errors, references, count, tolerance);
+    part.at = at;
+    if (tslt_mismatch_add(total, part))
+        while (errors[total->at - at] != part.max_abs)
+            total->at++;
+}
+
+/* Counts the float32 values that differ, unless one of them may set a record or is not finite. That
+ * spares nearly every block its divisions and maxima. */
+TSLT_INLINE bool only_count_body(tslt_mismatch *total, const void *const floats[2], size_t count,
+                                 tslt_tolerance tolerance) {
+    const char *firsts = floats[0], *seconds = floats[1];
+    double max_abs = fmin(total->max_abs, DBL_MAX), max_rel = total->max_rel * (1 - 0x1p-50);
+    /* Counts in the low half, and records in the high one. */
+    uint64_t tally = 0;
+    for (size_t i = 0; i < count; i++) {
+        double reference = tslt_load_f32(seconds + 4 * i), size = fabs(reference);
+        double distance = fabs(tslt_load_f32(firsts + 4 * i) - reference);
+        bool differs = distance > tolerance.absolute + tolerance.relative * size;
+        bool is_large = (distance > max_abs) | ((distance > max_rel * size) & (size > 0));
+        bool is_record = (differs & is_large) | !(distance <= DBL_MAX);
+        tally += is_record ? (uint64_t)1 << 32 : differs ? 1 : 0;
+    }
+    total->count += tally >> 32 ? 0 : tally;
+    return !(tally >> 32);
+}
+TSLT_KERNEL(bool, only_count,
+            (tslt_mismatch * total, const void *const floats[2], size_t count,
+             tslt_tolerance tolerance),
+            (total, floats, count, tolerance))
+
+static bool add_quickly(tslt_mismatch *total, const tslt_dtype dtypes[2],
+                        const uint8_t *const blocks[2], size_t count, tslt_tolerance tolerance) {
+    if (dtypes[0] == dtypes[1] &&
+        memcmp(blocks[0], blocks[1], tslt_dtype_size(dtypes[0], count)) == 0)
+        return true;
+    if (!tslt_dtype_fits_float32(dtypes[0]) || !tslt_dtype_fits_float32(dtypes[1]))
+        return false;
+    float widened[2][TSLT_BLOCK];
+    const void *floats[2] = {blocks[0], blocks[1]};
+    for (size_t k = 0; k < 2; k++)
+        if (dtypes[k] != TSLT_FLOAT32) {
+            tslt_cast_elements(dtypes[k], blocks[k], TSLT_FLOAT32, widened[k], count, false);
+            floats[k] = widened[k];
+        }
+    return only_count(total, floats, count, tolerance);
+}
+
 tslt_mismatch tslt_elements_compare(const tslt_dtype dtypes[2], const uint8_t *const elements[2],
                                     size_t count, tslt_tolerance tolerance) {
     tslt_mismatch total = {0};
-    double errors[2 * TSLT_BLOCK], references[2 * TSLT_BLOCK];
     for (size_t at = 0; at < count; at += TSLT_BLOCK) {
         size_t size = tslt_min(TSLT_BLOCK, count - at);
         const uint8_t *blocks[2] = {elements[0] + tslt_dtype_size(dtypes[0], at),
                                     elements[1] + tslt_dtype_size(dtypes[1], at)};
-        if (dtypes[0] == dtypes[1] &&
-            memcmp(blocks[0], blocks[1], tslt_dtype_size(dtypes[0], size)) == 0)
-            continue;
-        tslt_to_doubles(dtypes[0], blocks[0], size, errors);
-        tslt_to_doubles(dtypes[1], blocks[1], size, references);
-        if (is_plain_double(dtypes[0]) && is_plain_double(dtypes[1]))
-            subtract(errors, references, size);
-        else
-            subtract_exactly(dtypes, blocks, errors, references, size);
-        tslt_mismatch part = judge(errors, references, size, tolerance);
-        part.at = at;
-        if (tslt_mismatch_add(&total, part))
-            while (errors[total.at - at] != part.max_abs)
-                total.at++;
+        if (!add_quickly(&total, dtypes, blocks, size, tolerance))
+            add_block(&total, dtypes, blocks, at, size, tolerance);
     }
     return total;
 }

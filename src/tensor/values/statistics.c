@@ -81,7 +81,9 @@ typedef double four __attribute__((vector_size(4 * sizeof(double))));
 TSLT_INLINE sums sum_lanes(bool wide, const char *in, size_t count, double pivot) {
     four plain[LANES / 4] = {0}, squared[LANES / 4] = {0};
     size_t i = 0;
-    for (; i + LANES <= count; i += LANES)
+    for (; i + LANES <= count; i += LANES) {
+        /* The next block arrives while this one is summed. */
+        __builtin_prefetch(in + (i + BLOCK) * (wide ? 8 : 4));
         for (size_t k = 0, at = i; k < LANES / 4; k++, at += 4) {
             four distance = (four){value_at(wide, in, at), value_at(wide, in, at + 1),
                                    value_at(wide, in, at + 2), value_at(wide, in, at + 3)} -
@@ -89,6 +91,7 @@ TSLT_INLINE sums sum_lanes(bool wide, const char *in, size_t count, double pivot
             plain[k] += distance;
             squared[k] += distance * distance;
         }
+    }
     sums total = {0};
     for (size_t lane = 0; lane < LANES; lane++) {
         total.plain += plain[lane / 4][lane % 4];
