@@ -13,6 +13,7 @@
 #define LONG_BATCH (8 * TSLT_CHUNK)
 /* What a blob costs however small it is, in bytes of copying. */
 #define BLOB_COST 1024
+#define FILL_STEP (8 * TSLT_CHUNK)
 
 typedef struct spot {
     size_t blob;
@@ -129,8 +130,38 @@ static tslt_status copy_chunk(void *user, const tslt_chunk *chunk, tslt_error *e
                           buffers[chunk->index] + chunk->offset, error);
 }
 
+typedef struct fill {
+    const tslt_blob *blob;
+    char *out;
+    uint64_t offset;
+} fill;
+
+/* Task 0 decodes one step, while task 1 has the kernel clear the pages of the next. */
+static tslt_status fill_step(void *user, size_t task, size_t worker, tslt_error *error) {
+    (void)worker;
+    const fill *at = user;
+    uint64_t start = tslt_min(at->offset + task * FILL_STEP, at->blob->size);
+    size_t size = tslt_min(FILL_STEP, at->blob->size - start);
+    if (!task)
+        return tslt_blob_read(at->blob, start, size, at->out + start, error);
+    tslt_memory_populate(at->out + start, size);
+    return TSLT_OK;
+}
+
+/* Only one thread can decode the blob, and faults on fresh memory would take a third of its time.
+ * The other stays one step ahead, so a blob that fails early has cost little memory. */
+static tslt_status fill_with_helper(const tslt_blob *blob, void *out, tslt_error *error) {
+    for (fill at = {blob, out}; at.offset < blob->size; at.offset += FILL_STEP) {
+        TSLT_TRY(tslt_progress(at.offset, blob->size, error));
+        TSLT_TRY(tslt_parallel_for(2, tslt_thread_limit(), fill_step, &at, error));
+    }
+    return TSLT_OK;
+}
+
 tslt_status tslt_blobs_copy(const tslt_blob *blobs, void *const *buffers, size_t count,
                             tslt_error *error) {
+    if (count == 1 && blobs->size > FILL_STEP && next_cut(blobs, 1) >= blobs->size)
+        return fill_with_helper(blobs, buffers[0], error);
     return tslt_chunks_for_each(blobs, count, copy_chunk, (void *)buffers, error);
 }
 

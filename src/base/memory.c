@@ -29,6 +29,13 @@ void *tslt_allocate_zeroed(uint64_t size) {
     return size >= IMPOSSIBLE_SIZE ? NULL : prefer_huge_pages(calloc(size ? size : 1, 1), size);
 }
 
+void tslt_memory_populate(void *memory, size_t size) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), lead = -(uintptr_t)memory % page;
+    /* Where this fails, the pages fault in as usual. */
+    if (size >= lead + page)
+        madvise((char *)memory + lead, (size - lead) / page * page, MADV_POPULATE_WRITE);
+}
+
 tslt_status tslt_memory_admit(uint64_t size, const char *what, tslt_error *error) {
     if (size < 64 * TSLT_HUGE_PAGE)
         return TSLT_OK;

@@ -9,4 +9,7 @@
 /* Aligned as malloc aligns. Untouched pages cost nothing. */
 void *tslt_allocate_zeroed(uint64_t size);
 
+/* Faults in the whole pages of a writable range, and leaves its contents as they are. */
+void tslt_memory_populate(void *memory, size_t size);
+
 #endif

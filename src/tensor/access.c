@@ -87,6 +87,11 @@ static tslt_status read_chunk(void *user, const tslt_chunk *chunk, tslt_error *e
 
 tslt_status tslt_tensor_read_many(const tslt_tensor *const *tensors, void *const *buffers,
                                   size_t count, tslt_error *error) {
+    uint64_t size;
+    if (count == 1) {
+        TSLT_TRY(tslt_tensor_byte_size(tensors[0], &size, error));
+        return tslt_tensor_read(tensors[0], 0, size, buffers[0], error);
+    }
     tslt_blob *blobs = calloc(count + 1, sizeof *blobs);
     TSLT_NEED(blobs, error);
     tslt_status status = TSLT_OK;

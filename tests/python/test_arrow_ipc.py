@@ -71,14 +71,14 @@ def test_reads_polars(tmp_path, codec):
 @pytest.mark.parametrize("codec", ["lz4", "zstd"])
 @pytest.mark.parametrize("rows", [None, 65536, 250_001])
 def test_large_compressed_columns(tmp_path, codec, rows):
-    values = np.random.default_rng(0).integers(0, 99, (600_000, 5), np.int32)
+    values = np.random.default_rng(0).integers(0, 99, (700_000, 5), np.int32)
     flags = values[:, 0] < 50
     path = tmp_path / "t.feather"
     table = pa.table({"x": lists_of(values), "flags": flags})
     feather.write_feather(table, path, compression=codec, chunksize=rows or len(values))
     assert_holds(path, {"x": values, "flags": flags})
     tensor = tenslate.open(path)["x"]
-    for part in np.s_[599_000:], np.s_[5:9], np.s_[::7001, 3]:
+    for part in np.s_[699_000:], np.s_[5:9], np.s_[::7001, 3]:
         assert_array_equal(tensor[part].numpy(), values[part])
     run("convert", path, tmp_path / "out.arrow")
     assert_array_equal(read_table(tmp_path / "out.arrow")["flags"], flags)
