@@ -1,13 +1,14 @@
 # Each target installs what it needs. CMake does the building: see CMakePresets.json.
 VENV := .venv
 PYTHON := $(VENV)/bin/python
+PYTEST := $(PYTHON) -m pytest -n auto --dist loadfile
 PREFIX ?= /usr/local
 C_SOURCES = $(shell git ls-files '*.c' '*.h' '*.cc' | xargs grep -L -m1 -E '^(/\*|//) Generated')
 
 build_preset = cmake --preset $(1) --log-level=WARNING && cmake --build build/$(1)
 test_preset = ctest --test-dir build/$(1) --output-on-failure -j $$(nproc)
 
-.PHONY: all demo install wheel dev test test-install sanitize lint format bench clean
+.PHONY: all demo install wheel dev test test-install test-scale sanitize fuzz coverage lint format bench clean
 
 all:
 	@tools/install-packages build
@@ -34,15 +35,32 @@ dev: $(VENV)/requirements.txt
 
 test: dev
 	$(call test_preset,dev)
-	$(PYTHON) -m pytest -n auto --dist loadfile -m "not install"
+	$(PYTEST) -m "not install and not scale"
 
 # These build the package several times over.
 test-install: dev
 	$(PYTHON) -m pytest -m install
 
-sanitize:
-	@tools/install-packages build test check
+# These need 30 GiB of disk and 12 GiB of memory.
+test-scale: dev
+	$(PYTHON) -m pytest -m scale --durations=0
+
+sanitize: dev
+	@tools/install-packages check
 	$(call build_preset,asan) && $(call test_preset,asan)
+	TENSLATE_BUILD=$(CURDIR)/build/asan $(PYTEST) tests/python/test_sweeps.py
+	$(call build_preset,tsan) && $(call test_preset,tsan) -R native
+
+# `make fuzz FUZZ="onnx --seconds 60"` chooses targets and time.
+fuzz: dev
+	@tools/install-packages check
+	$(call build_preset,fuzz) --target fuzzer
+	$(PYTHON) fuzz/run.py $(FUZZ)
+
+coverage: dev
+	@tools/install-packages check
+	$(call build_preset,coverage) --target all fuzzer
+	PATH="$(abspath $(VENV))/bin:$$PATH" tools/coverage
 
 lint: dev
 	@tools/install-packages check

@@ -1,11 +1,13 @@
 """Inputs that several cases share."""
 
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
 import safetensors.numpy
-from harness import cached
+from harness import cached, fastest, scratch
 from onnx import helper, numpy_helper
 
 
@@ -64,3 +66,14 @@ def chain_onnx(node_count: int) -> Path:
         onnx.save(helper.make_model(helper.make_graph(nodes, "chain", [x], [y])), path)
 
     return cached(f"nodes-{node_count}.onnx", make)
+
+
+def plain_copy(path: Path) -> tuple[str, float]:
+    """The name and the time of the fastest plain copy of a file."""
+    copy = scratch("copy")
+    return fastest(
+        {
+            "cp": lambda: subprocess.run(["cp", "--reflink=never", path, copy], check=True),
+            "shutil.copyfile": lambda: shutil.copyfile(path, copy),
+        }
+    )

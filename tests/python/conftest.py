@@ -1,4 +1,10 @@
+import sys
+
+from command import BUILD, ROOT
 from hypothesis import HealthCheck, settings
+
+# A sanitizer build has a command but no extension.
+sys.path[:0] = [str(BUILD / "python"), str(ROOT / "build" / "dev" / "python")]
 
 settings.register_profile(
     "seeded",

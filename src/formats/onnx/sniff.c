@@ -137,7 +137,7 @@ tslt_match tslt_onnx_probe_value(const tslt_source *source) {
     }
     bool familiar = has_only(&seen, TENSOR_NUMBERS | TSLT_BIT(3), TENSOR_BYTES);
     bool typed = seen.numbers & TSLT_BIT(2) && seen.kind <= TSLT_ONNX_TENSOR_FLOAT6E3M2;
-    if (typed && (seen.sound || (familiar && seen.bytes)))
+    if (typed && ((seen.sound && seen.kind) || (familiar && seen.bytes)))
         return TSLT_MATCH_LIKELY;
     return familiar && (seen.numbers | seen.bytes) & FIELDS(1, 2) ? TSLT_MATCH_POSSIBLE
                                                                   : TSLT_MATCH_NONE;

@@ -1,0 +1,133 @@
+"""npy, npz and safetensors, through each interface."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+import tenslate
+from harness import Row, best, cached, case, command, native, peak_mib, scratch
+from inputs import large_safetensors, plain_copy
+
+FLOOR = 1 / 1.3
+
+
+def matrix() -> np.ndarray:
+    """256 MiB of values with few digits, which deflate to about half."""
+    return np.random.default_rng(1).integers(0, 4096, (9000, 7456)).astype(np.float32)
+
+
+def parts() -> dict[str, np.ndarray]:
+    return {f"part{i}": part for i, part in enumerate(np.split(matrix(), 12))}
+
+
+def small_arrays() -> dict[str, np.ndarray]:
+    return {f"t{i}": np.full((4, 1 + i % 32), i, np.float32) for i in range(10_000)}
+
+
+def load_archive(path: Path) -> dict[str, np.ndarray]:
+    with np.load(path) as archive:
+        return dict(archive)
+
+
+@case
+def npy() -> Iterator[Row]:
+    path = cached("matrix.npy", lambda path: np.save(path, matrix()))
+    peer = "np.load", best(lambda: np.load(path))
+    yield Row("npy: load 256 MiB", "Python", best(lambda: tenslate.load(path)), *peer, FLOOR, True)
+    yield Row("npy: load 256 MiB", "C", native("load", path), *peer, FLOOR, True)
+    array, out = np.load(path), scratch("out.npy")
+    ours = best(lambda: tenslate.save(out, {"a": array}))
+    yield Row(
+        "npy: save 256 MiB",
+        "Python",
+        ours,
+        "np.save",
+        best(lambda: np.save(out, array)),
+        FLOOR,
+        True,
+    )
+    tiny = cached("tiny.npy", lambda path: np.save(path, np.arange(64.0)))
+    peer = "np.load", best(lambda: np.load(tiny), loops=500)
+    yield Row("npy: load 64 values", "Python", best(lambda: tenslate.load(tiny), loops=500), *peer)
+
+
+@case
+def rearranged() -> Iterator[Row]:
+    kinds = {"Fortran-order": np.asfortranarray, "big-endian": lambda array: array.astype(">f4")}
+    for kind, arrange in kinds.items():
+        path = cached(f"{kind}.npy", lambda path, arrange=arrange: np.save(path, arrange(matrix())))
+        out = scratch("out.safetensors")
+
+        def by_hand(path: Path = path, out: Path = out) -> None:
+            array = np.ascontiguousarray(np.load(path, mmap_mode="r"), "<f4")
+            safetensors.numpy.save_file({"a": array}, out)
+
+        yield Row(
+            f"npy: 256 MiB {kind} to safetensors",
+            "command",
+            best(command("convert", path, out)),
+            "NumPy + safetensors",
+            best(by_hand),
+            peak_mib=peak_mib("convert", path, out),
+        )
+
+
+@case
+def strings() -> Iterator[Row]:
+    words = np.array([f"tökén{i * 7919}" for i in range(1_000_000)], object)
+    path = cached("strings.npy", lambda path: np.save(path, words.astype(str)))
+    peer = "np.load + astype", best(lambda: np.load(path).astype(object))
+    yield Row("npy: load 1M strings", "Python", best(lambda: tenslate.load(path)), *peer)
+    out = scratch("out.npy")
+    peer = "astype + np.save", best(lambda: np.save(out, words.astype(str)))
+    yield Row(
+        "npy: save 1M strings", "Python", best(lambda: tenslate.save(out, {"a": words})), *peer
+    )
+
+
+@case
+def npz_load() -> Iterator[Row]:
+    for job, path in {
+        "256 MiB": cached("stored.npz", lambda path: np.savez(path, **parts())),
+        "256 MiB deflated": cached("deflated.npz", lambda p: np.savez_compressed(p, **parts())),
+        "10,000 arrays": cached("many.npz", lambda path: np.savez(path, **small_arrays())),
+    }.items():
+        peer = "np.load", best(lambda path=path: load_archive(path))
+        yield Row(f"npz: load {job}", "Python", best(lambda path=path: tenslate.load(path)), *peer)
+        yield Row(f"npz: load {job}", "C", native("load", path), *peer)
+
+
+@case
+def npz_save() -> Iterator[Row]:
+    out = scratch("out.npz")
+    for job, arrays in {"256 MiB": parts(), "10,000 arrays": small_arrays()}.items():
+        ours = best(lambda arrays=arrays: tenslate.save(out, arrays))
+        peer = "np.savez", best(lambda arrays=arrays: np.savez(out, **arrays))
+        yield Row(f"npz: save {job}", "Python", ours, *peer)
+
+
+@case
+def streaming() -> Iterator[Row]:
+    path = large_safetensors()
+    floor = plain_copy(path)
+    for job, arguments in {
+        "to npz": ("convert", path, scratch("out.npz")),
+        "to 5 shards": ("convert", path, scratch("out.safetensors"), "--shard-size", "250MB"),
+        "edit metadata": ("edit", path, scratch("out.safetensors"), "--set-meta", "k=v"),
+    }.items():
+        ours = best(command(*arguments))
+        yield Row(
+            f"safetensors: 1 GiB {job}", "command", ours, *floor, FLOOR, True, peak_mib(*arguments)
+        )
+
+
+@case
+def start() -> Iterator[Row]:
+    path = cached("tiny.safetensors", lambda p: safetensors.numpy.save_file({"w": np.ones(64)}, p))
+    listing = "import safetensors, sys; print(safetensors.safe_open(sys.argv[1], 'np').keys())"
+    peer = best(lambda: subprocess.check_output([sys.executable, "-c", listing, path]))
+    ours = best(command("ls", path), loops=20)
+    yield Row("ls a small file, whole process", "command", ours, "Python + safetensors", peer)

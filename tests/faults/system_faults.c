@@ -1,0 +1,92 @@
+/* Preloaded into the command, it counts the calls that change the disk and disturbs one of them.
+ *   FAULT=kill|interrupt|full  FAULT_STEP=N   at call N: SIGKILL, SIGINT, or ENOSPC from then on
+ *   FAULT=short                               every write takes at most 7 bytes, or gets EINTR
+ *   FAULT=shrink  FAULT_FILE=PATH             each mapping is followed by cutting that file
+ *   FAULT_LOG=PATH                            the calls' names are appended there
+ *   FAULT_NO_TMPFILE=1                        as on a file system without nameless files */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#pragma GCC visibility push(default)
+
+static bool fault_is(const char *name) {
+    const char *fault = getenv("FAULT");
+    return fault && strcmp(fault, name) == 0;
+}
+
+/* True if the call must fail. */
+static bool disturb(const char *call) {
+    static atomic_long calls;
+    const char *log = getenv("FAULT_LOG"), *setting = getenv("FAULT_STEP");
+    long step = calls++, chosen = setting ? strtol(setting, NULL, 10) : -1;
+    FILE *file = log ? fopen(log, "a") : NULL;
+    if (file) {
+        fprintf(file, "%s\n", call);
+        fclose(file);
+    }
+    if (step == chosen && !fault_is("full"))
+        kill(getpid(), fault_is("kill") ? SIGKILL : SIGINT);
+    errno = fault_is("short") ? EINTR : ENOSPC;
+    return (fault_is("full") && step >= chosen) ||
+           (fault_is("short") && strstr(call, "write") && step % 3 == 0);
+}
+
+static size_t allowed(size_t size) {
+    return fault_is("short") && size > 7 ? 7 : size;
+}
+
+ssize_t write(int fd, const void *data, size_t size) {
+    return disturb("write") ? -1 : syscall(SYS_write, fd, data, allowed(size));
+}
+
+ssize_t pwrite(int fd, const void *data, size_t size, off_t position) {
+    return disturb("write") ? -1 : syscall(SYS_pwrite64, fd, data, allowed(size), position);
+}
+
+int fsync(int fd) {
+    return disturb("sync") ? -1 : (int)syscall(SYS_fsync, fd);
+}
+
+int linkat(int from_folder, const char *from, int to_folder, const char *to, int flags) {
+    return disturb("link") ? -1 : (int)syscall(SYS_linkat, from_folder, from, to_folder, to, flags);
+}
+
+int renameat2(int from_folder, const char *from, int to_folder, const char *to, unsigned flags) {
+    return disturb("rename") ? -1
+                             : (int)syscall(SYS_renameat2, from_folder, from, to_folder, to, flags);
+}
+
+int rename(const char *from, const char *to) {
+    return renameat2(AT_FDCWD, from, AT_FDCWD, to, 0);
+}
+
+int open(const char *path, int flags, ...) {
+    va_list rest;
+    va_start(rest, flags);
+    bool nameless = (flags & O_TMPFILE) == O_TMPFILE;
+    mode_t mode = nameless || flags & O_CREAT ? va_arg(rest, mode_t) : 0;
+    va_end(rest);
+    if (!nameless || !getenv("FAULT_NO_TMPFILE"))
+        return (int)syscall(SYS_openat, AT_FDCWD, path, flags, mode);
+    errno = EOPNOTSUPP;
+    return -1;
+}
+
+void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset) {
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the system call returns an address */
+    void *mapping = (void *)syscall(SYS_mmap, address, size, protection, flags, fd, offset);
+    const char *path = getenv("FAULT_FILE");
+    if (fd >= 0 && path && fault_is("shrink") && truncate(path, 4096))
+        abort();
+    return mapping;
+}

@@ -1,0 +1,168 @@
+"""Small valid files of every format, for the sweeps and as the fuzzers' seeds."""
+
+import gzip
+import json
+import zipfile
+
+import nd4j_oracle
+import numpy as np
+import onnx
+import pyarrow as pa
+import pyarrow.feather
+import scipy.io
+import scipy.sparse
+from command import run
+from onnx import TensorProto, helper, numpy_helper
+from safetensors.numpy import save_file
+
+MATRIX = np.array([[1, 0, 2.5], [0, 0, -3], [4, 0, 0], [0, 5, 6]], np.float32)
+COUNTS = np.arange(-3, 3, dtype=np.int64)
+CUBE = np.arange(24, dtype=np.int16).reshape(2, 3, 4) % 3
+WORDS = np.array([["", "naïve"], ["a", "bc"]])
+
+SAMPLES = {}
+
+
+def sample(name):
+    return lambda make: SAMPLES.setdefault(name, make)
+
+
+def make(folder, name):
+    path = folder / name
+    if not path.exists():
+        SAMPLES[name](path)
+    return path
+
+
+def converted(name, source, *options):
+    sample(name)(lambda path: run("convert", make(path.parent, source), path, *options))
+
+
+def sparse_tensor(name, indices):
+    values = numpy_helper.from_array(np.array([1, 2, 3], np.float32), name)
+    return helper.make_sparse_tensor(values, numpy_helper.from_array(np.array(indices)), [4, 3])
+
+
+def model():
+    def value(name, dtype=TensorProto.FLOAT, shape=(4, "n")):
+        return helper.make_tensor_value_info(name, dtype, shape)
+
+    constant = helper.make_node("Constant", [], ["c"], value=numpy_helper.from_array(MATRIX))
+    branch = helper.make_graph([constant], "branch", [], [value("c")])
+    graph = helper.make_graph(
+        [
+            helper.make_node("If", ["flag"], ["y"], then_branch=branch, else_branch=branch),
+            helper.make_node("Sum", ["y", "w", "s"], ["z"], "sum"),
+        ],
+        "g",
+        [value("flag", TensorProto.BOOL, ())],
+        [value("z")],
+        [
+            numpy_helper.from_array(MATRIX, "w"),
+            helper.make_tensor("n", TensorProto.INT64, [6], COUNTS),
+            helper.make_tensor("q", TensorProto.INT4, [3], [1, -2, 3]),
+            helper.make_tensor("t", TensorProto.STRING, [2], [b"a", b""]),
+        ],
+        sparse_initializer=[sparse_tensor("s", [0, 5, 11])],
+    )
+    made = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+    helper.set_model_props(made, {"k": "v"})
+    return made
+
+
+def message(name, make_message):
+    sample(name)(lambda path: path.write_bytes(make_message().SerializeToString()))
+
+
+message("model.onnx", model)
+message("tensor.pb", lambda: helper.make_tensor("h", TensorProto.FLOAT16, [2, 3], COUNTS))
+message("sparse.pb", lambda: sparse_tensor("s", [[0, 0], [1, 2], [3, 1]]))
+message("sequence.pb", lambda: numpy_helper.from_list([MATRIX, MATRIX * 2], "list"))
+message("map.pb", lambda: numpy_helper.from_dict({1: MATRIX, 2: MATRIX}, "map"))
+message("optional.pb", lambda: numpy_helper.from_optional(MATRIX, "maybe"))
+
+
+@sample("external.onnx")
+def _(path):
+    onnx.save(model(), path, save_as_external_data=True, location="weights", size_threshold=0)
+
+
+sample("fortran.npy")(lambda path: np.save(path, np.asfortranarray(CUBE.astype(">i2"))))
+sample("strings.npy")(lambda path: np.save(path, np.asfortranarray(WORDS)))
+sample("stored.npz")(lambda path: np.savez(path, w=MATRIX, flags=COUNTS > 0))
+sample("deflated.npz")(lambda path: np.savez_compressed(path, w=MATRIX.T, words=WORDS))
+sample("one.safetensors")(lambda path: save_file({"w": MATRIX, "n": COUNTS}, path, {"k": "é"}))
+converted("m.safetensors.index.json", "one.safetensors", "--shard-size", "50")
+
+for kind in ("csr", "csc", "coo", "bsr", "dia"):
+    sample(f"{kind}.npz")(
+        lambda path, kind=kind: scipy.sparse.save_npz(
+            path, scipy.sparse.coo_array(MATRIX).asformat(kind), compressed=kind == "csr"
+        )
+    )
+sample("cube.npz")(lambda path: scipy.sparse.save_npz(path, scipy.sparse.coo_array(CUBE), False))
+sample("general.mtx")(lambda path: scipy.io.mmwrite(path, scipy.sparse.coo_array(MATRIX)))
+sample("array.mtx")(lambda path: scipy.io.mmwrite(path, MATRIX @ MATRIX.T * 1j))
+sample("plain.tns")(lambda path: path.write_text("# a comment\n1 1 1 1.5\n2 3 1 -2e3\n1 2 4 7\n"))
+converted("extended.tns", "cube.npz")
+converted("general.mtx.gz", "general.mtx")
+
+
+@sample("plain.tns.gz")
+def _(path):
+    path.write_bytes(gzip.compress(make(path.parent, "plain.tns").read_bytes(), mtime=0))
+
+
+def table():
+    return pa.table(
+        {
+            "t": pa.FixedShapeTensorArray.from_numpy_ndarray(MATRIX),
+            "n": np.arange(4),
+            "flag": [True, False, True, True],
+            "label": pa.array(["a", "b", "a", None]).dictionary_encode(),
+        },
+        metadata={"k": "v"},
+    )
+
+
+for codec in ("uncompressed", "lz4", "zstd"):
+    sample(f"{codec}.feather")(
+        lambda path, codec=codec: pa.feather.write_feather(table(), path, codec, chunksize=3)
+    )
+
+
+@sample("table.arrows")
+def _(path):
+    with pa.ipc.new_stream(path, table().schema) as writer:
+        writer.write_table(table())
+
+
+@sample("dense.tensor")
+def _(path):
+    with pa.OSFile(str(path), "wb") as file:
+        pa.ipc.write_tensor(pa.Tensor.from_numpy(CUBE.T, ["a", "b", "c"]), file)
+
+
+converted("coo.tensor", "cube.npz")
+converted("csr.tensor", "csr.npz")
+converted("csf.tensor", "cube.npz", "--layout", "csf")
+converted("constants.fb", "deflated.npz")
+converted("array.bin", "fortran.npy")
+
+
+@sample("network.zip")
+def _(path):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("configuration.json", json.dumps({"confs": []}))
+        archive.write(make(path.parent, "array.bin"), "coefficients.bin")
+
+
+def samediff_graphs():
+    """What ND4J itself saved for each op and model."""
+    return sorted(nd4j_oracle.built_cases()[0].glob("*.fb"))
+
+
+@sample("graph.fb")
+def _(path):
+    (graph,) = [graph for graph in samediff_graphs() if graph.stem == "while"]
+    path.write_bytes(graph.read_bytes())

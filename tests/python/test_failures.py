@@ -1,0 +1,155 @@
+"""A job is stopped, or its disk fails, at each step: the old or the new model is whole."""
+
+import hashlib
+import os
+import resource
+import shutil
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+import tenslate
+from command import BUILD, TENSLATE, findings, refusal, run
+from safetensors.numpy import save_file
+
+OUTPUTS = {
+    "one file": ["m.npz"],
+    "a data file": ["m.onnx", "--external"],
+    "shards": ["m.safetensors.index.json", "--shard-size", "100KB"],
+}
+FILE_SYSTEMS = {"nameless files": {}, "named temporaries": {"FAULT_NO_TMPFILE": "1"}}
+
+
+def weights(value):
+    return {name: np.full(20_000, value, np.float32) for name in "abc"}
+
+
+def disturbed(*arguments, **settings):
+    preload = {"LD_PRELOAD": BUILD / "tests/faults/libsystem_faults.so"}
+    environment = os.environ | {key: str(value) for key, value in (preload | settings).items()}
+    return subprocess.run([TENSLATE, *arguments], env=environment, capture_output=True, text=True)
+
+
+def snapshot(folder):
+    return {path.name: hashlib.sha1(path.read_bytes()).digest() for path in folder.iterdir()}
+
+
+def value_of(path):
+    assert tenslate.verify(path).ok
+    (value,) = np.unique(np.concatenate(list(tenslate.load(path).values())))
+    return value
+
+
+@pytest.fixture(params=OUTPUTS)
+def replacement(request, tmp_path):
+    """The arguments that replace a model of ones by one of twos, its path, and how to reset it."""
+    name, *options = OUTPUTS[request.param]
+    out = tmp_path / "out" / name
+    for value in (1, 2):
+        save_file(weights(value), tmp_path / f"{value}.safetensors")
+
+    def reset():
+        shutil.rmtree(out.parent, ignore_errors=True)
+        out.parent.mkdir()
+        run("convert", tmp_path / "1.safetensors", out, *options)
+
+    reset()
+    return ["convert", tmp_path / "2.safetensors", out, *options, "--force"], out, reset
+
+
+def calls_of(arguments, tmp_path, **settings):
+    assert disturbed(*arguments, FAULT_LOG=tmp_path / "log", **settings).returncode == 0
+    return (tmp_path / "log").read_text().split()
+
+
+@pytest.mark.parametrize("system", FILE_SYSTEMS)
+@pytest.mark.parametrize("fault", ["kill", "interrupt", "full"])
+def test_a_fault_at_each_step(replacement, tmp_path, fault, system):
+    arguments, out, reset = replacement
+    outcomes = set()
+    for step in range(len(calls_of(arguments, tmp_path, **FILE_SYSTEMS[system]))):
+        reset()
+        before = snapshot(out.parent)
+        done = disturbed(*arguments, FAULT=fault, FAULT_STEP=step, **FILE_SYSTEMS[system])
+        outcomes.add(value_of(out))
+        if fault == "kill":
+            assert done.returncode == -signal.SIGKILL
+        elif done.returncode == 0:
+            assert value_of(out) == 2
+            assert not list(out.parent.glob(".*"))
+        else:
+            assert done.returncode == (2 if fault == "full" else -signal.SIGINT)
+            assert fault != "full" or f"{out.parent}/m" in done.stderr
+            assert fault != "full" or "No space left on device" in done.stderr
+            assert snapshot(out.parent) == before
+    assert outcomes == {1, 2}
+
+
+def test_every_file_is_synced_before_the_rename_and_the_folder_after(replacement, tmp_path):
+    arguments, out, _ = replacement
+    file_count = len(list(out.parent.iterdir()))
+    calls = calls_of(arguments, tmp_path)
+    naming = calls.index("link")
+    assert calls[:naming].count("sync") == file_count
+    assert calls[naming - 1] == "sync"
+    assert calls[-2:] == ["rename", "sync"]
+
+
+def test_short_and_interrupted_writes_are_finished(replacement):
+    arguments, out, _ = replacement
+    assert disturbed(*arguments, FAULT="short").returncode == 0
+    assert value_of(out) == 2
+
+
+def test_a_limit_on_file_size_is_an_error(replacement):
+    arguments, out, _ = replacement
+    before = snapshot(out.parent)
+    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))  # noqa: E731
+    assert "File too large" in run(*arguments, status=2, preexec_fn=limit).err
+    assert snapshot(out.parent) == before
+
+
+def test_more_shards_than_descriptors(tmp_path):
+    arrays = {f"w{i}": np.full(9000, i, np.int32) for i in range(100)}
+    save_file(arrays, tmp_path / "in.safetensors")
+    limit = lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40))  # noqa: E731
+    index = tmp_path / "m.safetensors.index.json"
+    run("convert", tmp_path / "in.safetensors", index, "--shard-size", "1", preexec_fn=limit)
+    run("diff", index, tmp_path / "in.safetensors", preexec_fn=limit)
+
+
+@pytest.mark.parametrize(
+    "job", [["cat", "in.safetensors", "a"], ["convert", "in.safetensors", "-"]]
+)
+def test_a_closed_pipe_and_a_full_device(tmp_path, job):
+    save_file(weights(1), tmp_path / "in.safetensors")
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe, open("/dev/full", "wb") as full:
+        for stream, cause in ((pipe, "Broken pipe"), (full, "No space left on device")):
+            done = subprocess.run(
+                [TENSLATE, *job], stdout=stream, stderr=subprocess.PIPE, cwd=tmp_path, text=True
+            )
+            assert done.returncode == 2
+            assert f"standard output: cannot write: {cause}" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["m.safetensors", "m.npz", "m.onnx", "m.arrow", "m.fb"])
+def test_a_file_that_shrinks_while_mapped(tmp_path, name):
+    tenslate.save(tmp_path / name, weights(1))
+    job = ["convert", tmp_path / name, tmp_path / "out.npz"]
+    shrink = {"FAULT": "shrink", "FAULT_FILE": tmp_path / name}
+    assert disturbed(*job, "--no-map", **shrink).returncode == 0
+    done = disturbed(*job, "--force", **shrink)
+    assert done.returncode == 2
+    assert "shrank" in done.stderr
+    assert value_of(tmp_path / "out.npz") == 1
+
+
+def test_a_data_file_that_is_a_pipe_is_not_waited_for(tmp_path):
+    tenslate.save(tmp_path / "m.onnx", weights(1), external=True)
+    (tmp_path / "m.onnx.data").unlink()
+    os.mkfifo(tmp_path / "m.onnx.data")
+    assert findings(tmp_path / "m.onnx")[0]["code"] == "not_a_file"
+    assert "pipe or a device" in refusal("cat", tmp_path / "m.onnx", "a")

@@ -1,0 +1,48 @@
+"""The architecture: includes run only downward, and the command and Python use the public API."""
+
+import re
+
+import pytest
+from command import ROOT
+
+LAYERS = ["base", "wire", "tensor", "formats", "translate", "jobs"]
+# Folders of formats/ that hold what several formats share, and the formats that build on others.
+SHARED = {"zip", "text"}
+BUILDS_ON = {"npz": {"npy"}, "dl4j": {"nd4j"}, "samediff": {"nd4j"}}
+
+
+def includes(folder):
+    for path in sorted((ROOT / folder).rglob("*")):
+        if path.suffix in (".c", ".h", ".cc"):
+            for name in re.findall(r'^#include "([^"]+)"', path.read_text(), re.MULTILINE):
+                yield path, name
+
+
+def test_every_folder_is_a_layer():
+    assert sorted(path.name for path in (ROOT / "src").iterdir()) == sorted(LAYERS)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layer_includes_none_above_it(layer):
+    above = LAYERS[LAYERS.index(layer) + 1 :]
+    assert [
+        pair for pair in includes(f"src/{layer}") if pair[1].split("/")[0] in (*above, "..")
+    ] == []
+
+
+@pytest.mark.parametrize("folder", ["cli", "python", "examples", "include", "bench"])
+def test_users_of_the_library_include_only_its_public_headers(folder):
+    assert [pair for pair in includes(folder) if {*pair[1].split("/")} & {*LAYERS, "src"}] == []
+
+
+def test_only_the_translator_knows_two_formats():
+    strays = []
+    for path, name in [*includes("src/formats"), *includes("src/jobs")]:
+        own = path.parent.name if path.parent.parent.name == "formats" else None
+        if (other := re.match(r"formats/(\w+)/", name)) and other[1] not in {
+            own,
+            *SHARED,
+            *BUILDS_ON.get(own, ()),
+        }:
+            strays.append((path, name))
+    assert strays == []
