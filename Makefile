@@ -67,7 +67,7 @@ lint: dev
 	clang-format --dry-run --Werror $(C_SOURCES)
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
-	$(VENV)/bin/mypy --strict python/tenslate tools
+	$(VENV)/bin/mypy --strict python/tenslate tools tools/build-wheel
 	$(PYTHON) tools/generate_protobuf.py --check
 	$(PYTHON) tools/generate_flatbuffers.py --check
 	run-clang-tidy -quiet -p build/dev

@@ -3,7 +3,12 @@
 if(NOT SKBUILD AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
   set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python CACHE FILEPATH "Python with NumPy")
 endif()
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module NumPy)
+if(NOT Python_FOUND)
+  message(FATAL_ERROR "The package needs Python 3.11 or later, its headers, and NumPy. "
+                      "On Debian or Ubuntu, install the headers with:\n"
+                      "  sudo apt-get install python3-dev\n")
+endif()
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tenslate)
 file(GLOB extension_sources CONFIGURE_DEPENDS extension/*.c)

@@ -2,6 +2,7 @@
 #include "binding.h"
 
 #include <time.h>
+#include <unistd.h>
 
 /* Taking the GIL can cost a whole switch interval, so signals are looked at only this often. */
 #define POLL_MILLISECONDS 50
@@ -51,9 +52,13 @@ static bool on_progress(void *user, uint64_t Py_UNUSED(done), uint64_t Py_UNUSED
     tslt_py_call *call = user;
     if (call->raised || milliseconds() - call->polled < POLL_MILLISECONDS)
         return !call->raised;
-    enter_python(call);
-    call->raised = PyErr_CheckSignals() < 0;
-    leave_python(call);
+    /* Only the main thread gets signals. A daemon thread that asked for the GIL while Python exits
+     * would be ended, with the library's threads still using its stack. */
+    if (gettid() == getpid()) {
+        enter_python(call);
+        call->raised = PyErr_CheckSignals() < 0;
+        leave_python(call);
+    }
     call->polled = milliseconds();
     return !call->raised;
 }

@@ -64,7 +64,7 @@ void tslt_py_input_close(tslt_py_input *input) {
     if (input->borrowed) {
         input->borrowed->users--;
         close_if_unused(input->borrowed);
-    } else if (input->handle) {
+    } else {
         tslt_file_close(input->handle);
     }
 }

@@ -59,8 +59,7 @@ static PyObject *verify(PyObject *Py_UNUSED(module), PyObject *arguments) {
                 : PyObject_CheckBuffer(source) ? verify_buffer(source, &options, &findings)
                                                : verify_file(source, &options, &findings);
     PyObject *list = done ? findings_of(findings) : NULL;
-    if (findings)
-        tslt_findings_free(findings);
+    tslt_findings_free(findings);
     tslt_options_free(options.library);
     return list;
 }
@@ -101,8 +100,7 @@ static PyObject *diff(PyObject *Py_UNUSED(module), PyObject *arguments) {
                 TSLT_PY_RUN(options.threads, true,
                             tslt_file_diff(a.handle, b.handle, options.library, &result, error));
     PyObject *list = done ? differences_of(result) : NULL;
-    if (result)
-        tslt_diff_free(result);
+    tslt_diff_free(result);
     tslt_py_input_close(&b);
     tslt_py_input_close(&a);
     tslt_options_free(options.library);

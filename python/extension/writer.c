@@ -8,8 +8,7 @@ typedef struct writer {
 } writer;
 
 static PyObject *close_writer(writer *self, PyObject *Py_UNUSED(arguments)) {
-    if (self->handle)
-        tslt_writer_close(self->handle);
+    tslt_writer_close(self->handle);
     self->handle = NULL;
     Py_RETURN_NONE;
 }

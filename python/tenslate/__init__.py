@@ -8,6 +8,7 @@ Keyword arguments are the options of the `tenslate` command, with underscores fo
 
 import importlib
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from tenslate._core import __version__, formats, load, open
 from tenslate._errors import ArgumentError, Error, Note
@@ -45,8 +46,11 @@ __all__ = [
     "verify",
 ]
 
+if TYPE_CHECKING:
+    from tenslate import dask as dask
+else:
 
-def __getattr__(name: str) -> ModuleType:
-    if name == "dask":
-        return importlib.import_module("tenslate.dask")
-    raise AttributeError(f"module 'tenslate' has no attribute {name!r}")
+    def __getattr__(name: str) -> ModuleType:
+        if name == "dask":
+            return importlib.import_module("tenslate.dask")
+        raise AttributeError(f"module 'tenslate' has no attribute {name!r}")

@@ -89,7 +89,7 @@ def option_text(value: Any) -> str:
 
 def adapt(value: Any) -> np.ndarray[Any, Any] | _core.TensorBase:
     """A plain array or a tensor of whatever else `tenslate.tensor` is given."""
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | np.generic):
         mask = getattr(value, "mask", None)
         if mask is not None and np.any(mask):
             raise ArgumentError("no format holds a mask: pass array.filled(value)")

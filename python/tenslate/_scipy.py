@@ -72,7 +72,9 @@ def _usable(array: np.ndarray[Any, Any], dtype: np.dtype[Any], copy: bool) -> np
 
 
 def _refusal(tensor: Tensor) -> Error:
-    remedy = "numpy()" if not tensor.ndim or tensor.dtype == "string" else "astype() or numpy()"
-    failure = Error(f"scipy.sparse cannot hold {tensor!r}: use the tensor's {remedy}")
+    failure = Error(
+        f"scipy.sparse cannot hold {tensor!r}: use astype() or numpy(), "
+        "or in load dtype= or layout='dense'"
+    )
     failure.code, failure.path = "refused", tensor.path or None
     return failure

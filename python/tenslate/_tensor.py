@@ -125,20 +125,14 @@ class Tensor(_core.TensorBase):
         return f"<tenslate.Tensor{name} {self.dtype}[{shape}]{sparse}{broken}>"
 
     def _is_on_disk(self) -> bool:
-        origin = self._origin
-        return (
-            origin is not None
-            and (origin[0] if isinstance(origin, tuple) else origin)._is_on_disk()
-        )
+        source = self._origin[0] if isinstance(self._origin, tuple) else self._origin
+        return source is not None and source._is_on_disk()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        origin = self._origin
         if self._is_on_disk():
-            return (
-                (_derive, origin)
-                if isinstance(origin, tuple)
-                else (operator.getitem, (origin, self.name))
-            )
+            if isinstance(self._origin, tuple):
+                return _derive, self._origin
+            return operator.getitem, (self._origin, self.name)
         if self.layout == "dense":
             return _rebuild, (self.name, self.dim_names, self.numpy())
         parts = self._sparse_parts()[:5]

@@ -4,6 +4,7 @@ import copy
 import gc
 import os
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
@@ -247,3 +248,13 @@ def test_a_tensor_in_memory_pickles_its_values(path):
         assert len(pickle.dumps(tensor)) < 1000
         assert_same(copy.deepcopy(tensor), VALUES[3])
     assert repr(copy.deepcopy(named)) == "<tenslate.Tensor 'w' float32['y': 256, 'x': 128]>"
+
+
+def test_a_tensor_from_a_pipe_pickles_its_values(path, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with ThreadPoolExecutor() as pool:
+        pool.submit((tmp_path / "pipe").write_bytes, path.read_bytes())
+        file = tenslate.open(tmp_path / "pipe")
+    assert_same(copy.deepcopy(file["w"]), VALUES)
+    with pytest.raises(TypeError, match="regular file"):
+        pickle.dumps(file)

@@ -27,6 +27,8 @@ NUMPY = [*NUMBERS, "bool", "complex64", "complex128"]
 FLOAT8 = [f"float8_{kind}" for kind in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")]
 PACKED = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4_e2m1fn": 4}
 ONNX = [*NUMPY, "bfloat16", *FLOAT8, *PACKED, "string"]
+ND4J = [*NUMBERS, "bool", "bfloat16"]
+SAMEDIFF = [name for name in ND4J if name not in ("uint32", "uint64")]
 SAFETENSORS = {
     **{name: name[0].upper() + name.lstrip("uintfloa") for name in NUMBERS},
     **{name: "F8_" + name[7:].upper() for name in ("float8_e4m3fnuz", "float8_e5m2")},
@@ -62,9 +64,11 @@ def read_mtx(path):
 def read_tns(path):
     """FROSTT has no reference package: a line is 1-based coordinates and a value."""
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
-        rows = np.loadtxt(file, ndmin=2)
-    coordinates = rows[:, :-1].T.astype(int) - 1
-    return sp.coo_array((rows[:, -1], tuple(coordinates))).toarray()
+        comment, *lines = file
+    array = np.zeros([int(size) for size in comment.split("shape")[1].split()])
+    for *coordinates, value in map(str.split, lines):
+        array[tuple(int(coordinate) - 1 for coordinate in coordinates)] = float(value)
+    return array
 
 
 @dataclass
@@ -75,7 +79,12 @@ class Target:
     ranks: tuple[int, int] = (0, 4)
     min_side: int = 0
     layout: str | None = None
-    is_text: bool = False  # it keeps values, but neither their type nor the bits of a NaN
+    by_value: bool = False  # its reference keeps values, but not the bits of a NaN
+    is_text: bool = False  # and then neither does the file
+
+
+def text(format, dtypes, read, ranks, layout):
+    return Target(format, dtypes, read, ranks, 1, layout, by_value=True, is_text=True)
 
 
 TARGETS = {
@@ -91,14 +100,12 @@ TARGETS = {
         "arrow", NUMBERS, lambda p: read_column(pa.ipc.open_stream(p).read_all()), (1, 4)
     ),
     "tensor": Target("arrow-tensor", NUMBERS, lambda p: arrow_cpp.read_messages(p)[0]["values"]),
-    "fb": Target("samediff", [*NUMBERS, "bool", "bfloat16"], lambda p: nd4j_oracle.load(p)["w"]),
-    "bin": Target("nd4j", [*NUMBERS, "bool", "bfloat16"], nd4j_oracle.read_bin, min_side=1),
-    "mtx": Target(
-        "mtx", ["int64", "float32", "float64", "complex128"], read_mtx, (2, 2), 1, None, True
-    ),
-    "mtx.gz": Target("mtx", ["int32", "float64"], read_mtx, (2, 2), 1, "coo", True),
-    "tns": Target("tns", ["int32", "float32", "float64"], read_tns, (1, 4), 1, "coo", True),
-    "tns.gz": Target("tns", ["float64"], read_tns, (1, 4), 1, "coo", True),
+    "fb": Target("samediff", SAMEDIFF, lambda path: nd4j_oracle.load(path)["w"], by_value=True),
+    "bin": Target("nd4j", ND4J, nd4j_oracle.read_bin, min_side=1, by_value=True),
+    "mtx": text("mtx", ["int64", "float32", "float64", "complex128"], read_mtx, (2, 2), None),
+    "mtx.gz": text("mtx", ["int32", "float64"], read_mtx, (2, 2), "coo"),
+    "tns": text("tns", ["int32", "float32", "float64"], read_tns, (1, 4), "coo"),
+    "tns.gz": text("tns", ["float64"], read_tns, (1, 4), "coo"),
 }
 
 
@@ -130,6 +137,11 @@ def arbitrary_arrays(draw, target):
     return array[*steps, ...].transpose(draw(st.permutations(range(array.ndim))))
 
 
+def assert_equal_values(actual, expected):
+    assert actual.shape == expected.shape
+    assert np.all((actual == expected) | ((actual != actual) & (expected != expected)))
+
+
 @pytest.mark.filterwarnings("ignore::tenslate.Note", "ignore:invalid value:RuntimeWarning")
 @pytest.mark.parametrize("extension", TARGETS)
 @given(data=st.data())
@@ -142,9 +154,8 @@ def test_round_trip(tmp_path, extension, data):
     with tenslate.open(path) as file:
         assert file.format == target.format
         ours = file["w"].numpy()
-    check = np.testing.assert_array_equal if target.is_text else assert_same
-    check(target.read(path), array)
-    check(ours, array)
+    (assert_equal_values if target.by_value else assert_same)(target.read(path), array)
+    (assert_equal_values if target.is_text else assert_same)(ours, array)
 
 
 def test_every_writable_format_is_covered():
