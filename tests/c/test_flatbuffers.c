@@ -241,7 +241,7 @@ TEST(the_padding_of_a_struct_is_zero) {
     assert_ok(tslt_arrow_footer_finish(draft, 0, &data, &size, &error));
     assert_ok(tslt_arrow_footer_root(data, size, 0, &footer, &error));
     assert_int_equal(tslt_arrow_footer_record_batches(footer, 0).meta_data_length, -1);
-    assert_int_equal(tslt_load_u32(tslt_arrow_footer_record_batches_bytes(footer).data + 12), 0);
+    assert_memory_equal(tslt_arrow_footer_record_batches_bytes(footer).data + 12, "\0\0\0", 4);
 }
 
 TEST(a_draft_that_no_reader_would_take_is_refused) {

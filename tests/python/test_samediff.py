@@ -178,6 +178,11 @@ def test_verify_checks_what_the_loader_trusts(tmp_path, code, part, index, chang
     assert (code, f"{part}[{index}]") in [(f["code"], f["path"]) for f in found]
 
 
+def test_a_crowd_of_hollow_arrays_is_refused(tmp_path):
+    data = {"sequenceItems": [{"associatedVariable": [{}] * 10000}], "variables": []}
+    assert "more arrays" in refusal("ls", flatc.write(tmp_path / "hollow.fb", data))
+
+
 def test_a_truncated_graph_says_so(graph):
     graph.write_bytes(graph.read_bytes()[:-100])
     assert "truncated" in refusal("ls", graph)

@@ -88,7 +88,7 @@ static tslt_status take_shape_info(cursor *from, tslt_shape_info *info, tslt_err
 tslt_status tslt_bin_read(tslt_tensor *tensor, const tslt_bin_head *head, tslt_blob blob,
                           uint64_t *size, tslt_error *error) {
     cursor from = {{head->bytes, head->size}};
-    tslt_shape_info info;
+    tslt_shape_info info = {0};
     TSLT_TRY(take_shape_info(&from, &info, error));
     const tslt_nd4j_type *flagged = tslt_nd4j_type_flagged(tslt_shape_info_flags(&info));
     tslt_dtype dtype = flagged ? flagged->dtype : TSLT_DTYPE_UNKNOWN;

@@ -67,10 +67,10 @@ static tslt_status fail_dtype(int8_t code, tslt_error *error) {
 tslt_status tslt_samediff_array_read(tslt_tensor *tensor, const tslt_source *source,
                                      const tslt_samediff_array *array,
                                      const tslt_samediff_variable *owner, tslt_error *error) {
-    tslt_shape_info info;
-    info.count = tslt_samediff_array_shape_count(array);
+    tslt_shape_info info = {.count = tslt_samediff_array_shape_count(array)};
     TSLT_TRY(tslt_shape_info_admit(info.count, error));
-    tslt_copy(info.values, tslt_samediff_array_shape_bytes(array).data, 8 * info.count);
+    for (size_t i = 0; i < info.count; i++)
+        info.values[i] = tslt_samediff_array_shape(array, i);
     int8_t code = tslt_samediff_array_dtype(array), order = tslt_samediff_array_byte_order(array);
     /* ND4J has saved empty arrays under the wrong type. */
     if (tslt_shape_info_is_empty(&info) && tslt_samediff_variable_dtype(owner))

@@ -37,6 +37,9 @@ static tslt_status add_array(reader *r, const tslt_samediff_array *array,
                              const tslt_samediff_variable *owner, tslt_role role, tslt_string name,
                              tslt_string path) {
     TSLT_NEED(name.data && path.data, r->error);
+    /* A real array takes over 32 bytes; a mere reference takes 4, and as much memory to list. */
+    if (r->file->tensors.count > 1024 + r->file->source->size / 32)
+        return tslt_fail_limit(r->error, "the graph lists more arrays than it has room for");
     tslt_flat_trail_touch(&r->trail, array);
     tslt_tensor *tensor;
     TSLT_TRY(tslt_file_add_tensor(r->file, name, path, &tensor, r->error));
