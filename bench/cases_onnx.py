@@ -165,7 +165,7 @@ def tiny() -> Iterator[Row]:
     data = numpy_helper.from_array(array, "w").SerializeToString()
     row = decode_row("Read a 64-value TensorProto", data, 2, 10_000)
     path = cached("tiny-w.pb", lambda path: path.write_bytes(data))
-    yield from (row, Row(row.job, "C", native("open_memory", path), row.peer, row.peer_seconds))
+    yield from (row, Row(row.job, "C", native("arrow_open", path), row.peer, row.peer_seconds))
     names = (scratch(f"{i}.pb") for i in range(10**9))
     yield Row(
         "Write a 64-value TensorProto",

@@ -52,6 +52,7 @@ const char *tslt_foreign_kind(const tslt_source *source) {
         const char *magic, *kind;
     } kinds[] = {
         {"PK\x03\x04", "a zip archive"},
+        {"PK\x05\x06", "an empty zip archive"},
         {"\x89HDF\r\n", "an HDF5 file"},
         {"GGUF", "a GGUF file"},
         {"PAR1", "a Parquet file"},
