@@ -20,29 +20,8 @@ from harness import (
     peak_mib,
     scratch,
 )
+from inputs import chain_onnx
 from onnx import helper, numpy_helper
-
-
-def graph(node_count: int) -> Path:
-    """A chain of convolutions, activations and sums, named as exporters name them."""
-
-    def make(path: Path) -> None:
-        kinds = [
-            ("Conv", {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1], "group": 1}),
-            ("LeakyRelu", {"alpha": 0.1}),
-            ("Add", {}),
-            ("Resize", {"mode": "nearest"}),
-        ]
-        values, nodes = ["x", "x"], []
-        for i in range(node_count):
-            op_type, attributes = kinds[i % 4]
-            name = f"/block.{i // 4}/{op_type}"
-            values.append(f"{name}_output_0")
-            inputs = values[-2:-1] if i % 2 else values[-3:-1]
-            nodes.append(helper.make_node(op_type, inputs, values[-1:], name, **attributes))
-        onnx.save(helper.make_model(helper.make_graph(nodes, "chain", [], [])), path)
-
-    return cached(f"chain-{node_count}.onnx", make)
 
 
 def weights() -> Path:
@@ -82,7 +61,7 @@ def engine_row(title: str, job: str, path: Path, python: Work, loops: int = 1) -
 
 @case
 def engine() -> Iterator[Row]:
-    path = graph(100_000)
+    path = chain_onnx(100_000)
     data, tiny = path.read_bytes(), tiny_tensor().read_bytes()
     model = onnx.ModelProto.FromString(data)
     yield engine_row("Parse 100,000 nodes", "parse", path, lambda: model.FromString(data))
@@ -129,7 +108,7 @@ def json_rows(what: str, path: Path) -> Iterator[Row]:
 
 @case
 def json_graph() -> Iterator[Row]:
-    yield from json_rows("20,000 nodes", graph(20_000))
+    yield from json_rows("20,000 nodes", chain_onnx(20_000))
 
 
 @case

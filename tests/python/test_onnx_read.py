@@ -221,3 +221,13 @@ def test_a_file_over_2_gib_opens_and_is_never_written(tmp_path):
     onnx.checker.check_model(tmp_path / "out.onnx")
     assert (tmp_path / "out.onnx.data").stat().st_size == size
     (tmp_path / "out.onnx.data").unlink()
+
+
+def test_the_graph_is_compared_by_its_nodes_and_attributes(tmp_path):
+    def build(name, alpha):
+        inner = graph([node("Custom", ["w"], ["t"], domain="my", alpha=alpha, sizes=[1, 2])])
+        return save(model([branches(inner, graph(), "y")]), tmp_path / name)
+
+    run("diff", build("a.onnx", 0.1), build("b.onnx", 0.1))
+    report = run("diff", tmp_path / "a.onnx", build("c.onnx", 0.25), status=1).out
+    assert "alpha" in report and "0.25" in report and "sizes" not in report

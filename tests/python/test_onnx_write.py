@@ -181,3 +181,22 @@ def test_dump_and_pack_keep_external_references(tmp_path):
     run("pack", tmp_path / "m.json", tmp_path / "out.onnx")
     assert (tmp_path / "out.onnx").read_bytes() == source.read_bytes()
     assert cat(tmp_path / "out.onnx", "w") == weights(4).tobytes()
+
+
+def test_a_complex_tensor_does_not_keep_a_model_from_loading(tmp_path):
+    arrays = {"w": weights(3), "z": weights(3).astype(np.complex64)}
+    np.savez(tmp_path / "in.npz", **arrays)
+    run("convert", tmp_path / "in.npz", tmp_path / "m.onnx")
+    np.testing.assert_equal(infer(tmp_path / "m.onnx"), {"w": arrays["w"]})
+    np.testing.assert_equal(initializers(tmp_path / "m.onnx"), arrays)
+
+
+def test_tensors_become_a_map_or_an_optional(tmp_path):
+    np.savez(tmp_path / "in.npz", a=weights(2), b=weights(3))
+    run("convert", tmp_path / "in.npz", tmp_path / "map.pb", "--to", "onnx-tensor:map")
+    found = numpy_helper.to_dict(onnx.MapProto.FromString((tmp_path / "map.pb").read_bytes()))
+    np.testing.assert_equal(found, {b"a": weights(2), b"b": weights(3)})
+    assert "keys" in run("convert", tmp_path / "map.pb", tmp_path / "back.npz").err
+    only = run("convert", tmp_path / "in.npz", "-", "--to", "onnx-tensor:optional", "--only", "b")
+    optional = onnx.OptionalProto.FromString(only.stdout)
+    np.testing.assert_equal(numpy_helper.to_optional(optional), weights(3))

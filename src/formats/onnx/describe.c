@@ -208,6 +208,11 @@ tslt_status tslt_onnx_describe(tslt_onnx_reader *reader, tslt_error *error) {
     if (root->part == TSLT_ONNX_PART_TENSOR || root->part == TSLT_ONNX_PART_SPARSE)
         TSLT_TRY(add_metadata(file, tslt_onnx_place_values(root),
                               TSLT_ONNX_TENSOR_METADATA_PROPS_FIELD, error));
+    /* A map and an optional keep their names where a sequence does. */
+    else if (root->part != TSLT_ONNX_PART_MODEL)
+        TSLT_TRY(add_extra(file,
+                           tslt_pb_get(root->message, TSLT_ONNX_SEQUENCE_NAME_FIELD, 0).string.size,
+                           "the name of the container", error));
     bool has_maps = root->part == TSLT_ONNX_PART_MAP;
     for (size_t i = 0; root->part != TSLT_ONNX_PART_MODEL && i < file->tensors.count; i++)
         has_maps |= tslt_onnx_place_within(tslt_onnx_stored_of(file->tensors.items[i])->place,

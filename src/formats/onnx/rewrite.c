@@ -104,14 +104,16 @@ static tslt_status revise_values(rewriter *self, tslt_error *error) {
 
 static tslt_status raise_versions(rewriter *self, tslt_error *error) {
     tslt_onnx_model *model = (void *)self->overlay;
+    uint32_t cast_dtypes = 0;
     for (const item *tensor = self->items; tensor < self->items + self->count; tensor++) {
-        if (is_cast(tensor)) {
-            TSLT_TRY(tslt_onnx_require_cast(self->file, model, tensor->content->dtype, error));
-            TSLT_TRY(tslt_onnx_require_cast(self->file, model, tensor->old->dtype, error));
-        }
+        if (is_cast(tensor))
+            cast_dtypes |= TSLT_BIT(tensor->old->dtype) | TSLT_BIT(tensor->content->dtype);
         if (is_cast(tensor) || is_laid_out_anew(tensor))
             TSLT_TRY(tslt_onnx_require_ir(model, tslt_onnx_ir_for(tensor->content), error));
     }
+    for (tslt_dtype dtype = TSLT_BOOL; dtype < TSLT_DTYPE_COUNT; dtype++)
+        if (cast_dtypes & TSLT_BIT(dtype))
+            TSLT_TRY(tslt_onnx_require_cast(self->file, model, dtype, error));
     return TSLT_OK;
 }
 

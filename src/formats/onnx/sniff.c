@@ -127,6 +127,12 @@ tslt_onnx_part tslt_onnx_sniff_value(const tslt_source *source) {
     return classify(source, &seen);
 }
 
+/* Nothing else is a whole run of a tensor's fields, with a valid type and a name or raw data. */
+static bool is_plain_tensor(const outline *seen) {
+    return seen->sound && has_only(seen, TENSOR_NUMBERS, TENSOR_BYTES) && seen->kind &&
+           seen->kind <= TSLT_ONNX_TENSOR_FLOAT6E3M2 && seen->bytes & FIELDS(8, 9);
+}
+
 tslt_match tslt_onnx_probe_value(const tslt_source *source) {
     outline seen = outline_of(source, (span){0, source->size});
     if (classify(source, &seen) == TSLT_ONNX_PART_SPARSE) {
@@ -135,6 +141,9 @@ tslt_match tslt_onnx_probe_value(const tslt_source *source) {
         outline values = outline_of(source, seen.first);
         return values.sound && values.kind ? TSLT_MATCH_LIKELY : TSLT_MATCH_POSSIBLE;
     }
+    if (is_plain_tensor(&seen))
+        return TSLT_MATCH_CERTAIN;
+
     bool familiar = has_only(&seen, TENSOR_NUMBERS | TSLT_BIT(3), TENSOR_BYTES);
     bool typed = seen.numbers & TSLT_BIT(2) && seen.kind <= TSLT_ONNX_TENSOR_FLOAT6E3M2;
     if (typed && ((seen.sound && seen.kind) || (familiar && seen.bytes)))

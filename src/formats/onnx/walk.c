@@ -1,5 +1,7 @@
 #include "formats/onnx/walk.h"
 
+#include "wire/protobuf/layout.h"
+
 typedef struct step {
     uint32_t field;
     tslt_onnx_part part;
@@ -40,12 +42,11 @@ tslt_status tslt_onnx_walk(tslt_onnx_place *root, const tslt_onnx_visitor *visit
                            tslt_error *error) {
     if (visitor->enter[root->part])
         TSLT_TRY(visitor->enter[root->part](user, root, error));
-    uint32_t present = tslt_pb_present(root->message);
     for (const step *next = steps[root->part]; next->field; next++) {
-        size_t count = present >> next->field & 1 ? tslt_pb_count(root->message, next->field) : 0;
+        size_t count;
+        void *const *children = tslt_pb_children(root->message, next->field, &count);
         for (size_t i = 0; i < count; i++) {
-            tslt_onnx_place child = {tslt_pb_get(root->message, next->field, i).message, next->part,
-                                     next->field, i, root};
+            tslt_onnx_place child = {children[i], next->part, next->field, i, root};
             TSLT_TRY(tslt_onnx_walk(&child, visitor, user, error));
         }
     }

@@ -1,5 +1,6 @@
 /* Verifying graphs, functions and nodes: each value is defined once, and before it is used. */
 #include "formats/onnx/verify.h"
+#include "wire/protobuf/layout.h"
 
 #define F(name) TSLT_ONNX_##name##_FIELD
 
@@ -124,6 +125,13 @@ static tslt_status close_scope(wiring *self, tslt_error *error) {
 
 /* ---- Nodes ---- */
 
+/* The first value of a text field. There may be millions of nodes, so this makes no call. */
+TSLT_INLINE tslt_string text_in(const void *message, uint32_t field) {
+    size_t count;
+    const tslt_pb_slot *texts = tslt_pb_texts(message, field, &count);
+    return count ? tslt_pb_slot_text(*texts) : TSLT_LITERAL("");
+}
+
 static tslt_status import_domains(wiring *self, const void *importer, uint32_t field,
                                   tslt_error *error) {
     self->domains = (tslt_map){0};
@@ -140,7 +148,7 @@ static tslt_status import_domains(wiring *self, const void *importer, uint32_t f
 }
 
 static tslt_status verify_domain(wiring *self, const tslt_onnx_place *node, tslt_error *error) {
-    tslt_string domain = tslt_onnx_node_domain(node->message);
+    tslt_string domain = text_in(node->message, F(NODE_DOMAIN));
     if (!self->checks_domains || (self->imports_default && tslt_onnx_is_default_domain(domain)))
         return TSLT_OK;
     size_t *index = tslt_map_at(&self->domains, self->arena, domain);
@@ -154,10 +162,11 @@ static tslt_status verify_domain(wiring *self, const tslt_onnx_place *node, tslt
 
 static tslt_status verify_attribute_names(wiring *self, const tslt_onnx_place *node,
                                           tslt_error *error) {
-    size_t count = tslt_onnx_node_count_attribute(node->message);
+    size_t count;
+    void *const *attributes = tslt_pb_children(node->message, F(NODE_ATTRIBUTE), &count);
     self->node_number++;
     for (size_t i = 0; count > 1 && i < count; i++) {
-        tslt_string name = tslt_onnx_attribute_name(tslt_onnx_node_attribute(node->message, i));
+        tslt_string name = text_in(attributes[i], F(ATTRIBUTE_NAME));
         size_t *last = tslt_map_at(&self->attributes, self->arena, name);
         TSLT_NEED(last, error);
         if (*last == self->node_number)
@@ -170,13 +179,15 @@ static tslt_status verify_attribute_names(wiring *self, const tslt_onnx_place *n
 
 static tslt_status enter_node(void *user, tslt_onnx_place *node, tslt_error *error) {
     wiring *self = user;
-    size_t inputs = tslt_onnx_node_count_input(node->message);
-    if (!tslt_onnx_node_op_type(node->message).size)
+    tslt_map_prefetch(&self->names, text_in(node->message, F(NODE_OUTPUT)));
+    size_t count;
+    const tslt_pb_slot *inputs = tslt_pb_texts(node->message, F(NODE_INPUT), &count);
+    if (!text_in(node->message, F(NODE_OP_TYPE)).size)
         tslt_onnx_report(self->verifier, node, "bad_node", "the node has no op_type");
-    if (!inputs && !tslt_onnx_node_count_output(node->message))
+    if (!count && !tslt_onnx_node_count_output(node->message))
         tslt_onnx_report(self->verifier, node, "bad_node", "the node has no input and no output");
-    for (size_t i = 0; i < inputs; i++) {
-        tslt_string name = tslt_onnx_node_input(node->message, i);
+    for (size_t i = 0; i < count; i++) {
+        tslt_string name = tslt_pb_slot_text(inputs[i]);
         if (name.size)
             TSLT_TRY(use(self, node, name, error));
     }
@@ -185,8 +196,10 @@ static tslt_status enter_node(void *user, tslt_onnx_place *node, tslt_error *err
 }
 
 static tslt_status leave_node(void *user, tslt_onnx_place *node, tslt_error *error) {
-    for (size_t i = 0, count = tslt_onnx_node_count_output(node->message); i < count; i++) {
-        tslt_string name = tslt_onnx_node_output(node->message, i);
+    size_t count;
+    const tslt_pb_slot *outputs = tslt_pb_texts(node->message, F(NODE_OUTPUT), &count);
+    for (size_t i = 0; i < count; i++) {
+        tslt_string name = tslt_pb_slot_text(outputs[i]);
         if (name.size)
             TSLT_TRY(define(user, node, name, NODE, error));
     }
@@ -212,7 +225,7 @@ static tslt_status enter_attribute(void *user, tslt_onnx_place *place, tslt_erro
                                      F(ATTRIBUTE_TP),
                                      F(ATTRIBUTE_TYPE_PROTOS)};
     const tslt_onnx_verifier *verifier = ((wiring *)user)->verifier;
-    tslt_string name = tslt_onnx_attribute_name(place->message);
+    tslt_string name = text_in(place->message, F(ATTRIBUTE_NAME));
     int32_t type = tslt_onnx_attribute_type(place->message);
     uint32_t values = tslt_pb_present(place->message) & TSLT_ONNX_ATTRIBUTE_VALUES;
     if (!name.size)

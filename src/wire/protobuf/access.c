@@ -91,13 +91,6 @@ TSLT_INLINE tslt_pb_slot value_at(const tslt_pb_field *field, const tslt_pb_slot
                                       : tslt_pb_item(slot, field->kind, index);
 }
 
-TSLT_INLINE tslt_string text_of(tslt_pb_slot bytes) {
-    if (bytes.form != TSLT_PB_HELD)
-        return (tslt_string){bytes.data, bytes.size};
-    const tslt_blob *blob = &((const tslt_pb_held *)bytes.data)->blob;
-    return blob->data ? (tslt_string){(const char *)blob->data, blob->size} : TSLT_LITERAL("");
-}
-
 bool tslt_pb_has(const tslt_pb_message *message, uint32_t number) {
     return number < TSLT_PB_NUMBERS && message->present & TSLT_PB_BIT(number);
 }
@@ -123,7 +116,7 @@ tslt_pb_value tslt_pb_get(const tslt_pb_message *message, uint32_t number, size_
     bool is_bytes = tslt_pb_is_bytes(field->kind);
     if (index < count_of(field, slot)) {
         tslt_pb_slot value = value_at(field, slot, index);
-        return (tslt_pb_value){is_bytes ? text_of(value) : (tslt_string){value.data}};
+        return (tslt_pb_value){is_bytes ? tslt_pb_slot_text(value) : (tslt_string){value.data}};
     }
     if (field->message)
         return (tslt_pb_value){.message = &field->message->empty};

@@ -144,6 +144,30 @@ TSLT_INLINE tslt_blob tslt_pb_slot_blob(const tslt_pb_message *message, tslt_pb_
                : tslt_blob_of_pointer(message->home->source, bytes.data, bytes.size);
 }
 
+TSLT_INLINE tslt_string tslt_pb_slot_text(tslt_pb_slot bytes) {
+    if (bytes.form != TSLT_PB_HELD)
+        return (tslt_string){bytes.data, bytes.size};
+    const tslt_blob *blob = &((const tslt_pb_held *)bytes.data)->blob;
+    return blob->data ? (tslt_string){(const char *)blob->data, blob->size} : (tslt_string){"", 0};
+}
+
+/* For passes over large graphs, these two give all values of a field without a call. */
+TSLT_INLINE void *const *tslt_pb_children(const tslt_pb_message *message, uint32_t number,
+                                          size_t *count) {
+    const tslt_pb_slot *slot = tslt_pb_slot_of(message, number);
+    bool is_list = slot && message->type->fields[number]->repeated;
+    *count = is_list ? slot->size : slot != NULL;
+    return is_list ? slot->data : slot ? &slot->data : NULL;
+}
+
+TSLT_INLINE const tslt_pb_slot *tslt_pb_texts(const tslt_pb_message *message, uint32_t number,
+                                              size_t *count) {
+    const tslt_pb_slot *slot = tslt_pb_slot_of(message, number);
+    bool is_list = slot && message->type->fields[number]->repeated;
+    *count = is_list ? slot->size : slot != NULL;
+    return is_list ? slot->data : slot;
+}
+
 /* ---- access.c ---- */
 
 size_t tslt_pb_runs_count(tslt_pb_runs *runs, tslt_pb_kind kind);
