@@ -105,8 +105,10 @@ TSLT_INLINE uint32_t narrow_one(const encoding *e, uint32_t bits, int32_t *top) 
         code = bits_of(float_of(magnitude) + float_of(rounder)) - rounder +
                ((uint32_t)(exponent - least) >> shift);
     }
-    uint32_t sign = bits >> __builtin_clz(e->sign) & e->sign;
-    return has_one_zero(e) && !code ? 0 : code | sign;
+    /* Joined at the top of the word, or the compiler would narrow each term by itself. */
+    int spare = __builtin_clz(e->sign);
+    uint32_t joined = code << spare | (bits & SIGN);
+    return (has_one_zero(e) && joined == SIGN ? 0 : joined) >> spare;
 }
 
 #define NARROW(e, type) TSLT_MAP(uint32_t, type, narrow_one(e, x, &top))

@@ -16,7 +16,8 @@ size_t tslt_pb_runs_count(tslt_pb_runs *runs, tslt_pb_kind kind) {
         return count;
     for (size_t i = 0; i < runs->list.size; i++)
         count += run_count(tslt_pb_item(&runs->list, TSLT_PB_BYTES, i), kind);
-    return runs->count = count;
+    runs->count = count;
+    return count;
 }
 
 static void decode_runs(const tslt_pb_runs *runs, tslt_pb_kind kind, uint8_t *out, size_t count) {
