@@ -160,6 +160,7 @@ def test_variable_shapes(tmp_path, codec, parameters):
     table = extension_table(rows, parameters, VARIABLE)
     path = write_table(tmp_path / "t.arrow", table, 2, compression=codec)
     assert_holds(path, {f"x[{i}]": a.T if parameters else a for i, a in enumerate(arrays)})
+    assert "variable_shape" in refusal("edit", path, tmp_path / "out.arrow", "--set-meta", "k=v")
 
 
 def test_a_bad_row_spoils_only_its_own_tensor(tmp_path):
@@ -313,3 +314,14 @@ def test_a_row_too_long_for_arrow_is_refused(tmp_path):
     huge = np.broadcast_to(np.int8(1), (2, 2**30))
     with pytest.raises(tenslate.Error, match="--only"):
         tenslate.save(tmp_path / "t.arrow", {"huge": huge, "other": np.ones(3)})
+
+
+@pytest.mark.parametrize("name", ["t.arrow", "t.tensor"])
+def test_the_streaming_writer(tmp_path, name):
+    arrays = {"x": BLOCK, "n": np.arange(10)} | ({"b": BLOCK > 9} if name == "t.arrow" else {})
+    with tenslate.Writer(tmp_path / name) as writer:
+        for key, array in arrays.items():
+            writer.declare(key, array.dtype, array.shape)
+        for rows, key in itertools.product([np.s_[:3], np.s_[3:]], arrays):
+            writer.write(key, arrays[key][rows])
+    assert_holds(tmp_path / name, arrays)

@@ -145,14 +145,12 @@ static tslt_status add_tensors(tslt_file *file, const tslt_column_batches *batch
                                tslt_string path, tslt_error *error) {
     const tslt_column *column = batches->column;
     bool fixed = is_fixed(column);
-    size_t before = file->tensors.count;
     tslt_error caught;
     tslt_status status = fixed ? TSLT_OK : tslt_column_add_rows(batches, path, file, &caught);
     if (has_other_metadata(column))
         TSLT_TRY(add_extra(file, "the metadata of the column", column, error));
     if (!fixed && status == TSLT_OK)
-        return file->tensors.count > before ? TSLT_OK
-                                            : add_extra(file, "the empty column", column, error);
+        return add_extra(file, "the variable_shape_tensor type of the column", column, error);
     /* Rows that cannot be listed leave one broken tensor in their place. */
     tslt_tensor *tensor;
     TSLT_TRY(tslt_file_add_tensor(file, column->name, path, &tensor, error));
