@@ -50,15 +50,24 @@ typedef struct envelope {
     const json_t *data;
 } envelope;
 
+#define NOT_A_VIEW "this JSON is not what dump writes: "
+
 static tslt_status check_keys(const tslt_json_node *root, tslt_error *error) {
     static const char *const keys[] = {"format", "message", "version", "data"};
-    bool fits = json_object_size(root->value) == TSLT_COUNT(keys);
+    json_t *object = (json_t *)root->value;
     for (size_t i = 0; i < TSLT_COUNT(keys); i++)
-        fits &= json_object_get(root->value, keys[i]) != NULL;
-    return fits ? TSLT_OK
-                : tslt_json_fail(root, error,
-                                 "this is not what dump writes: an object with exactly the keys "
-                                 "\"format\", \"message\", \"version\" and \"data\"");
+        if (!json_object_get(object, keys[i]))
+            return tslt_json_fail(root, error, NOT_A_VIEW "'%s' is missing", keys[i]);
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        tslt_string key = tslt_string_of(json_object_iter_key(at));
+        bool is_known = false;
+        for (size_t i = 0; i < TSLT_COUNT(keys); i++)
+            is_known |= tslt_string_is(key, keys[i]);
+        if (!is_known)
+            return tslt_json_fail(root, error, NOT_A_VIEW "%s is not one of its keys",
+                                  tslt_quote(key).text);
+    }
+    return TSLT_OK;
 }
 
 static tslt_status read_name(const tslt_json_node *node, tslt_arena *arena, tslt_string *out,

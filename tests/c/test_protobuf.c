@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include "base/chunks.h"
+#include "base/parallel.h"
 #include "tenslate/onnx.h"
 #include "wire/json/base64.h"
 #include "wire/protobuf/message.h"
@@ -110,6 +111,24 @@ TEST(a_value_out_of_range_is_named) {
     }
 }
 
+static tslt_status sum_values(void *tensor, __attribute__((unused)) size_t index,
+                              __attribute__((unused)) size_t worker, tslt_error *failure) {
+    int64_t sum = 0;
+    for (size_t i = 0; i < tslt_onnx_tensor_count_int64_data(tensor); i++)
+        sum += tslt_onnx_tensor_int64_data(tensor, i);
+    return sum == 300000 ? TSLT_OK : tslt_fail_argument(failure, "the sum is %" PRId64, sum);
+}
+
+TEST(threads_may_race_to_decode_packed_numbers) {
+    uint8_t *bytes = memset(tslt_arena_allocate(arena, 100004), 3, 100004);
+    bytes[0] = TSLT_ONNX_TENSOR_INT64_DATA_FIELD << 3 | TSLT_PB_WIRE_SIZED;
+    tslt_pb_write_varint(bytes + 1, 100000);
+    tslt_onnx_tensor *tensor;
+    assert_ok(tslt_onnx_tensor_parse(bytes, 100004, &tensor, &error));
+    assert_ok(tslt_parallel_for(4, 4, sum_values, tensor, &error));
+    tslt_onnx_tensor_free(tensor);
+}
+
 TEST(base64_has_the_standard_alphabet_at_every_length) {
     static const char alphabet[] =
         "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -192,6 +211,7 @@ int main(void) {
         cmocka_unit_test(varints_of_every_length_decode_at_any_offset),
         cmocka_unit_test(an_overlong_varint_is_found_wherever_it_lies),
         cmocka_unit_test(a_value_out_of_range_is_named),
+        cmocka_unit_test(threads_may_race_to_decode_packed_numbers),
         cmocka_unit_test(base64_has_the_standard_alphabet_at_every_length),
         cmocka_unit_test(an_overlay_leaves_its_original_alone),
         cmocka_unit_test(a_message_over_two_gib_is_read_but_not_written),

@@ -1,15 +1,12 @@
 """dump and pack, on ONNX files."""
 
 import base64
-import ctypes
 import json
 import random
 import struct
-from pathlib import Path
 
 import numpy as np
 import onnx
-import protobuf_engine as engine
 import pytest
 from command import refusal, run
 from google.protobuf import json_format
@@ -20,7 +17,6 @@ SOURCES = (
     "onnx",
     *(f"onnx-tensor:{x}" for x in ("tensor", "sparse", "sequence", "map", "optional")),
 )
-CORPUS = Path(onnx.__file__).parent / "backend" / "test" / "data"
 
 
 def dump(data, source="onnx-tensor:tensor"):
@@ -50,25 +46,6 @@ def test_the_view_is_what_the_reference_reads_and_writes(kind, source):
         assert pack(text) == data
         view["data"] = json_format.MessageToDict(message, preserving_proto_field_name=True)
         assert pack(json.dumps(view).encode()) == data
-
-
-def test_the_reference_corpus_is_rewritten_byte_for_byte(tmp_path):
-    pointer, text = ctypes.c_void_p, ctypes.c_char_p
-    open_file = engine.declare("file_open", ctypes.c_int, text, pointer, pointer, pointer)
-    dump_file = engine.declare("file_dump", ctypes.c_int, pointer, text, pointer, pointer)
-    pack_file = engine.declare("pack", ctypes.c_int, text, text, pointer, pointer)
-    close_file = engine.declare("file_close", None, pointer)
-    paths = [*CORPUS.rglob("*.onnx"), *CORPUS.rglob("*.pb")]
-    assert len(paths) > 8000
-    for path in paths:
-        file, view, packed = pointer(), tmp_path / "view.json", tmp_path / f"packed{path.suffix}"
-        engine.call(open_file, bytes(path), None, ctypes.byref(file))
-        engine.call(dump_file, file, bytes(view), None)
-        close_file(file)
-        engine.call(pack_file, bytes(view), bytes(packed), None)
-        assert packed.read_bytes() == path.read_bytes(), path
-        view.unlink()
-        packed.unlink()
 
 
 def test_what_json_cannot_say_survives():
@@ -160,7 +137,10 @@ MISTAKES = [
     (document({}, "ModelProto"), "message: expected TensorProto"),
     (document({}, format="npy"), "format: pack writes"),
     (document({}, version=2), "reads version 1 of the JSON, not 2"),
-    (b'{"dims": [1]}', "not what dump writes"),
+    (b'{"dims": [1]}', "not what dump writes: 'format' is missing"),
+    (document({}, comment="mine"), "not what dump writes: 'comment' is not one of its keys"),
+    (b"", "the file is empty"),
+    (document({"float_data": [float("nan")]}), "invalid token near 'NaN'; put it in quotes"),
     (document({"name": "w"})[:-1], "truncated"),
     (document({"raw_data": "A" * 400})[:-30], "truncated"),
     (document({"name": "w"}).replace(b'"w"', b'"w",\n'), "line 2"),

@@ -106,6 +106,14 @@ static bool restore(feeder *f, json_t *value) {
     return true;
 }
 
+static const char *advice(const json_error_t *problem) {
+    if (json_error_code(problem) == json_error_invalid_utf8)
+        return "; JSON must be UTF-8";
+    return strstr(problem->text, "'NaN'") || strstr(problem->text, "'Infinity'")
+               ? "; put it in quotes"
+               : "";
+}
+
 static tslt_status fail_syntax(const tslt_source *source, const json_error_t *problem,
                                tslt_error *error) {
     enum json_error_code code = json_error_code(problem);
@@ -116,13 +124,15 @@ static tslt_status fail_syntax(const tslt_source *source, const json_error_t *pr
     if (tslt_string_starts(text, "\xFF\xFE") || tslt_string_starts(text, "\xFE\xFF") ||
         (text.size >= 2 && memchr(text.data, '{', 2) && memchr(text.data, '\0', 2)))
         return tslt_fail_at(error, "bad_json", 0, "the file is UTF-16, and JSON must be UTF-8");
+    if (!text.size)
+        return tslt_fail_at(error, "truncated", 0, "the file is empty");
     bool is_cut = code == json_error_premature_end_of_input;
     char reason[2 * sizeof problem->text];
     tslt_escape(tslt_string_of(problem->text), TSLT_ESCAPE_TERMINAL, reason, sizeof reason);
     return tslt_fail_invalid(error, is_cut ? "truncated" : "bad_json",
                              "the JSON is %s at line %d, column %d: %s%s",
                              is_cut ? "truncated" : "not valid", problem->line, problem->column,
-                             reason, code == json_error_invalid_utf8 ? "; JSON must be UTF-8" : "");
+                             reason, advice(problem));
 }
 
 static tslt_status parse(feeder *f, json_t **out) {
