@@ -185,6 +185,29 @@ bool tslt_py_read(const tslt_tensor *const *tensors, size_t count, int threads, 
     return done;
 }
 
+static void release_private(PyObject *capsule) {
+    tslt_private_release(PyCapsule_GetPointer(capsule, NULL));
+}
+
+/* In memory of the library's choosing, so that a sparse tensor's zeros need not be written. */
+static PyObject *private_array(const tslt_py_tensor *tensor) {
+    const tslt_tensor *handle = tensor->handle;
+    void *data, *memory;
+    if (!TSLT_PY_RUN(tensor->threads, true, tslt_tensor_private(handle, &data, &memory, error)))
+        return NULL;
+    PyObject *owner = PyCapsule_New(memory, NULL, release_private);
+    if (!owner) {
+        tslt_private_release(memory);
+        return NULL;
+    }
+    PyObject *array = tslt_py_view(owner, tslt_tensor_dtype(handle), tslt_tensor_rank(handle),
+                                   tslt_tensor_shape(handle), NULL, data);
+    Py_DECREF(owner);
+    if (array)
+        PyArray_ENABLEFLAGS((PyArrayObject *)array, NPY_ARRAY_WRITEABLE);
+    return array;
+}
+
 PyObject *tslt_py_numpy(tslt_py_tensor *tensor, PyObject *copy) {
     const tslt_tensor *handle = tensor->handle;
     tslt_dtype dtype = tslt_tensor_dtype(handle);
@@ -202,6 +225,9 @@ PyObject *tslt_py_numpy(tslt_py_tensor *tensor, PyObject *copy) {
         return tslt_py_refuse("%R is not stored as NumPy holds it, so it has no view: "
                               "leave out copy=False",
                               tensor);
+    bool has_no_view = !must_copy || tslt_tensor_layout(handle) != TSLT_DENSE;
+    if (has_no_view && tslt_py_is_plain(dtype) && tslt_tensor_count(handle) >= HUGE_PAGE / 16)
+        return private_array(tensor);
     PyObject *array = NULL;
     tslt_py_read(&handle, 1, tensor->threads, tensor->lengthy, &array);
     return array;

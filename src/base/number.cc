@@ -58,3 +58,8 @@ char *tslt_format_rounded(char *out, double value, int digits) {
 const char *tslt_parse_f64(const char *first, const char *last, double *out) {
     return parse_float(first, last, out);
 }
+
+uint64_t tslt_f64_bits_of_decimal(uint64_t digits, int64_t exponent) {
+    auto nearest = fast_float::compute_float<fast_float::binary_format<double>>(exponent, digits);
+    return nearest.power2 < 0 ? INT64_MAX : nearest.mantissa | uint64_t(nearest.power2) << 52;
+}

@@ -26,6 +26,10 @@ const char *tslt_parse_u64(const char *first, const char *last, uint64_t *out);
 const char *tslt_parse_f32(const char *first, const char *last, float *out);
 const char *tslt_parse_f64(const char *first, const char *last, double *out);
 
+/* The bits of the float64 nearest to digits * 10^exponent; those of a NaN in the rare cases that
+ * only tslt_parse_f64 can settle. */
+uint64_t tslt_f64_bits_of_decimal(uint64_t digits, int64_t exponent);
+
 #ifdef __cplusplus
 }
 #endif

@@ -2,7 +2,7 @@
 #include "base/chunks.h"
 #include "base/memory.h"
 #include "base/sink.h"
-#include "tensor/tensor.h"
+#include "tensor/sparse/sparse.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -164,12 +164,17 @@ static void *map_privately(const tslt_tensor *tensor, const tslt_blob *bytes,
     return start + lead;
 }
 
-static tslt_status copy_privately(const tslt_tensor *tensor, uint64_t size, private_memory *memory,
-                                  tslt_error *error) {
+static tslt_status copy_privately(const tslt_tensor *tensor, const tslt_blob *bytes,
+                                  private_memory *memory, tslt_error *error) {
+    uint64_t size = bytes->size;
     TSLT_TRY(tslt_in_tensor(tslt_memory_admit(size, "the dense tensor", error), tensor, error));
-    memory->start = tslt_allocate(size);
+    bool mostly_zero = tslt_blob_is_densified(bytes);
+    memory->start = mostly_zero ? tslt_allocate_zeroed(size) : tslt_allocate(size);
     TSLT_NEED(memory->start, error);
-    return tslt_tensor_read(tensor, 0, size, memory->start, error);
+    if (!mostly_zero)
+        return tslt_tensor_read(tensor, 0, size, memory->start, error);
+    TSLT_TRY(tslt_sparse_scatter(bytes, memory->start, error));
+    return tslt_tensor_check(tensor, error);
 }
 
 tslt_status tslt_tensor_private(const tslt_tensor *tensor, void **out_data, void **out_owner,
@@ -179,7 +184,7 @@ tslt_status tslt_tensor_private(const tslt_tensor *tensor, void **out_data, void
     private_memory *memory = calloc(1, sizeof *memory);
     TSLT_NEED(memory, error);
     void *mapped = map_privately(tensor, &bytes, memory);
-    tslt_status status = mapped ? TSLT_OK : copy_privately(tensor, bytes.size, memory, error);
+    tslt_status status = mapped ? TSLT_OK : copy_privately(tensor, &bytes, memory, error);
     if (status != TSLT_OK) {
         tslt_private_release(memory);
         return status;

@@ -1,10 +1,12 @@
 #include "formats/text/lines.h"
 
 #include "base/limits.h"
+#include "base/memory.h"
 
 #include <stdlib.h>
 
 #define HEADER_BATCH (4 * TSLT_KIB)
+#define LEAST_IN_PLACE (256 * TSLT_KIB)
 #define MAX_LINE (16 * TSLT_MIB)
 
 tslt_status tslt_lines_read(const tslt_source *source,
@@ -16,6 +18,8 @@ tslt_status tslt_lines_read(const tslt_source *source,
         TSLT_NEED(lines.gunzip, error);
     }
     tslt_status status = read(user, &lines, error);
+    if (lines.in_use)
+        tslt_source_evict(source, lines.evicted, lines.taken - lines.evicted);
     free(lines.gunzip);
     free(lines.buffers[0].data);
     free(lines.buffers[1].data);
@@ -58,7 +62,40 @@ static tslt_status skip_byte_order_mark(tslt_string *text, tslt_error *error) {
     return TSLT_OK;
 }
 
+static void split_rest(tslt_lines *lines, size_t whole) {
+    lines->batch = (tslt_string){lines->rest.data, whole};
+    lines->rest = (tslt_string){lines->rest.data + whole, lines->rest.size - whole};
+}
+
+/* Plain text is not copied, but for its first lines and its last, which need padding. */
+static tslt_status refill_in_place(tslt_lines *lines, size_t size, bool *done, tslt_error *error) {
+    const tslt_source *source = lines->source;
+    uint64_t start = lines->taken - lines->rest.size, left = source->size - lines->taken;
+    if (lines->gunzip || !start || tslt_min(size, left) < LEAST_IN_PLACE)
+        return TSLT_OK;
+    size = lines->rest.size + tslt_min(size, left - TSLT_TEXT_PADDING);
+    /* Eviction takes whole huge pages, so it stops short of the batch that is being parsed. */
+    uint64_t passed = lines->in_use - tslt_min(lines->in_use, 2 * TSLT_HUGE_PAGE);
+    if (passed > lines->evicted)
+        tslt_source_evict(source, lines->evicted, passed - lines->evicted);
+    lines->evicted = passed;
+    lines->in_use = start;
+    TSLT_TRY(tslt_source_populate(source, start, size, error));
+    tslt_string text = {(const char *)source->data + start, size};
+    size_t whole = size_of_whole_lines(text);
+    if ((*done = whole)) {
+        lines->rest = text;
+        lines->taken = start + size;
+        split_rest(lines, whole);
+    }
+    return TSLT_OK;
+}
+
 tslt_status tslt_lines_refill(tslt_lines *lines, size_t size, tslt_error *error) {
+    bool done = false;
+    TSLT_TRY(refill_in_place(lines, size, &done, error));
+    if (done)
+        return TSLT_OK;
     /* The batch before moves to the second place, and a long line then grows in new buffers. */
     tslt_scratch unused = lines->buffers[1];
     lines->buffers[1] = lines->buffers[0];
@@ -79,8 +116,7 @@ tslt_status tslt_lines_refill(tslt_lines *lines, size_t size, tslt_error *error)
         whole = size_of_whole_lines(lines->rest);
         outgrown = lines->buffers[0].data;
     }
-    lines->batch = (tslt_string){lines->rest.data, whole};
-    lines->rest = (tslt_string){lines->rest.data + whole, lines->rest.size - whole};
+    split_rest(lines, whole);
     return TSLT_OK;
 }
 

@@ -19,6 +19,7 @@ typedef struct tslt_lines {
     tslt_string batch; /* whole lines that it has not given yet */
     tslt_string rest;  /* the start of the line after those */
     uint64_t taken;    /* bytes of text so far */
+    uint64_t evicted, in_use; /* of a mapping: what has been let go, and where `batch` starts */
     bool ended;
     tslt_scratch buffers[2];
 } tslt_lines;

@@ -40,15 +40,20 @@ static void add_facts(tslt_table_facts *whole, const tslt_table_facts *part, siz
 }
 
 static void copy_entries(const reading *work, const tslt_parsed *parsed, uint64_t first) {
-    size_t count = parsed->facts.count, width = tslt_dtype_width(work->form->index_dtype);
-    for (size_t axis = 0; axis < work->form->rank; axis++) {
-        tslt_index column =
-            tslt_index_of(parsed->indices + axis * parsed->stride, TSLT_INT64, count);
-        tslt_index_copy(&column, 0, count, width,
-                        (char *)work->table->indices[axis] + first * width);
+    const tslt_table_form *form = work->form;
+    size_t count = parsed->facts.count;
+    for (size_t column = 0; column <= form->rank; column++) {
+        bool is_index = column < form->rank;
+        size_t width = tslt_dtype_width(is_index ? form->index_dtype : form->dtype);
+        char *array = is_index ? work->table->indices[column] : work->table->values;
+        tslt_index words = tslt_index_of(parsed->indices + column * parsed->stride, TSLT_INT64, 0);
+        if (is_index)
+            tslt_index_copy(&words, 0, count, width, array + first * width);
+        else
+            memcpy(array + first * width, parsed->values, count * width);
+        tslt_array_look_ahead(array, work->capacity * width, first * width,
+                              (first + count) * width);
     }
-    width = tslt_dtype_width(work->form->dtype);
-    memcpy((char *)work->table->values + first * width, parsed->values, count * width);
 }
 
 static tslt_status read_chunk(const reading *work, size_t chunk, tslt_turn *turn,

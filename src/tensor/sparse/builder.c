@@ -172,6 +172,17 @@ TSLT_VOID_KERNEL(write_piece,
                   const span *spans),
                  (builder, piece, depths, spans))
 
+static void look_ahead(void *array, uint64_t capacity, size_t width, span written) {
+    if (array)
+        tslt_array_look_ahead(array, capacity * width, written.first * width,
+                              (written.first + written.count) * width);
+}
+
+/* The length for which a level's arrays are reserved. */
+static uint64_t most_nodes(const tslt_builder *builder, size_t level) {
+    return is_matrix(builder) && level == 0 ? builder->major_length : builder->capacity;
+}
+
 tslt_status tslt_builder_add(tslt_builder *builder, const tslt_piece *piece, tslt_turn *turn,
                              tslt_error *error) {
     if (!piece->count)
@@ -187,6 +198,12 @@ tslt_status tslt_builder_add(tslt_builder *builder, const tslt_piece *piece, tsl
     TSLT_TRY(claim(builder, piece, depths, spans, error));
     tslt_turn_end(turn);
     write_piece(builder, piece, depths, spans);
+    for (size_t level = 0; level <= builder->upper; level++) {
+        uint64_t nodes = most_nodes(builder, level);
+        look_ahead(builder->indices[level], nodes, builder->index_width, spans[level]);
+        look_ahead(builder->indptr[level], nodes, builder->index_width, spans[level]);
+    }
+    look_ahead(builder->cells, builder->capacity, builder->cell_width, spans[builder->upper]);
     return TSLT_OK;
 }
 
@@ -206,7 +223,7 @@ static tslt_status reserve_arrays(tslt_builder *builder, const tslt_index *share
     size_t width = builder->index_width;
     uint64_t capacity = builder->capacity;
     for (size_t level = 0; level < builder->upper; level++) {
-        uint64_t nodes = is_matrix(builder) ? builder->major_length : capacity;
+        uint64_t nodes = most_nodes(builder, level);
         if (builder->layout != TSLT_COO)
             TSLT_TRY(tslt_array_allocate(&builder->indptr[level], nodes + 1, width, error));
         if (!is_matrix(builder))

@@ -103,14 +103,20 @@ static tslt_status check_coo_part(void *user, size_t part, size_t worker, tslt_e
 }
 
 /* The descents that are in order, because a new parent begins there. */
-TSLT_INLINE uint64_t count_restarts(const tslt_index *indices, size_t width, const uint64_t *starts,
+TSLT_INLINE uint64_t count_restarts(tslt_index indices, size_t width, const uint64_t *starts,
                                     size_t parents) {
+    size_t first = 1, end = parents;
+    while (first < end && starts[first] == starts[0])
+        first++;
+    while (first < end && starts[end - 1] == starts[parents])
+        end--;
     uint64_t restarts = 0;
-    for (size_t i = 1; i < parents; i++)
-        if (starts[i] > starts[0] && starts[i] < starts[parents])
-            restarts += (starts[i] != starts[i + 1]) &
-                        (tslt_load_unsigned(tslt_index_address(indices, starts[i]), width) <=
-                         tslt_load_unsigned(tslt_index_address(indices, starts[i] - 1), width));
+    for (size_t i = first; i < end; i++) {
+        const uint8_t *child = tslt_index_address(&indices, starts[i]);
+        restarts += (starts[i] != starts[i + 1]) &
+                    (tslt_load_unsigned(child, width) <=
+                     tslt_load_unsigned(child - indices.stride, width));
+    }
     return restarts;
 }
 
@@ -130,9 +136,12 @@ static tslt_status check_parents(survey *work, uint64_t first, size_t parents, t
     }
     TSLT_TRY(check_range(work->tensor, work->axis, indices, starts[0], starts[parents], &descents,
                          error));
-    if (!work->disordered &&
-        ((childless && work->sparse->layout == TSLT_CSF) ||
-         descents != count_restarts(indices, tslt_dtype_width(indices->dtype), starts, parents)))
+    if (work->disordered)
+        return TSLT_OK;
+    uint64_t restarts = 0;
+    TSLT_WITH_WIDTH(tslt_dtype_width(indices->dtype),
+                    restarts = count_restarts(*indices, WIDTH, starts, parents))
+    if (descents != restarts || (childless && work->sparse->layout == TSLT_CSF))
         work->disordered = true;
     return TSLT_OK;
 }

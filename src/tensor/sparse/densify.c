@@ -1,9 +1,7 @@
 /* The canonical bytes of a sparse tensor, any range at a time. */
+#include "base/memory.h"
 #include "tensor/sparse/cells.h"
 #include "tensor/sparse/entries.h"
-
-/* Elements are cleared this many bytes at a time, so that they are cached when they are set. */
-#define CLEARING_SIZE 65536
 
 typedef struct densifier {
     tslt_producer producer;
@@ -58,8 +56,10 @@ static uint64_t place_of(const ordered *state, uint64_t entry) {
 }
 
 static uint64_t first_entry_from(const ordered *state, uint64_t place) {
-    uint64_t low = 0;
-    for (uint64_t high = place ? state->entries.count : 0; low < high;) {
+    uint64_t low = 0, high = place ? state->entries.count : 0;
+    if (high && place_of(state, high - 1) < place)
+        return high;
+    while (low < high) {
         uint64_t middle = low + (high - low) / 2;
         if (place_of(state, middle) < place)
             low = middle + 1;
@@ -70,7 +70,6 @@ static uint64_t first_entry_from(const ordered *state, uint64_t place) {
 }
 
 static void place_strings(const ordered *state, uint64_t offset, size_t size, uint8_t *out) {
-    memset(out, 0, size);
     for (uint64_t entry = first_entry_from(state, offset); entry < state->entries.count; entry++) {
         uint64_t end = place_of(state, entry) + 1;
         uint64_t start = end - (state->offsets[entry + 1] - state->offsets[entry]);
@@ -82,57 +81,55 @@ static void place_strings(const ordered *state, uint64_t offset, size_t size, ui
     }
 }
 
-/* A range of elements that is being filled. */
+/* Entries `entry` to `end` go to `out`, which starts at the element `first`. */
 typedef struct filling {
     uint8_t *out;
-    uint64_t first, count;
+    uint64_t first, entry, end;
     const uint8_t *values;
 } filling;
 
-/* These two return how many of the positions lie in the range. */
-TSLT_INLINE size_t place_whole(filling range, size_t width, uint64_t entry,
-                               const uint64_t *positions, size_t count) {
-    size_t i = 0;
-    for (; i < count && positions[i] - range.first < range.count; i++)
-        memcpy(range.out + (positions[i] - range.first) * width, range.values + (entry + i) * width,
-               width);
-    return i;
+TSLT_INLINE void place_rows(const tslt_entries *entries, filling range, size_t width) {
+    const tslt_index *indptr = &entries->axes[0].starts;
+    const uint8_t *columns = entries->axes[1].coordinates.data;
+    size_t indptr_width = tslt_dtype_width(indptr->dtype);
+    for (uint64_t row = tslt_node_of_entry(indptr, range.entry); range.entry < range.end; row++) {
+        uint64_t end = tslt_load_unsigned(tslt_index_address(indptr, row + 1), indptr_width);
+        uint64_t start = row * (uint64_t)entries->shape[1] - range.first;
+        for (end = tslt_min(end, range.end); range.entry < end; range.entry++)
+            memcpy(range.out + (start + tslt_load_u32(columns + range.entry * 4)) * width,
+                   range.values + range.entry * width, width);
+    }
 }
 
-static size_t place_packed(filling range, unsigned bits, uint64_t entry, const uint64_t *positions,
-                           size_t count) {
-    size_t i = 0;
-    for (; i < count && positions[i] - range.first < range.count; i++)
-        tslt_packed_set(range.out, bits, positions[i] - range.first,
-                        tslt_packed_get(range.values, bits, entry + i));
-    return i;
+TSLT_INLINE void place_block(filling range, size_t width, const uint64_t *positions, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        memcpy(range.out + (positions[i] - range.first) * width,
+               range.values + (range.entry + i) * width, width);
 }
 
 static void place_numbers(const ordered *state, unsigned bits, uint64_t offset, size_t size,
                           uint8_t *out) {
-    filling range = {out, (uint64_t)((unsigned __int128)offset * 8 / bits), size * 8 / bits,
-                     state->values};
-    uint64_t positions[TSLT_BLOCK], entry = first_entry_from(state, range.first);
-    size_t cleared = 0;
-    for (size_t placed = TSLT_BLOCK; placed == TSLT_BLOCK && entry < state->entries.count;
-         entry += placed) {
-        size_t count = tslt_min(TSLT_BLOCK, state->entries.count - entry);
-        tslt_entries_positions(&state->entries, entry, count, positions);
-        uint64_t reach = tslt_min(positions[count - 1] - range.first, range.count);
-        size_t needed = tslt_min(tslt_round_up((reach + 8) * bits / 8, CLEARING_SIZE), size);
-        if (needed > cleared) {
-            memset(out + cleared, 0, needed - cleared);
-            cleared = needed;
-        }
-        if (bits < 8)
-            placed = place_packed(range, bits, entry, positions, count);
-        TSLT_WITH_WIDTH(bits / 8, placed = place_whole(range, WIDTH, entry, positions, count))
+    const tslt_entries *entries = &state->entries;
+    uint64_t first = (uint64_t)((unsigned __int128)offset * 8 / bits), positions[TSLT_BLOCK];
+    filling range = {out, first, first_entry_from(state, first),
+                     first_entry_from(state, first + size * 8 / bits), state->values};
+    if (bits >= 8 && entries->stored.layout == TSLT_CSR &&
+        tslt_index_is_plain(&entries->axes[1].coordinates, TSLT_INT32)) {
+        TSLT_WITH_WIDTH(bits / 8, place_rows(entries, range, WIDTH))
+        return;
     }
-    memset(out + cleared, 0, size - cleared);
+    for (; range.entry < range.end; range.entry += TSLT_BLOCK) {
+        size_t count = tslt_min(TSLT_BLOCK, range.end - range.entry);
+        tslt_entries_positions(entries, range.entry, count, positions);
+        for (size_t i = 0; bits < 8 && i < count; i++)
+            tslt_packed_set(out, bits, positions[i] - first,
+                            tslt_packed_get(range.values, bits, range.entry + i));
+        TSLT_WITH_WIDTH(bits / 8, place_block(range, WIDTH, positions, count))
+    }
 }
 
-static tslt_status read_dense(const tslt_producer *self, uint64_t offset, size_t size, void *out,
-                              tslt_error *error) {
+static tslt_status place_among_zeros(const tslt_producer *self, uint64_t offset, size_t size,
+                                     void *out, tslt_error *error) {
     const tslt_tensor *sorted;
     TSLT_TRY(tslt_tensor_resolve(&((const densifier *)self)->sorted, &sorted, error));
     if (sorted->dtype == TSLT_STRING)
@@ -140,6 +137,43 @@ static tslt_status read_dense(const tslt_producer *self, uint64_t offset, size_t
     else
         place_numbers(sorted->state, tslt_dtype_bits(sorted->dtype), offset, size, out);
     return TSLT_OK;
+}
+
+static tslt_status read_dense(const tslt_producer *self, uint64_t offset, size_t size, void *out,
+                              tslt_error *error) {
+    return place_among_zeros(self, offset, size, memset(out, 0, size), error);
+}
+
+bool tslt_blob_is_densified(const tslt_blob *blob) {
+    return blob->producer && blob->producer->read == read_dense &&
+           blob->size == blob->producer->size;
+}
+
+typedef struct scattering {
+    const tslt_producer *producer;
+    uint8_t *zeros;
+} scattering;
+
+/* Tasks meet where huge pages do, so that no two threads clear the same one. */
+static uint64_t page_start(const scattering *work, size_t page) {
+    uint64_t start = page ? page * TSLT_HUGE_PAGE - (uintptr_t)work->zeros % TSLT_HUGE_PAGE : 0;
+    return tslt_min(tslt_round_up(start, tslt_max(work->producer->grain, 1)), work->producer->size);
+}
+
+static tslt_status scatter_page(void *user, size_t page, size_t worker, tslt_error *error) {
+    (void)worker;
+    const scattering *work = user;
+    uint64_t start = page_start(work, page), size = page_start(work, page + 1) - start;
+    return size ? place_among_zeros(work->producer, start, size, work->zeros + start, error)
+                : TSLT_OK;
+}
+
+tslt_status tslt_sparse_scatter(const tslt_blob *densified, void *zeros, tslt_error *error) {
+    uint64_t size = densified->size;
+    if (size < TSLT_HUGE_PAGE)
+        return size ? place_among_zeros(densified->producer, 0, size, zeros, error) : TSLT_OK;
+    return tslt_parallel_for(size / TSLT_HUGE_PAGE + 2, tslt_thread_limit(), scatter_page,
+                             &(scattering){densified->producer, zeros}, error);
 }
 
 /* The size depends on which duplicates remain. */
@@ -174,7 +208,7 @@ tslt_status tslt_sparse_set_bytes(tslt_tensor *tensor, tslt_error *error) {
 tslt_status tslt_sparse_prepare_bytes(const tslt_tensor *tensor, tslt_error *error) {
     const tslt_producer *producer = tensor->bytes.producer;
     const tslt_tensor *sorted;
-    if (!producer || producer->read != read_dense)
+    if (!tslt_blob_is_densified(&tensor->bytes))
         return TSLT_OK;
     return tslt_in_tensor(
         tslt_tensor_resolve(&((const densifier *)producer)->sorted, &sorted, error), tensor, error);

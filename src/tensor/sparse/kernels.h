@@ -7,6 +7,7 @@
 #include "tensor/cast/cast.h"
 #include "tensor/sparse/sparse.h"
 
+#define TSLT_PAGE 4096
 /* Entries that are worth a task of their own. */
 #define TSLT_TASK_ENTRIES ((uint64_t)1 << 16)
 
@@ -81,6 +82,10 @@ void tslt_scratch_free_all(tslt_scratch *all, size_t count);
 
 /* As tslt_sparse_allocate, but the caller frees it. */
 tslt_status tslt_array_allocate(void **out, uint64_t count, size_t width, tslt_error *error);
+
+/* For an array that threads fill side by side, about to be written from byte `start` to `end`.
+ * Whoever enters a huge page faults in the next, which several would otherwise clear at once. */
+void tslt_array_look_ahead(void *array, uint64_t size, uint64_t start, uint64_t end);
 
 /* Gives a tensor arrays that are known to be sound. */
 tslt_status tslt_sparse_attach(tslt_tensor *tensor, const tslt_sparse *sparse, tslt_error *error);

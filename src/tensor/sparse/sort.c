@@ -14,6 +14,7 @@ typedef struct sorting {
     uint64_t *cursors; /* for each thread's part and each bucket */
     uint64_t *starts;  /* of each bucket, then the end */
     uint8_t *records;
+    bool counted;
     tslt_scratch *scratch; /* for each worker */
 } sorting;
 
@@ -33,8 +34,11 @@ TSLT_INLINE size_t bucket_of(uint64_t key, unsigned low_bits, size_t mask) {
 
 TSLT_INLINE void count_block_body(const sorting *work, const uint64_t *keys, size_t count,
                                   uint64_t *restrict counts) {
+    unsigned low_bits = work->low_bits;
+    size_t mask = work->buckets - 1;
+#pragma GCC unroll 8
     for (size_t i = 0; i < count; i++)
-        counts[bucket_of(keys[i], work->low_bits, work->buckets - 1)]++;
+        counts[bucket_of(keys[i], low_bits, mask)]++;
 }
 
 TSLT_VOID_KERNEL(count_block,
@@ -69,7 +73,7 @@ TSLT_VOID_KERNEL(scatter_block,
                   uint64_t *cursors),
                  (work, keys, first, count, cursors))
 
-/* Counts the part's keys while there are no records, and after that moves them. */
+/* The first round counts the part's keys, and the second moves them. */
 static tslt_status partition_part(void *user, size_t part, size_t worker, tslt_error *error) {
     (void)worker;
     const sorting *work = user;
@@ -77,12 +81,15 @@ static tslt_status partition_part(void *user, size_t part, size_t worker, tslt_e
     uint64_t keys[TSLT_BLOCK], *cursors = work->cursors + part * work->buckets;
     uint64_t first = tslt_part_start(plan->count, plan->threads, part);
     uint64_t end = tslt_part_start(plan->count, plan->threads, part + 1);
+    /* Each faults in its share of the pages now, since in the second round all write everywhere. */
+    for (uint64_t at = first; !work->counted && at < end; at += TSLT_PAGE / work->record_width)
+        work->records[at * work->record_width] = 0;
     for (uint64_t at = first; at < end; at += TSLT_BLOCK) {
         size_t count = tslt_min(TSLT_BLOCK, end - at);
         if ((at - first) % (16 * TSLT_TASK_ENTRIES) == 0)
             TSLT_TRY(tslt_progress(at, plan->count, error));
-        plan->load_keys(plan->user, at, count, work->records ? 0 : work->low_bits, keys);
-        if (work->records)
+        plan->load_keys(plan->user, at, count, work->counted ? 0 : work->low_bits, keys);
+        if (work->counted)
             scatter_block(work, keys, at, count, cursors);
         else
             count_block(work, keys, count, cursors);
@@ -92,7 +99,13 @@ static tslt_status partition_part(void *user, size_t part, size_t worker, tslt_e
 
 static tslt_status partition(sorting *work, tslt_error *error) {
     size_t parts = work->plan.threads;
-    TSLT_TRY(tslt_parallel_for(parts, parts, partition_part, work, error));
+    void *records;
+    TSLT_TRY(tslt_array_allocate(&records, work->plan.count + 1024, work->record_width, error));
+    work->records = records;
+    if (work->buckets == 1 && parts == 1)
+        work->cursors[0] = work->plan.count;
+    else
+        TSLT_TRY(tslt_parallel_for(parts, parts, partition_part, work, error));
     uint64_t total = 0;
     for (size_t bucket = 0; bucket < work->buckets; bucket++) {
         for (size_t part = 0; part < parts; part++) {
@@ -104,9 +117,7 @@ static tslt_status partition(sorting *work, tslt_error *error) {
         if (total - work->starts[bucket] > UINT32_MAX)
             return tslt_fail_limit(error, "over 2^32 entries lie too close together to sort");
     }
-    void *records;
-    TSLT_TRY(tslt_array_allocate(&records, total + 64, work->record_width, error));
-    work->records = records;
+    work->counted = true;
     return tslt_parallel_for(parts, parts, partition_part, work, error);
 }
 
@@ -123,30 +134,54 @@ TSLT_INLINE bool accumulate(uint32_t *counts, size_t digits, size_t count) {
     return spread;
 }
 
+TSLT_INLINE void count_digits(const uint8_t *records, size_t size, size_t key_width, size_t step,
+                              unsigned shift, uint32_t mask, uint32_t *restrict counts) {
+    memset(counts, 0, (mask + 1) * sizeof *counts);
+#pragma GCC unroll 8
+    for (size_t at = 0; at < size; at += step) {
+        __builtin_prefetch(records + at + 1024);
+        counts[tslt_load_unsigned(records + at, key_width) >> shift & mask]++;
+    }
+}
+
+/* Moves the records by one digit. With `next`, it counts the digit above on the way. */
+TSLT_INLINE void move_records(const uint8_t *from, size_t size, size_t key_width, size_t step,
+                              unsigned shift, unsigned bits, uint32_t *restrict cursors,
+                              uint32_t *restrict next, uint8_t *restrict to) {
+    uint64_t mask = ((uint64_t)1 << bits) - 1;
+    if (next)
+        memset(next, 0, sizeof *next << bits);
+#pragma GCC unroll 4
+    for (size_t at = 0; at < size; at += step) {
+        uint64_t digits = tslt_load_unsigned(from + at, key_width) >> shift;
+        memcpy(to + cursors[digits & mask]++ * step, from + at, step);
+        if (next)
+            next[digits >> bits & mask]++;
+    }
+}
+
 TSLT_INLINE void sort_as(const sorting *work, size_t key_width, size_t width, uint8_t *spare,
                          uint64_t high, const tslt_bucket *bucket) {
     size_t count = bucket->count, step = key_width + width, size = count * step;
     uint8_t *from = work->records + bucket->first * step, *to = spare;
-    unsigned shift = work->plan.ordered_bits, end = work->low_bits;
-    unsigned widest = tslt_min(tslt_bit_length(count), MAX_DIGIT_BITS);
-    while (shift < end) {
-        unsigned bits = tslt_divide_up(end - shift, tslt_divide_up(end - shift, widest));
-        uint32_t cursors[1 << MAX_DIGIT_BITS], mask = (1u << bits) - 1;
-        memset(cursors, 0, sizeof *cursors << bits);
-#pragma GCC unroll 4
-        for (size_t at = 0; at < size; at += step)
-            cursors[tslt_load_unsigned(from + at, key_width) >> shift & mask]++;
-        if (accumulate(cursors, mask + 1, count)) {
-#pragma GCC unroll 4
-            for (size_t at = 0; at < size; at += step) {
-                size_t digit = tslt_load_unsigned(from + at, key_width) >> shift & mask;
-                memcpy(to + cursors[digit]++ * step, from + at, step);
-            }
-            uint8_t *emptied = from;
-            from = to;
-            to = emptied;
-        }
-        shift += bits;
+    unsigned shift = work->plan.ordered_bits, unordered = work->low_bits - shift;
+    unsigned passes = tslt_divide_up(unordered, tslt_min(tslt_bit_length(count), MAX_DIGIT_BITS));
+    unsigned bits = passes ? tslt_divide_up(unordered, passes) : 0;
+    uint32_t tables[2][1 << MAX_DIGIT_BITS], mask = (1u << bits) - 1;
+    for (bool counted = false; passes--; shift += bits) {
+        uint32_t *cursors = tables[passes & 1], *next = tables[~passes & 1];
+        if (!counted)
+            count_digits(from, size, key_width, step, shift, mask, cursors);
+        counted = accumulate(cursors, mask + 1, count);
+        if (!counted)
+            continue;
+        if (passes)
+            move_records(from, size, key_width, step, shift, bits, cursors, next, to);
+        else
+            move_records(from, size, key_width, step, shift, bits, cursors, NULL, to);
+        uint8_t *emptied = from;
+        from = to;
+        to = emptied;
     }
     uint64_t *restrict keys = bucket->keys;
     uint8_t *restrict payloads = bucket->payloads;

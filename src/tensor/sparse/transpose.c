@@ -54,7 +54,9 @@ static tslt_status count_part(void *user, size_t part, size_t worker, tslt_error
     const uint8_t *columns = work->source->indices->data;
     uint32_t *counts = work->cursors + part * work->columns;
     uint64_t end = tslt_part_start(work->source->nnz, work->parts, part + 1);
-    for (uint64_t at = tslt_part_start(work->source->nnz, work->parts, part); at < end; at++)
+    uint64_t first = tslt_part_start(work->source->nnz, work->parts, part);
+#pragma GCC unroll 8
+    for (uint64_t at = first; at < end; at++)
         counts[tslt_load_u32(columns + at * 4)]++;
     return TSLT_OK;
 }
@@ -99,14 +101,24 @@ static tslt_status count_and_scatter(transposing *work, uint32_t *indptr, tslt_e
     return tslt_parallel_for(work->parts, work->parts, scatter_part, work, error);
 }
 
+/* In a banded matrix an entry hardly moves, and a store slows down the loads after it that have
+ * the same offset in their page. So the array starts half a page from its counterpart. */
+static tslt_status allocate_apart(tslt_arena *arena, uint64_t count, size_t width,
+                                  const void *counterpart, void **out, tslt_error *error) {
+    TSLT_TRY(tslt_sparse_allocate(arena, count * width + TSLT_PAGE, 1, out, error));
+    size_t gap = ((uintptr_t)counterpart + TSLT_PAGE / 2 - (uintptr_t)*out) % TSLT_PAGE;
+    *out = (char *)*out + gap / 64 * 64;
+    return TSLT_OK;
+}
+
 tslt_status tslt_sparse_transpose(tslt_tensor *tensor, const tslt_tensor *source,
                                   tslt_error *error) {
     uint64_t nnz = source->sparse->nnz, columns = column_count(source);
     size_t width = tslt_dtype_width(source->dtype);
     void *indptr, *indices, *values;
     TSLT_TRY(tslt_sparse_allocate(tensor->arena, columns + 1, sizeof(int32_t), &indptr, error));
-    TSLT_TRY(tslt_sparse_allocate(tensor->arena, nnz, sizeof(int32_t), &indices, error));
-    TSLT_TRY(tslt_sparse_allocate(tensor->arena, nnz, width, &values, error));
+    TSLT_TRY(allocate_apart(tensor->arena, nnz, sizeof(int32_t), source->sparse->indices->data, &indices, error));
+    TSLT_TRY(allocate_apart(tensor->arena, nnz, width, source->sparse->values, &values, error));
     /* Each part has a cursor for every column, and these must not outweigh the entries. */
     size_t parts = tslt_min(tslt_threads_for(nnz), nnz / (columns + 1) + 1);
     uint32_t *cursors = tslt_allocate_zeroed(parts * columns * sizeof *cursors);
