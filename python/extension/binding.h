@@ -159,6 +159,7 @@ extern PyMethodDef tslt_py_wrap_functions[];
 /* sparse.c */
 
 PyObject *tslt_py_sparse_parts(tslt_py_tensor *tensor, PyObject *unused);
+PyObject *tslt_py_sparse_copies(tslt_py_tensor *tensor, PyObject *unused);
 /* False, with no exception, unless `object` is a CSR or CSC matrix of a class that has been met.
  * Otherwise `*out` is its tensor, or NULL. */
 bool tslt_py_wrap_compressed(PyObject *object, tslt_tensor **out);

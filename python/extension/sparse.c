@@ -49,6 +49,27 @@ PyObject *tslt_py_sparse_parts(tslt_py_tensor *tensor, PyObject *Py_UNUSED(unuse
                          PyBool_FromLong(sparse->canonical));
 }
 
+static void make_writable(PyObject *array) {
+    PyArray_ENABLEFLAGS((PyArrayObject *)array, NPY_ARRAY_WRITEABLE);
+}
+
+/* The same, as writable arrays that are free of the tensor. */
+PyObject *tslt_py_sparse_copies(tslt_py_tensor *tensor, PyObject *Py_UNUSED(unused)) {
+    tslt_tensor *handle = NULL;
+    bool made = TSLT_PY_RUN(tensor->threads, tensor->lengthy,
+                            tslt_tensor_copy_sparse(tensor->handle, &handle, error));
+    tslt_py_tensor *copy = tslt_py_tensor_new(handle, made);
+    PyObject *parts = copy ? tslt_py_sparse_parts(copy, NULL) : NULL;
+    Py_XDECREF((PyObject *)copy);
+    if (!parts)
+        return NULL;
+    make_writable(PyTuple_GetItem(parts, 0));
+    for (Py_ssize_t part = 1; part <= 2; part++)
+        for (Py_ssize_t i = 0; i < PyTuple_Size(PyTuple_GetItem(parts, part)); i++)
+            make_writable(PyTuple_GetItem(PyTuple_GetItem(parts, part), i));
+    return parts;
+}
+
 /* Borrowed from `keep`: the object as a little-endian vector, copied only if it must be. */
 static PyArrayObject *keep_vector(PyObject *object, int requirements, PyObject *keep) {
     const PyArrayObject *given = (PyArrayObject *)object;

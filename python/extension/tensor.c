@@ -189,6 +189,7 @@ static PyMethodDef methods[] = {
     {"_cast", TSLT_PY_FUNCTION(cast), METH_VARARGS},
     {"_named", TSLT_PY_FUNCTION(named), METH_VARARGS},
     {"_slice", TSLT_PY_FUNCTION(slice), METH_VARARGS},
+    {"_sparse_copies", TSLT_PY_FUNCTION(tslt_py_sparse_copies), METH_NOARGS},
     {"_sparse_parts", TSLT_PY_FUNCTION(tslt_py_sparse_parts), METH_NOARGS},
     {"_to_arrow", TSLT_PY_FUNCTION(tslt_py_to_arrow), METH_NOARGS},
     {"_to_dlpack", TSLT_PY_FUNCTION(tslt_py_to_dlpack), METH_VARARGS},

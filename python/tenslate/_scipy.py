@@ -34,11 +34,12 @@ def to_scipy(tensor: Tensor, copy: bool) -> Any:
     if layout in ("dense", "csf"):
         layout = "csr" if layout == "dense" and len(shape) == 2 else "coo"
         tensor = tensor.to_layout(layout)
-    values, indices, indptr, _, last_wins, canonical = tensor._sparse_parts()
+    parts = tensor._sparse_copies() if copy else tensor._sparse_parts()
+    values, indices, indptr, _, last_wins, canonical = parts
     if last_wins and not canonical:  # SciPy would add the duplicates up
         return to_scipy(tensor.to_layout(layout), copy)
     # Many of SciPy's methods first sort a compressed array in place.
-    copy = copy or (layout != "coo" and not canonical)
+    copy = not copy and layout != "coo" and not canonical
     arrays = [*indices, *indptr]
     wide = max(len(values), *shape) >= 2**31 or all(array.dtype == _INT64 for array in arrays)
     arrays = [_usable(array, _INT64 if wide else _INT32, copy) for array in arrays]

@@ -46,6 +46,7 @@ static tslt_tensor *copy_to_new_arena(const tslt_tensor *tensor) {
     memcpy(copy, tensor, offsetof(tslt_tensor, loaded));
     memcpy(&copy->bytes, &tensor->bytes, sizeof *copy - offsetof(tslt_tensor, bytes));
     copy->arena = arena;
+    copy->loads_own_arrays = false;
     return copy;
 }
 

@@ -58,7 +58,8 @@ struct tslt_tensor {
      * once, each with its own `loaded`: a copy of this tensor in a new arena. It gives that its
      * content, and may correct its nnz. */
     tslt_status (*load)(tslt_tensor *loaded, tslt_error *error);
-    void *state; /* the reader's own */
+    void *state;           /* the reader's own */
+    bool loads_own_arrays; /* the sparse arrays that `load` gives all lie in the new arena */
     _Atomic(const tslt_tensor *) loaded;
 
     /* The content, valid in what tslt_tensor_resolve gives. */

@@ -127,3 +127,17 @@ def test_convert_changes_the_layout(tmp_path):
     assert "--layout dense" in refusal("convert", tmp_path / "csc.npz", tmp_path / "back.npy")
     run("convert", tmp_path / "csc.npz", tmp_path / "back.npy", "--layout", "dense")
     np.testing.assert_array_equal(np.load(tmp_path / "back.npy"), MATRIX.toarray())
+
+
+@pytest.mark.parametrize("name", ["stored.npz", "deflated.npz", "m.mtx", "m.tns"])
+def test_loaded_arrays_are_writable_and_free_of_the_file(tmp_path, name):
+    if name == "deflated.npz":
+        sp.save_npz(tmp_path / name, MATRIX)
+    else:
+        tenslate.save(tmp_path / name, {"m": MATRIX})
+    with tenslate.open(tmp_path / name) as file:
+        (first,), (second,) = tenslate.load(file).values(), tenslate.load(file).values()
+        second.data[:] = second.row[:] = 0
+        assert_same_arrays(file[name.split(".")[0]].to_scipy(), MATRIX)
+    (tmp_path / name).write_bytes(b"")
+    assert_same_arrays(first, MATRIX)

@@ -2,6 +2,7 @@
 
 import gzip
 import zlib
+from random import Random
 
 import numpy as np
 import pytest
@@ -88,9 +89,19 @@ def test_values_of_any_bits_survive_on_many_threads(folder, name, dtype):
         assert result.dtype.kind == values.dtype.kind
 
 
-@given(st.lists(st.from_regex(r"\A-?[0-9]{1,22}(\.[0-9]{0,22})?([eE][-+]?[0-2]?[0-9]{1,2})?\Z")))
-def test_decimals_round_as_in_python(numbers):
-    numbers = [number for number in numbers if np.isfinite(float(number))]
+def test_decimals_round_as_in_python():
+    random = Random(0)
+
+    def digits(most):
+        return "".join(random.choices("0123456789", k=random.randint(1, most)))
+
+    numbers = [
+        random.choice(["", "-", " "])
+        + random.choice([digits(1), digits(1), digits(22), "0", "." + digits(3)][: 4 + i % 2])
+        + ("" if i % 2 else random.choice([".", "." + digits(22), "." + digits(22)]))
+        + random.choice(["", f"E{random.randint(-9, 9):+}", f"e{random.randint(-345, 280)}"])
+        for i in range(20_000)
+    ]
     text = f"{BANNER}1 1 {len(numbers)}\n" + "".join(f"1 1 {number}\n" for number in numbers)
     assert read(text).data.tobytes() == np.array([float(n) for n in numbers]).tobytes()
 
@@ -154,6 +165,10 @@ def test_either_triangle_may_hold_an_entry():
         (INTEGERS + "1 1 1\n1 1 9223372036854775808\n", "line 3: .* does not fit in int64"),
         (BANNER + "1 1 1\n\n%\n1 1 1,5\n", "line 5: the value '1,5' has a comma"),
         (BANNER + "1 1 1\r\n1 1 1.5x\r\n", "line 3: the value '1.5x' is not a number"),
+        (BANNER + "1 1 1\n1 1 -\n", "line 3: the value '-' is not a number"),
+        (BANNER + "1 1 1\n1 1 .e1\n", "line 3: the value '.e1' is not a number"),
+        (BANNER + "1 1 1\n1 1 1e\n", "line 3: the value '1e' is not a number"),
+        (BANNER + "1 1 1\n1 1-1\n", "line 3: an entry has 3 fields"),
         (BANNER + "1 1 1\n1 1 1e999\n", "line 3: .* is too large for float64"),
         (BANNER + "1 1 1\n0 1 1\n", "line 3: an index is 0"),
         (BANNER + "1 1 1\n1 -1 1\n", "line 3: the index '-1' is negative"),

@@ -37,6 +37,11 @@ typedef struct tslt_sparse {
 TSLT_API tslt_status tslt_tensor_sparse(const tslt_tensor *tensor, const tslt_sparse **out,
                                         tslt_error *error);
 
+/* A nameless copy of a sparse tensor, whose arrays nothing else sees and which is free of its file.
+ * Once you ask it for nothing more, you may write to them until you release it. */
+TSLT_API tslt_status tslt_tensor_copy_sparse(const tslt_tensor *tensor, tslt_tensor **out,
+                                             tslt_error *error);
+
 /* Checks the caller's arrays and makes a tensor of them without copying. `release(owner)`, if
  * given, is called once they are no longer needed, also when this call fails. */
 TSLT_API tslt_status tslt_tensor_wrap_sparse(tslt_dtype dtype, size_t rank, const int64_t *shape,

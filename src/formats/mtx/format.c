@@ -158,6 +158,7 @@ static tslt_status open_matrix(tslt_file *file, tslt_error *error) {
         form->count = count_array_entries(header, tensor->count);
     form->index_dtype = tslt_index_dtype_of(tensor, form->count << form->is_mirrored);
     tensor->load = load;
+    tensor->loads_own_arrays = form->rank;
     tensor->state = header;
     if (header->has_comments)
         TSLT_NEED(TSLT_PUSH(file->arena, file->extras, "the comments"), error);

@@ -210,6 +210,9 @@ tslt_status tslt_npz_join_sparse(tslt_file *file, tslt_error *error) {
     TSLT_TRY(tslt_file_add_tensor(file, file->stem, file->stem, &tensor, error));
     tensor->load = tslt_npz_load_sparse;
     tensor->state = found;
+    tensor->loads_own_arrays = true;
+    for (size_t part = 0; part < TSLT_NPZ_ARRAY_COUNT; part++)
+        tensor->loads_own_arrays &= !found->parts[part] || !found->parts[part]->bytes.data;
     tslt_error caught;
     return tslt_tensor_catch(tensor, describe(tensor, found, &caught), &caught, error);
 }

@@ -31,8 +31,10 @@ static tslt_status read_more(tslt_lines *lines, size_t size, tslt_error *error) 
     uint64_t most = lines->gunzip ? lines->source->size * TSLT_GREATEST_GZIP_RATIO
                                   : lines->source->size - lines->taken;
     size_t kept = lines->rest.size, wanted = tslt_min(size, most), given = wanted;
-    char *text = tslt_scratch_reserve(&lines->buffers[0], kept + wanted + 1 + TSLT_TEXT_PADDING);
+    char *text =
+        tslt_scratch_reserve(&lines->buffers[0], kept + wanted + 1 + 2 * TSLT_TEXT_PADDING);
     TSLT_NEED(text, error);
+    text = (char *)memset(text, 0, TSLT_TEXT_PADDING) + TSLT_TEXT_PADDING;
     tslt_copy(text, lines->rest.data, kept);
     TSLT_TRY(lines->gunzip
                  ? tslt_gunzip_read(lines->gunzip, text + kept, wanted, &given, error)
@@ -71,7 +73,7 @@ static void split_rest(tslt_lines *lines, size_t whole) {
 static tslt_status refill_in_place(tslt_lines *lines, size_t size, bool *done, tslt_error *error) {
     const tslt_source *source = lines->source;
     uint64_t start = lines->taken - lines->rest.size, left = source->size - lines->taken;
-    if (lines->gunzip || !start || tslt_min(size, left) < LEAST_IN_PLACE)
+    if (lines->gunzip || start < TSLT_TEXT_PADDING || tslt_min(size, left) < LEAST_IN_PLACE)
         return TSLT_OK;
     size = lines->rest.size + tslt_min(size, left - TSLT_TEXT_PADDING);
     /* Eviction takes whole huge pages, so it stops short of the batch that is being parsed. */

@@ -6,19 +6,19 @@
 #include "formats/text/gzip.h"
 #include "tensor/sparse/kernels.h"
 
-/* This many readable bytes follow any text given here. */
-#define TSLT_TEXT_PADDING 64
+/* This many readable bytes lie before and after any text given here. */
+#define TSLT_TEXT_PADDING 128
 /* How far a probe looks for the first line that is no comment. */
 #define TSLT_TEXT_PROBE_SIZE 65536
 
 typedef struct tslt_lines {
     const tslt_source *source;
     tslt_gunzip *gunzip;
-    uint64_t limit;    /* of the bytes that tslt_lines_next may go through */
-    uint64_t number;   /* of the line that it gave last */
-    tslt_string batch; /* whole lines that it has not given yet */
-    tslt_string rest;  /* the start of the line after those */
-    uint64_t taken;    /* bytes of text so far */
+    uint64_t limit;           /* of the bytes that tslt_lines_next may go through */
+    uint64_t number;          /* of the line that it gave last */
+    tslt_string batch;        /* whole lines that it has not given yet */
+    tslt_string rest;         /* the start of the line after those */
+    uint64_t taken;           /* bytes of text so far */
     uint64_t evicted, in_use; /* of a mapping: what has been let go, and where `batch` starts */
     bool ended;
     tslt_scratch buffers[2];

@@ -25,4 +25,10 @@ static inline uint64_t tslt_table_bound(const tslt_table_form *form, uint64_t si
 tslt_status tslt_table_parse(const tslt_table_form *form, tslt_string lines, uint64_t most,
                              tslt_parsed *out, tslt_error *error);
 
+/* Adds the entries of short, ordinary lines whose indices are at most `lengths`, and returns the
+ * start of the first line that is not one. It leaves the lines to the caller to count. */
+const char *tslt_table_parse_avx2(const tslt_table_form *form, const uint64_t *lengths,
+                                  const char *at, const char *last, uint64_t most,
+                                  tslt_parsed *out);
+
 #endif

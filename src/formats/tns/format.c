@@ -208,6 +208,7 @@ static tslt_status open_tensor(tslt_file *file, tslt_error *error) {
     form->index_dtype = tslt_index_dtype_of(tensor, form->count);
     tensor->nnz = (int64_t)form->count;
     tensor->load = load;
+    tensor->loads_own_arrays = true;
     tensor->state = form;
     return TSLT_OK;
 }

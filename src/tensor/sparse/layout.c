@@ -1,4 +1,5 @@
 /* The public ways to a sparse tensor and to another layout. */
+#include "base/chunks.h"
 #include "base/text.h"
 #include "tensor/sparse/kernels.h"
 
@@ -21,6 +22,58 @@ tslt_status tslt_tensor_wrap_sparse(tslt_dtype dtype, size_t rank, const int64_t
     if (status == TSLT_OK)
         status = tslt_tensor_set_sparse(tensor, sparse, error);
     return tslt_tensor_deliver(tensor, status, out, error);
+}
+
+/* Gives each of `count` arrays a blob of its content, and points it at new memory. */
+static tslt_status move_indices(tslt_tensor *copy, uint64_t nnz, tslt_index *indices, size_t count,
+                                tslt_blob *blobs, void **buffers, tslt_error *error) {
+    tslt_dtype dtype = tslt_index_dtype_of(copy, nnz);
+    for (size_t i = 0; i < count; i++) {
+        /* An index that is int64 already stays so, as it would in SciPy. */
+        tslt_dtype own = tslt_dtype_width(indices[i].dtype) == 8 ? TSLT_INT64 : dtype;
+        TSLT_TRY(tslt_index_blob(copy->arena, &indices[i], 1, own, &blobs[i], error));
+        TSLT_TRY(tslt_sparse_allocate(copy->arena, blobs[i].size, 1, &buffers[i], error));
+        indices[i] = tslt_index_of(buffers[i], own, indices[i].count);
+    }
+    return TSLT_OK;
+}
+
+static tslt_status copy_arrays(tslt_tensor *copy, const tslt_tensor *tensor, tslt_error *error) {
+    const tslt_sparse *stored = tensor->sparse;
+    TSLT_TRY(tslt_tensor_sparse(tensor, &stored, error));
+    tslt_sparse sparse = *stored;
+    size_t indices = tslt_sparse_indices_count(sparse.layout, copy->rank);
+    size_t count = indices + tslt_sparse_indptr_count(sparse.layout, copy->rank);
+    tslt_index arrays[2 * TSLT_MAX_RANK];
+    tslt_blob blobs[2 * TSLT_MAX_RANK];
+    void *buffers[2 * TSLT_MAX_RANK];
+    for (size_t i = 0; i < count; i++)
+        arrays[i] = i < indices ? sparse.indices[i] : sparse.indptr[i - indices];
+    TSLT_TRY(move_indices(copy, sparse.nnz, arrays, count, blobs, buffers, error));
+    blobs[count] = tslt_blob_of_memory(sparse.values, sparse.values_size);
+    TSLT_TRY(tslt_sparse_allocate(copy->arena, sparse.values_size, 1, &buffers[count], error));
+    TSLT_TRY(tslt_blobs_copy(blobs, buffers, count + 1, error));
+    TSLT_TRY(tslt_tensor_check(tensor, error));
+    sparse.indices = arrays;
+    sparse.indptr = arrays + indices;
+    sparse.values = buffers[count];
+    return tslt_sparse_attach(copy, &sparse, error);
+}
+
+tslt_status tslt_tensor_copy_sparse(const tslt_tensor *tensor, tslt_tensor **out,
+                                    tslt_error *error) {
+    bool loads_afresh = tensor->loads_own_arrays && !tensor->fault && !tensor->loaded;
+    if (!loads_afresh)
+        TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
+    tslt_tensor *copy;
+    TSLT_TRY(tslt_tensor_new_owning(NULL, NULL, &copy, error));
+    copy->layout = tensor->layout;
+    copy->state = loads_afresh ? tensor->state : NULL;
+    tslt_status status =
+        tslt_tensor_set_shape(copy, tensor->dtype, tensor->rank, tensor->shape, error);
+    if (status == TSLT_OK)
+        status = loads_afresh ? tensor->load(copy, error) : copy_arrays(copy, tensor, error);
+    return tslt_tensor_deliver(copy, tslt_in_tensor(status, tensor, error), out, error);
 }
 
 static tslt_status make_dense(tslt_tensor *tensor, const tslt_tensor *source, tslt_error *error) {
