@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "jobs/plan.h"
+#include "translate/translate.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -84,9 +85,15 @@ static bool asks_for_changes(const tslt_options *options) {
 
 static tslt_status save_graph_or_tensors(const tslt_file *input, const tslt_options *options,
                                          tslt_conversion *job, tslt_error *error) {
-    const tslt_file *file = input;
     tslt_arena *arena = job->to.output->arena;
-    /* A translation of the graph goes here: it replaces `file`, and the arena holds it. */
+    tslt_file *translated;
+    TSLT_TRY(tslt_translate(input, job->target, options, &translated, error));
+    TSLT_NEED(!translated || tslt_arena_adopt(arena, translated->arena), error);
+    if (translated && job->to.replaces_input)
+        return tslt_fail_refused(
+            error, "replacing the input would lose the %s graph; write to another file",
+            input->format->name);
+    const tslt_file *file = translated ? translated : input;
     if (options->outputs.count && file == input)
         return tslt_fail_argument(error, "--outputs is for a graph that is being translated");
     bool rewrites = file->format == job->target && job->target->rewrite &&

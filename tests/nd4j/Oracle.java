@@ -32,6 +32,8 @@ public class Oracle {
     static Object answer(JsonNode request) throws IOException {
         var file = new File(request.path("path").asText());
         switch (request.get("command").asText()) {
+        case "build_cases":
+            return Case.buildAll(file);
         case "load":
             var stored = new LinkedHashMap<String, INDArray>();
             for (SDVariable variable : SameDiff.load(file, true).variables())

@@ -8,6 +8,8 @@ import hashlib
 import json
 import os
 import subprocess
+from pathlib import Path
+from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -143,3 +145,29 @@ def read_bin(path):
 
 def write_bin(path, array):
     ask("write_bin", path, array=encode(array))
+
+
+class Case(NamedTuple):
+    path: Path
+    inputs: dict
+    names: list  # of the outputs
+    outputs: dict | None  # None if ND4J saves the graph but fails to run it
+
+
+@functools.cache
+def built_cases():
+    def build(folder):
+        (folder / "results.json").write_text(json.dumps(ask("build_cases", folder)))
+
+    folder = cached("cases", "*", build)
+    return folder, json.loads((folder / "results.json").read_text())
+
+
+def case(name):
+    """A graph of tests/nd4j/*Cases.java as ND4J saved it, with its inputs and ND4J's outputs."""
+    folder, results = built_cases()
+    result = results[name]
+    if "names" not in result:
+        raise Nd4jError(result["failure"])
+    outputs = each(decode, result["outputs"]) if "outputs" in result else None
+    return Case(folder / f"{name}.fb", each(decode, result["inputs"]), result["names"], outputs)

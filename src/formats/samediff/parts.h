@@ -38,6 +38,8 @@ tslt_status tslt_samediff_values_of(const tslt_file *file, tslt_arena *arena,
                                     tslt_samediff_values *out, tslt_error *error);
 
 /* The place in the list, or TSLT_ABSENT. */
+size_t tslt_samediff_value_with_id(const tslt_samediff_values *values, int32_t first,
+                                   int32_t second);
 size_t tslt_samediff_value_find(const tslt_samediff_values *values,
                                 const tslt_samediff_int_pair *id);
 

@@ -57,10 +57,15 @@ tslt_status tslt_samediff_values_of(const tslt_file *file, tslt_arena *arena,
     return TSLT_OK;
 }
 
+size_t tslt_samediff_value_with_id(const tslt_samediff_values *values, int32_t first,
+                                   int32_t second) {
+    return tslt_map_get(&values->ids, key_of((int32_t[]){first, second}));
+}
+
 size_t tslt_samediff_value_find(const tslt_samediff_values *values,
                                 const tslt_samediff_int_pair *id) {
-    tslt_samediff_value value = value_at(id, (tslt_string){0});
-    return tslt_map_get(&values->ids, key_of(value.id));
+    return tslt_samediff_value_with_id(values, tslt_samediff_int_pair_first(id),
+                                       tslt_samediff_int_pair_second(id));
 }
 
 bool tslt_samediff_produces(const tslt_samediff_node *node, tslt_string name) {

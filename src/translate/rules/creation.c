@@ -1,0 +1,111 @@
+/* Ops that make new values. The file gives the type of each result. */
+#include "translate/rules/rules.h"
+
+static tslt_val *fill(tslt_ir *ir) {
+    TSLT_REQUIRE(ir, tslt_arg_count(ir) > 1 || (tslt_arg_count(ir) && tslt_arg_real_count(ir)),
+                 "it needs a shape and a value");
+    tslt_val *shape = tslt_arg_list(ir, 0, 0);
+    return tslt_ir_expand(ir, tslt_arg_scalar(ir, 1, 0, 0, tslt_step_dtype(ir)), shape);
+}
+
+static tslt_val *fill_like(tslt_ir *ir, double number) {
+    tslt_val *shape = tslt_ir_shape(ir, tslt_arg_data(ir, 0));
+    return tslt_ir_expand(ir, tslt_ir_number(ir, tslt_step_dtype(ir), number), shape);
+}
+
+static tslt_val *zeros_like(tslt_ir *ir) {
+    return fill_like(ir, 0);
+}
+
+static tslt_val *ones_like(tslt_ir *ir) {
+    return fill_like(ir, 1);
+}
+
+/* Inputs, integers or reals give the limit; the start and the limit; or those and the step. */
+static tslt_val *range(tslt_ir *ir) {
+    bool from_ints = !tslt_arg_count(ir) && tslt_arg_int_count(ir);
+    size_t count = from_ints ? tslt_arg_int_count(ir) : tslt_arg_count(ir);
+    count = count ? count : tslt_arg_real_count(ir);
+    TSLT_REQUIRE(ir, count >= 1 && count <= 3, "it has %zu bounds", count);
+    tslt_dtype dtype = tslt_dtype_is_integer(tslt_step_dtype(ir)) ? TSLT_INT64 : TSLT_FLOAT64;
+    if (tslt_arg_count(ir) && tslt_step_dtype(ir) == TSLT_FLOAT32)
+        dtype = TSLT_FLOAT32;
+    tslt_val *bounds[] = {tslt_ir_number(ir, dtype, 0), NULL, tslt_ir_number(ir, dtype, 1)};
+    for (size_t i = 0; i < count; i++)
+        bounds[i + (count == 1)] =
+            from_ints ? tslt_ir_cast(ir, tslt_ir_int(ir, tslt_arg_int(ir, i)), dtype)
+                      : tslt_arg_scalar(ir, i, i, 0, dtype);
+    tslt_val *y = tslt_ir_emit(ir, "Range", (tslt_vals){bounds, 3}, dtype, TSLT_INTS(TSLT_OPEN));
+
+    /* A short run of integers is usually a list of axes, which must be constant. */
+    tslt_ints start, limit, step;
+    if (!tslt_val_ints(bounds[0], &start) || !tslt_val_ints(bounds[1], &limit) ||
+        !tslt_val_ints(bounds[2], &step) || step.at[0] != 1 || start.at[0] < 0 ||
+        limit.at[0] < start.at[0] || limit.at[0] > TSLT_IR_MAX_INTS)
+        return y;
+    return tslt_ir_ints(ir, tslt_ints_run((size_t)start.at[0], (size_t)limit.at[0]));
+}
+
+static tslt_val *evenly_spaced(tslt_ir *ir) {
+    TSLT_REQUIRE(ir, tslt_arg_count(ir) == 3, "it needs a start, a stop and a count as inputs");
+    tslt_val *start = tslt_arg_scalar(ir, 0, 0, 0, TSLT_FLOAT64);
+    tslt_val *stop = tslt_arg_scalar(ir, 1, 1, 0, TSLT_FLOAT64);
+    tslt_val *count = tslt_arg_scalar(ir, 2, 2, 0, TSLT_INT64);
+    return TSLT_FORMULA(ir, "Add(a, Mul(Number(d), Div(Sub(b, a), Max(Sub(Number(c), 1), 1))))",
+                        start, stop, count, tslt_ir_iota(ir, count));
+}
+
+/* ONNX's OneHot counts a negative index from the end, where ND4J sets nothing. */
+static tslt_val *one_hot(tslt_ir *ir) {
+    tslt_val *indices = tslt_ir_cast(ir, tslt_arg_data(ir, 0), TSLT_INT64);
+    size_t rank = indices->rank + 1;
+    int64_t axis = tslt_ir_axis(ir, tslt_arg_int_or(ir, 0, -1), rank);
+    tslt_val *depth =
+        tslt_arg_count(ir) > 1 ? tslt_arg_input(ir, 1) : tslt_ir_int(ir, tslt_arg_int(ir, 1));
+    tslt_val *classes = tslt_ir_along(ir, tslt_ir_iota(ir, depth), (size_t)axis, rank);
+    tslt_val *on = tslt_arg_scalar(ir, 2, 0, 1, tslt_step_dtype(ir));
+    tslt_val *off = tslt_arg_scalar(ir, 3, 1, 0, on->dtype);
+    return TSLT_FORMULA(ir, "Where(Equal(a, b), c, d)",
+                        tslt_ir_unsqueeze(ir, indices, TSLT_INTS(axis)), classes, on, off);
+}
+
+static tslt_val *sequence_mask(tslt_ir *ir) {
+    tslt_val *lengths = tslt_ir_cast(ir, tslt_arg_data(ir, 0), TSLT_INT64);
+    tslt_val *width =
+        tslt_ir_reduce(ir, "ReduceMax", lengths, tslt_ints_run(0, lengths->rank), false);
+    if (tslt_arg_count(ir) > 1)
+        width = TSLT_FORMULA(ir, "Max(a, b)", width, tslt_arg_scalar(ir, 1, 0, 0, TSLT_INT64));
+    else if (tslt_arg_int_count(ir))
+        width = TSLT_FORMULA(ir, "Max(a, b)", width, tslt_ir_int(ir, tslt_arg_int(ir, 0)));
+    return TSLT_FORMULA(ir, "Less(a, b)", tslt_ir_iota(ir, width),
+                        tslt_ir_unsqueeze(ir, lengths, TSLT_INTS(lengths->rank)));
+}
+
+static tslt_val *eye(tslt_ir *ir) {
+    TSLT_REQUIRE(ir, tslt_arg_int_count(ir) <= 2, "only a single matrix is translated");
+    tslt_val *rows = tslt_ir_iota(ir, tslt_ir_int(ir, tslt_arg_int(ir, 0)));
+    int64_t columns = tslt_arg_int_or(ir, 1, tslt_arg_int(ir, 0));
+    return TSLT_FORMULA(ir, "Equal(a, b)", tslt_ir_along(ir, rows, 0, 2),
+                        tslt_ir_iota(ir, tslt_ir_int(ir, columns)));
+}
+
+static tslt_val *upper_triangle(tslt_ir *ir) {
+    tslt_val *x = tslt_arg_data(ir, 0);
+    TSLT_REQUIRE(ir, x->rank > 1, "it needs a matrix");
+    tslt_val *diagonal = tslt_ir_int(ir, tslt_arg_int_or(ir, 0, 0));
+    return tslt_ir_emit(ir, "Trilu", TSLT_VALS(x, diagonal), x->dtype, tslt_val_shape(x));
+}
+
+const tslt_rule tslt_creation_rules[] = {
+    {"fill", TSLT_ANY, fill},
+    {"zeroslike", TSLT_ANY, zeros_like},
+    {"ones_as", TSLT_ANY, ones_like},
+    {"range", TSLT_ANY, range},
+    {"lin_space", TSLT_ANY, evenly_spaced},
+    {"linspace", TSLT_ANY, evenly_spaced},
+    {"onehot", TSLT_NUMBERS, one_hot},
+    {"sequence_mask", TSLT_NUMBERS, sequence_mask},
+    {"eye", TSLT_ANY, eye},
+    {"triu", TSLT_ANY, upper_triangle},
+    {0},
+};

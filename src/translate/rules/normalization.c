@@ -1,0 +1,114 @@
+/* Normalization layers. */
+#include "translate/rules/rules.h"
+
+#include <math.h>
+
+typedef struct statistics {
+    tslt_val *scale, *offset, *mean, *variance;
+} statistics;
+
+/* With one axis the statistics are vectors. With more, they already broadcast. */
+static tslt_val *normalize(tslt_ir *ir, tslt_val *x, statistics s, tslt_ints axes, double epsilon) {
+    tslt_vals inputs = TSLT_VALS(x, s.scale, s.offset, s.mean, s.variance, NULL);
+    bool is_standard = axes.count == 1 && axes.at[0] == 1 && x->dtype == TSLT_FLOAT32;
+    for (size_t i = 1; i < 5 && axes.count == 1; i++)
+        inputs.at[i] =
+            tslt_ir_along(ir, inputs.at[i], (size_t)axes.at[0], is_standard ? 2 : x->rank);
+    if (is_standard) {
+        tslt_val *y = tslt_ir_emit(ir, "BatchNormalization", inputs, x->dtype, tslt_val_shape(x));
+        tslt_ir_set_float(ir, y, "epsilon", epsilon);
+        return y;
+    }
+    inputs.at[5] = tslt_ir_number(ir, x->dtype, epsilon);
+    return tslt_ir_reduce_formula(ir, "Add(Mul(Sub(a, d), Div(b, Sqrt(Add(e, f)))), c)", inputs,
+                                  NULL, false);
+}
+
+static tslt_val *filled_like(tslt_ir *ir, tslt_val *like, double number) {
+    return tslt_ir_expand(ir, tslt_ir_number(ir, like->dtype, number), tslt_ir_shape(ir, like));
+}
+
+static tslt_val *batch_norm(tslt_ir *ir) {
+    bool has_scale = tslt_arg_int(ir, 0);
+    bool has_offset = tslt_arg_int(ir, 1);
+    double epsilon = tslt_arg_real(ir, 0);
+    tslt_ints axes = tslt_arg_ints_from(ir, 2);
+    tslt_val *x = tslt_arg_data(ir, 0);
+    statistics s = {.mean = tslt_arg_like(ir, 1, x)};
+    s.variance = tslt_arg_like(ir, 2, x);
+    s.scale = has_scale ? tslt_arg_like(ir, 3, x) : filled_like(ir, s.mean, 1);
+    s.offset = has_offset ? tslt_arg_like(ir, 3 + has_scale, x) : filled_like(ir, s.mean, 0);
+    return normalize(ir, x, s, tslt_ir_axes(ir, axes.count ? axes : TSLT_INTS(-1), x->rank),
+                     epsilon);
+}
+
+/* In training it measures the batch and reports that; otherwise it reports zeros. */
+static tslt_val *fused_batch_norm(tslt_ir *ir) {
+    tslt_ints channels = TSLT_INTS(tslt_arg_int(ir, 0) ? 1 : 3);
+    tslt_ints others = tslt_ints_others(&channels, 4);
+    tslt_val *x = tslt_arg_ranked(ir, 0, 4);
+    statistics s = {.scale = tslt_arg_like(ir, 1, x)};
+    s.offset = tslt_arg_like(ir, 2, x);
+    if (tslt_arg_count(ir) > 3 || !tslt_arg_int(ir, 1)) {
+        s.mean = tslt_arg_like(ir, 3, x);
+        s.variance = tslt_arg_like(ir, 4, x);
+    }
+    if (tslt_arg_int(ir, 1)) {
+        s.mean = tslt_ir_reduce(ir, "ReduceMean", x, others, false);
+        tslt_val *centre = tslt_ir_along(ir, s.mean, (size_t)channels.at[0], 4);
+        s.variance = tslt_ir_reduce_formula(ir, "c = Sub(a, b); ReduceMean(Mul(c, c))",
+                                            TSLT_VALS(x, centre), &others, false);
+        tslt_step_result(ir, 1, s.mean);
+        tslt_step_result(ir, 2,
+                         TSLT_FORMULA(ir, "c = Number(b); Mul(a, Div(c, Max(Sub(c, 1), 1)))",
+                                      s.variance, tslt_ir_extent(ir, x, others)));
+    } else {
+        tslt_step_result(ir, 1, filled_like(ir, s.scale, 0));
+        tslt_step_result(ir, 2, filled_like(ir, s.scale, 0));
+    }
+    return normalize(ir, x, s, channels, fmax(tslt_arg_real_or(ir, 0, 1e-3), 1.001e-5));
+}
+
+/* ND4J has no epsilon here, and turns 0 / 0 into 0. */
+static tslt_val *standardized(tslt_ir *ir, tslt_val *x, tslt_ints axes) {
+    TSLT_REQUIRE(ir, axes.count, "it has no axes");
+    axes = tslt_ir_axes(ir, axes, x->rank);
+    return tslt_ir_reduce_formula(ir,
+                                  "b = Sub(a, ReduceMean(a)); "
+                                  "c = Div(b, Sqrt(ReduceMean(Mul(b, b)))); Where(IsNaN(c), 0, c)",
+                                  TSLT_VALS(x), &axes, true);
+}
+
+static tslt_val *standardize(tslt_ir *ir) {
+    tslt_val *x = tslt_arg_data(ir, 0);
+    return standardized(ir, x, tslt_arg_fixed_list(ir, 1, 0));
+}
+
+static tslt_val *layer_norm(tslt_ir *ir) {
+    tslt_val *x = tslt_arg_data(ir, 0);
+    size_t axis = (size_t)tslt_ir_axis(ir, tslt_arg_flag(ir, 0, true) ? 1 : -1, x->rank);
+    tslt_val *y = standardized(ir, x, tslt_arg_ints_from(ir, 0));
+    y = TSLT_FORMULA(ir, "Mul(a, b)", y, tslt_ir_along(ir, tslt_arg_like(ir, 1, x), axis, x->rank));
+    if (tslt_arg_count(ir) < 3)
+        return y;
+    return TSLT_FORMULA(ir, "Add(a, b)", y,
+                        tslt_ir_along(ir, tslt_arg_like(ir, 2, x), axis, x->rank));
+}
+
+/* ND4J sums along the last axis, and does not divide alpha by the size. */
+static tslt_val *local_response_norm(tslt_ir *ir) {
+    int64_t size = 2 * tslt_arg_choice(ir, 0, INT32_MAX, "radius") + 1;
+    tslt_val *x = tslt_ir_move_axis(ir, tslt_arg_ranked(ir, 0, 4), 3, 1);
+    tslt_val *y = TSLT_FORMULA(ir, "LRN(a)", x);
+    tslt_ir_set_int(ir, y, "size", size);
+    tslt_ir_set_float(ir, y, "bias", tslt_arg_real(ir, 0));
+    tslt_ir_set_float(ir, y, "alpha", tslt_arg_real(ir, 1) * (double)size);
+    tslt_ir_set_float(ir, y, "beta", tslt_arg_real(ir, 2));
+    return tslt_ir_move_axis(ir, y, 1, 3);
+}
+
+const tslt_rule tslt_normalization_rules[] = {
+    {"batchnorm", TSLT_FLOATS, batch_norm},    {"fused_batch_norm", TSLT_FLOATS, fused_batch_norm},
+    {"standardize", TSLT_FLOATS, standardize}, {"layer_norm", TSLT_FLOATS, layer_norm},
+    {"lrn", TSLT_FLOATS, local_response_norm}, {0},
+};

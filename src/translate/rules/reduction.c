@@ -1,0 +1,193 @@
+/* Ops that run along axes. */
+#include "translate/rules/rules.h"
+
+typedef struct reduction {
+    tslt_ints axes;
+    bool keep;
+} reduction;
+
+static tslt_ints all_if_none(tslt_ir *ir, tslt_ints axes, const tslt_val *x) {
+    if (!axes.count || (axes.count == 1 && axes.at[0] == INT32_MAX))
+        return tslt_ints_run(0, x->rank);
+    return tslt_ir_axes(ir, axes, x->rank);
+}
+
+/* The axes are the input `index` if there is one. Legacy ops take an empty input for no axes. */
+static reduction read_reduction(tslt_ir *ir, const tslt_val *x, size_t index) {
+    if (tslt_step_is_custom(ir))
+        return (reduction){all_if_none(ir, tslt_arg_fixed_list(ir, index, 0), x),
+                           tslt_arg_flag(ir, 0, tslt_arg_real_or(ir, 0, 0) != 0)};
+    bool has_input = tslt_arg_count(ir) > index;
+    tslt_ints axes = has_input ? tslt_arg_fixed_list(ir, index, 0) : tslt_arg_dimensions(ir);
+    return (reduction){has_input && !axes.count ? axes : all_if_none(ir, axes, x),
+                       tslt_arg_flag(ir, 0, tslt_arg_property(ir, "keepDims", false))};
+}
+
+static tslt_val *compute(tslt_ir *ir, tslt_vals operands, const reduction *over) {
+    const char *text = tslt_step_text(ir, operands.at[0]->dtype);
+    return tslt_ir_reduce_formula(ir, text, operands, &over->axes, over->keep);
+}
+
+static tslt_val *reduce(tslt_ir *ir) {
+    tslt_val *x = tslt_arg_data(ir, 0);
+    reduction over = read_reduction(ir, x, 1);
+    return compute(ir, TSLT_VALS(x), &over);
+}
+
+static tslt_val *reduce_pair(tslt_ir *ir) {
+    tslt_vals pair = tslt_arg_promoted(ir, 2);
+    TSLT_REQUIRE(ir, pair.at[0]->rank == pair.at[1]->rank, "its operands differ in rank");
+    reduction over = read_reduction(ir, pair.at[0], 2);
+    return compute(ir, pair, &over);
+}
+
+/* The formula sees 1 for each element that is not zero, and 0 for the others. */
+static tslt_val *reduce_truth(tslt_ir *ir) {
+    tslt_val *x = tslt_ir_cast(ir, tslt_arg_data(ir, 0), TSLT_BOOL);
+    reduction over = read_reduction(ir, x, 1);
+    return compute(ir, TSLT_VALS(tslt_ir_cast(ir, x, TSLT_INT64)), &over);
+}
+
+static tslt_val *deviations(tslt_ir *ir, tslt_val *x, const reduction *over) {
+    return tslt_ir_reduce_formula(ir, "Sub(a, ReduceMean(a))", TSLT_VALS(x), &over->axes, true);
+}
+
+/* The formula sees the deviations from the mean, and the number to divide by. */
+static tslt_val *spread(tslt_ir *ir) {
+    tslt_val *x = tslt_arg_data(ir, 0);
+    reduction over = read_reduction(ir, x, 1);
+    tslt_val *count = tslt_ir_squeeze(ir, tslt_ir_extent(ir, x, over.axes), TSLT_INTS(0));
+    if (tslt_arg_property(ir, "biasCorrected", true))
+        count = TSLT_FORMULA(ir, "Max(Sub(a, 1), 1)", count);
+    return compute(ir, TSLT_VALS(deviations(ir, x, &over), tslt_ir_cast(ir, count, x->dtype)),
+                   &over);
+}
+
+static tslt_val *moments(tslt_ir *ir) {
+    tslt_val *x = tslt_arg_data(ir, 0);
+    reduction over = read_reduction(ir, x, 1);
+    tslt_step_result(ir, 1, compute(ir, TSLT_VALS(deviations(ir, x, &over)), &over));
+    return tslt_ir_reduce(ir, "ReduceMean", x, over.axes, over.keep);
+}
+
+static tslt_val *clip_norm(tslt_ir *ir) {
+    double limit = tslt_arg_real(ir, 0);
+    tslt_val *x = tslt_arg_data(ir, 0);
+    reduction over = {all_if_none(ir, tslt_arg_ints_from(ir, 0), x), true};
+    return compute(ir, TSLT_VALS(x, tslt_ir_number(ir, x->dtype, limit)), &over);
+}
+
+/* ONNX runs these ops along one axis, so several go last, in their order, to be merged. */
+static tslt_ints order_with_last(tslt_ir *ir, const tslt_ints *axes, size_t rank) {
+    tslt_ints others = tslt_ints_others(axes, rank);
+    return tslt_ints_join(ir, others, tslt_ints_others(&others, rank));
+}
+
+static tslt_val *extreme_index(tslt_ir *ir) {
+    tslt_val *x = tslt_arg_data(ir, 0);
+    reduction over = read_reduction(ir, x, 1);
+    tslt_ints axis = over.axes;
+    if (axis.count != 1) {
+        axis = TSLT_INTS((int64_t)(x->rank - axis.count));
+        x = tslt_ir_transpose(ir, x, order_with_last(ir, &over.axes, x->rank));
+        x = tslt_ir_merge_axes(ir, x, (size_t)axis.at[0], x->rank);
+    }
+    tslt_val *y = tslt_ir_emit(ir, tslt_step_text(ir, x->dtype), TSLT_VALS(x), TSLT_INT64,
+                               tslt_ir_reduced_shape(x, &axis, false));
+    tslt_ir_set_int(ir, y, "axis", axis.at[0]);
+    tslt_ir_set_int(ir, y, "keepdims", 0);
+    return over.keep ? tslt_ir_unsqueeze(ir, y, over.axes) : y;
+}
+
+static tslt_val *sum_along(tslt_ir *ir, tslt_val *x, int64_t axis) {
+    tslt_val *y = tslt_ir_emit(ir, "CumSum", TSLT_VALS(x, tslt_ir_int(ir, axis)), x->dtype,
+                               tslt_val_shape(x));
+    tslt_ir_set_int(ir, y, "exclusive", tslt_arg_choice(ir, 0, 1, "exclusive flag"));
+    tslt_ir_set_int(ir, y, "reverse", tslt_arg_choice(ir, 1, 1, "reverse flag"));
+    return y;
+}
+
+static tslt_val *running_sum(tslt_ir *ir) {
+    tslt_val *x = tslt_arg_data(ir, 0);
+    tslt_ints listed = tslt_arg_fixed_list(ir, 1, 2);
+    tslt_ints axes = {0}; /* Java lists them twice */
+    for (size_t i = 0; i < listed.count; i++)
+        if (!tslt_ints_have(&axes, listed.at[i]))
+            tslt_ints_push(ir, &axes, listed.at[i]);
+    axes = all_if_none(ir, axes, x);
+    if (axes.count == 1)
+        return sum_along(ir, x, axes.at[0]);
+
+    tslt_ints order = order_with_last(ir, &axes, x->rank);
+    tslt_ints back = {order.count};
+    for (size_t i = 0; i < order.count; i++)
+        back.at[order.at[i]] = (int64_t)i;
+    x = tslt_ir_transpose(ir, x, order);
+    tslt_val *sums = sum_along(ir, tslt_ir_merge_axes(ir, x, x->rank - axes.count, x->rank), -1);
+    return tslt_ir_transpose(ir, tslt_ir_reshape(ir, sums, tslt_ir_shape(ir, x)), back);
+}
+
+static tslt_val *softmax(tslt_ir *ir) {
+    tslt_arg_expect_rank(ir, 0, 2);
+    tslt_val *x = tslt_arg_data(ir, 0);
+    tslt_val *y = tslt_ir_apply(ir, tslt_step_text(ir, x->dtype), TSLT_VALS(x));
+    tslt_ir_set_int(ir, y, "axis", tslt_ir_axis(ir, tslt_arg_int_or(ir, 0, -1), x->rank));
+    return y;
+}
+
+/* Java writes `sorted` and then k, but the op reads the first as k. The op is what runs. */
+static tslt_val *top_k(tslt_ir *ir) {
+    TSLT_REQUIRE(ir, tslt_arg_flag(ir, 0, true), "ONNX leaves the order of unsorted results open");
+    tslt_val *x = tslt_arg_data(ir, 0);
+    tslt_val *k = tslt_ir_cut(ir, tslt_arg_list(ir, 1, 0), 0, 0, 1);
+    tslt_ints shape = tslt_val_shape(x);
+    int64_t last = tslt_ir_axis(ir, -1, x->rank);
+    shape.at[last] = tslt_ir_elements(ir, k).at[0];
+    TSLT_REQUIRE(ir, shape.at[last] != 0, "its k is 0");
+    tslt_ir_node *node = tslt_ir_add_node(ir, "TopK", TSLT_VALS(x, k), 2);
+    tslt_step_result(ir, 1, tslt_ir_output(ir, node, 1, TSLT_INT64, shape));
+    return tslt_ir_output(ir, node, 0, x->dtype, shape);
+}
+
+#define COSINE                                                                                     \
+    "Div(ReduceSum(Mul(a, b)), Mul(Sqrt(ReduceSum(Mul(a, a))), Sqrt(ReduceSum(Mul(b, b)))))"
+
+const tslt_rule tslt_reduction_rules[] = {
+    {"reduce_sum", TSLT_WIDE, reduce, "ReduceSum(a)"},
+    {"reduce_max", TSLT_WIDE, reduce, "ReduceMax(a)"},
+    {"reduce_min", TSLT_WIDE, reduce, "ReduceMin(a)"},
+    {"reduce_prod", TSLT_WIDE, reduce, "ReduceProd(a)"},
+    {"reduce_mean", TSLT_FLOATS, reduce, "ReduceMean(a)"},
+    {"reduce_norm1", TSLT_FLOATS, reduce, "ReduceSum(Abs(a))"},
+    {"reduce_norm2", TSLT_FLOATS, reduce, "Sqrt(ReduceSum(Mul(a, a)))"},
+    {"reduce_normmax", TSLT_FLOATS, reduce, "ReduceMax(Abs(a))"},
+    {"reduce_sqnorm", TSLT_FLOATS, reduce, "ReduceSum(Mul(a, a))"},
+    {"reduce_logsumexp", TSLT_FLOATS, reduce, "ReduceLogSumExp(a)"},
+    {"asum", TSLT_WIDE, reduce, "ReduceSum(Abs(a))"},
+    {"amax", TSLT_WIDE, reduce, "ReduceMax(Abs(a))"},
+    {"amin", TSLT_WIDE, reduce, "ReduceMin(Abs(a))"},
+    {"amean", TSLT_FLOATS, reduce, "ReduceMean(Abs(a))"},
+    {"any", TSLT_ANY, reduce_truth, "Greater(ReduceSum(a), 0)"},
+    {"all", TSLT_ANY, reduce_truth, "Equal(ReduceSum(Sub(1, a)), 0)"},
+    {"countNonZero", TSLT_ANY, reduce_truth, "ReduceSum(a)"},
+    {"countZero", TSLT_ANY, reduce_truth, "ReduceSum(Sub(1, a))"},
+    {"var", TSLT_FLOATS, spread, "Div(ReduceSum(Mul(a, a)), b)"},
+    {"std", TSLT_FLOATS, spread, "Sqrt(Div(ReduceSum(Mul(a, a)), b))"},
+    {"moments", TSLT_FLOATS, moments, "ReduceMean(Mul(a, a))"},
+    {"dot", TSLT_FLOATS, reduce_pair, "ReduceSum(Mul(a, b))"},
+    {"cosinesimilarity", TSLT_FLOATS, reduce_pair, COSINE},
+    {"cosinedistance", TSLT_FLOATS, reduce_pair, "Sub(1, " COSINE ")"},
+    {"euclidean", TSLT_FLOATS, reduce_pair, "c = Sub(a, b); Sqrt(ReduceSum(Mul(c, c)))"},
+    {"manhattan", TSLT_FLOATS, reduce_pair, "ReduceSum(Abs(Sub(a, b)))"},
+    {"clipbynorm", TSLT_FLOATS, clip_norm,
+     "c = Sqrt(ReduceSum(Mul(a, a))); Mul(a, Where(Greater(c, b), Div(b, c), 1))"},
+    {"argmax", TSLT_NUMBERS, extreme_index, "ArgMax"},
+    {"argmin", TSLT_NUMBERS, extreme_index, "ArgMin"},
+    {"imax", TSLT_NUMBERS, extreme_index, "ArgMax"},
+    {"imin", TSLT_NUMBERS, extreme_index, "ArgMin"},
+    {"cumsum", TSLT_WIDE, running_sum},
+    {"softmax", TSLT_FLOATS, softmax, "Softmax"},
+    {"log_softmax", TSLT_FLOATS, softmax, "LogSoftmax"},
+    {"top_k", TSLT_NUMBERS, top_k},
+    {0},
+};

@@ -1,0 +1,81 @@
+"""Graphs that ND4J built and ran give the same outputs in ONNX Runtime."""
+
+import json
+import re
+
+import nd4j_oracle
+import numpy as np
+import pytest
+from command import ROOT, run
+from translation import Translation, assert_matches, case_names
+
+# ND4J saves these, but then throws or gives nothing. NumPy says what they mean.
+ND4J_FAILS = {
+    "strided_slice_back": lambda x: [x[::-1, 4:0:-2]],
+    "strided_slice_down": lambda x: [x[-1:0:-1, 4:0:-2]],
+    "strided_slice_ellipsis": lambda x: [x[..., 1:3]],
+    "while_nested": lambda count, x: [count + 3, x * np.float32(1.1) ** 6],
+    "while_with_outer_flag": lambda flag, count, x: [count + 3, x * 8],
+    "if_with_while": lambda count, x: [x * 8],
+}
+RANDOM = {"dropout": 1, "dropout_inverted": 1 / 0.8}
+REFUSED = ("refused", "shapeless_reshaped", "if_constants", "if_one_constant")
+MATCHING = [
+    name
+    for name in case_names()
+    if name not in {*ND4J_FAILS, *RANDOM} and not name.startswith(REFUSED)
+]
+
+
+def translated(case, folder):
+    return Translation(case.path, folder, "--outputs", ",".join(case.names))
+
+
+@pytest.mark.parametrize("name", MATCHING)
+def test_matches_nd4j(name, tmp_path):
+    case = nd4j_oracle.case(name)
+    assert_matches(translated(case, tmp_path).run(case.inputs), case.outputs)
+
+
+@pytest.mark.parametrize("name", ND4J_FAILS)
+def test_matches_numpy_where_nd4j_fails(name, tmp_path):
+    case = nd4j_oracle.case(name)
+    assert sum(array.size > 0 for array in (case.outputs or {}).values()) < len(case.names)
+    expected = map(np.asarray, ND4J_FAILS[name](*case.inputs.values()))
+    results = translated(case, tmp_path).run(case.inputs)
+    assert_matches(results, dict(zip(case.names, expected, strict=True)))
+
+
+@pytest.mark.parametrize("name", RANDOM)
+def test_dropout_stays_random_as_in_nd4j(name, tmp_path):
+    case = nd4j_oracle.case(name)
+    model = translated(case, tmp_path)
+    assert "at random" in model.notes
+    for result in [*model.run(case.inputs).values(), *(case.outputs or {}).values()]:
+        kept = result != 0
+        assert 0.75 < kept.mean() < 0.85  # eight standard deviations
+        np.testing.assert_allclose(result[kept], case.inputs["x0"][kept] * RANDOM[name], 1e-6)
+
+
+def rules():
+    text = "".join(path.read_text() for path in (ROOT / "src/translate/rules").glob("*.c"))
+    return re.findall(r'^    \{"(\w+)", TSLT_', text, re.MULTILINE)
+
+
+def documented(heading):
+    section = (ROOT / "docs/translation.md").read_text().split(f"## {heading}\n")[1]
+    rows = [line for line in section.split("\n#")[0].splitlines() if line.startswith("|")]
+    return [op for row in rows for op in re.findall(r"`(\w+)`", row.split("|")[1])]
+
+
+def test_the_docs_list_each_rule_once():
+    assert sorted(documented("Supported ops")) == sorted(set(rules())) == sorted(rules())
+
+
+def test_the_docs_list_the_ops_that_nd4j_has_not_confirmed():
+    confirmed = set()
+    for name in [*MATCHING, "dropout"]:
+        graph = json.loads(run("dump", nd4j_oracle.case(name).path).stdout)["data"]
+        confirmed |= {node["opName"] for node in graph["nodes"]}
+    assert len(confirmed & set(rules())) >= 200
+    assert set(rules()) - confirmed == set(documented("Not confirmed by ND4J 1.0.0-M2.1"))
