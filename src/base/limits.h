@@ -8,10 +8,12 @@
 #define TSLT_MIB ((uint64_t)1 << 20)
 #define TSLT_GIB ((uint64_t)1 << 30)
 
-#define TSLT_MAX_DEPTH 100                       /* nested messages, as in protobuf itself */
-#define TSLT_MAX_HEADER_SIZE UINT64_C(100000000) /* a JSON or text header, as in safetensors */
-#define TSLT_MAX_TENSORS UINT64_C(10000000)      /* in one file */
-#define TSLT_MAX_FINDINGS UINT64_C(100000)       /* listed for one file; the rest are counted */
-#define TSLT_MAX_FLAT_OBJECTS UINT64_C(100000000) /* tables, vectors and strings in a FlatBuffer */
+#define TSLT_MAX_DEPTH 100                        /* nested messages, as in protobuf itself */
+#define TSLT_MAX_HEADER_SIZE UINT64_C(100000000)  /* a JSON or text header, as in safetensors */
+#define TSLT_MAX_TENSORS UINT64_C(20000000)       /* in one file */
+#define TSLT_MAX_MESSAGES UINT64_C(20000000)      /* in one protobuf file */
+#define TSLT_MAX_FINDINGS UINT64_C(100000)        /* listed for one file; the rest are counted */
+#define TSLT_MAX_FLAT_OBJECTS UINT64_C(100000000) /* tables, vectors and strings in a FlatBuffer   \
+                                                   */
 
 #endif

@@ -15,7 +15,7 @@ HUGE = 10**12
 
 
 def cheaply(*arguments):
-    """Runs the command within 256 MiB of heap and a second of CPU; its status and all it printed."""
+    """The status and all output of the command, given 256 MiB of heap and a second of CPU."""
 
     def limit():
         resource.setrlimit(resource.RLIMIT_DATA, (256 << 20, 256 << 20))
@@ -79,6 +79,7 @@ PAST_A_LIMIT = {
     "header.safetensors": (lambda: (10**9).to_bytes(8, "little") + b'{"a":', "100 MB"),
     "nesting.safetensors": (lambda: safetensors('{"a":{"x":' + "[" * 100_000), "nests"),
     "nesting.onnx": (lambda: nested_graphs(2000), "nest"),
+    "messages.onnx": (lambda: b"\x08\x08" + field(7, b"\x0a\x00" * 20_000_000), "messages"),
     "nesting.safetensors.index.json": (lambda: b'{"weight_map":' + b"[" * 100_000, "depth"),
     "shape.npy": (lambda: npy((HUGE,)), "truncated"),
     "overflow.npy": (lambda: npy((HUGE, HUGE)), "too large"),

@@ -1,6 +1,7 @@
 /* The parser. It gathers a message's fields on the stack, then stores those that are present. */
 #include "base/limits.h"
 #include "base/memory.h"
+#include "wire/protobuf/census.h"
 #include "wire/protobuf/layout.h"
 #include "wire/protobuf/varints.h"
 #include "wire/protobuf/wire.h"
@@ -9,6 +10,7 @@
 #define RESIDENT_SPAN (2 * TSLT_HUGE_PAGE)
 #define LARGEST_COPIED_UNKNOWN 4096
 #define LONGEST_GATHERED_RUN 65536
+#define MESSAGES_BEFORE_CENSUS 500000
 
 typedef struct step {
     const tslt_pb_field *field;
@@ -19,6 +21,9 @@ typedef struct parser {
     const tslt_pb_home *home;
     tslt_arena *arena;
     const uint8_t *base;
+    const tslt_pb_type *root_type;
+    uint64_t root_start;
+    uint64_t message_count;
     uint64_t evicted;
     uintptr_t next_eviction;
     bool thorough;
@@ -52,6 +57,13 @@ COLD const uint8_t *too_deep(parser *p, const uint8_t *at) {
     p->status = tslt_fail_limit(p->error, "messages are nested more than %d deep", TSLT_MAX_DEPTH);
     tslt_error_locate(p->error, NULL, (tslt_string){0}, at - p->base);
     return NULL;
+}
+
+COLD bool passes_census(parser *p) {
+    if (tslt_pb_has_too_many_messages(p->home->source, p->root_type, p->root_start))
+        p->status = tslt_fail_limit(p->error, "the file holds more than %" PRIu64 " messages",
+                                    TSLT_MAX_MESSAGES);
+    return p->status == TSLT_OK;
 }
 
 /* A cut shows at the outermost message, since the sizes of all others were found to fit. */
@@ -276,6 +288,8 @@ TSLT_INLINE const uint8_t *parse_child(parser *p, frame *f, const tslt_pb_field 
                                        const uint8_t *at, size_t size) {
     if (f->depth == TSLT_MAX_DEPTH)
         return too_deep(p, at);
+    if (++p->message_count == MESSAGES_BEFORE_CENSUS && !passes_census(p))
+        return NULL;
     tslt_pb_message *child =
         !field->repeated && is_present(f, field) ? f->slots[field->number].data : NULL;
     if (!(at = parse_message(p, field->message, at, at + size, f->depth + 1, &child)))
@@ -400,6 +414,9 @@ tslt_status tslt_pb_parse_range(const tslt_pb_home *home, const tslt_pb_type *ty
     p.home = home;
     p.arena = home->arena;
     p.base = source->data;
+    p.root_type = type;
+    p.root_start = start;
+    p.message_count = 0;
     p.evicted = 0;
     p.next_eviction = source->mapped ? (uintptr_t)p.base + RESIDENT_SPAN : UINTPTR_MAX;
     p.thorough = thorough;
