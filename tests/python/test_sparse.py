@@ -107,9 +107,9 @@ def test_a_huge_shape_with_few_entries():
     array = sp.coo_array(([1.0, 2.0, 3.0], ([size - 1, 5, 5], [0, size - 1, 7])), (size, size))
     result = tenslate.tensor(array).to_layout("csf", (1, 0)).to_scipy()
     assert (result.row.tolist(), result.data.tolist()) == ([5, 5, size - 1], [3, 2, 1])
-    with pytest.raises(tenslate.Error, match="would take 7.3 TiB"):
+    with pytest.raises(tenslate.Error, match=r"would take 7\.3 TiB"):
         tenslate.tensor(array).to_layout("csr")
-    with pytest.raises(tenslate.Error, match="would take 7.3 TiB"):
+    with pytest.raises(tenslate.Error, match=r"would take 7\.3 TiB"):
         tenslate.tensor(sp.coo_array((10**6, 10**6))).numpy()
 
 

@@ -1,0 +1,60 @@
+"""The examples in the README and the docs run as written, and their links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from command import BUILD, ROOT, run
+
+PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Runs a program in a folder that has the demo's model.onnx."""
+    run("pack", ROOT / "examples/sample.json", tmp_path / "model.onnx")
+    paths = {"PATH": f"{BUILD}:{os.environ['PATH']}", "PYTHONPATH": ":".join(sys.path[:2])}
+
+    def execute(*arguments):
+        done = subprocess.run(
+            arguments, cwd=tmp_path, env=os.environ | paths, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return execute
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links(page):
+    for link in re.findall(r"\]\((?!https?:)([^)#]+)", (ROOT / page).read_text()):
+        assert ((ROOT / page).parent / link).exists(), link
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/command.md"])
+def test_commands_and_python(shell, page):
+    assert blocks(page, "sh")
+    for block in blocks(page, "sh"):
+        shell("sh", "-ec", block)
+    for block in blocks(page, "python"):
+        shell(sys.executable, "-c", block)
+
+
+def test_the_c_program(shell, tmp_path):
+    (tmp_path / "program.c").write_text(*blocks("docs/c-api.md", "c"))
+    library = f"-L{BUILD}", "-ltenslate", f"-Wl,-rpath,{BUILD}"
+    shell("cc", "-std=c11", "-Wall", "-Werror", f"-I{ROOT}/include", "program.c", *library)
+    assert shell("./a.out") == "bias[0] = 0.3\n"
+    assert "float16" in shell("tenslate", "ls", "half.safetensors")
+
+
+def test_the_demo(shell):
+    output = shell(ROOT / "examples/demo.sh", BUILD / "tenslate", "demo")
+    assert "model.onnx: ok" in output
+    assert "Gemm linear" in output
