@@ -75,9 +75,9 @@ struct tslt_format {
     const char *extensions[5]; /* with their dots; a NULL ends each list */
     const char *variants[8];   /* what may follow "NAME:" in --from and --to */
     tslt_capacity holds;
-    /* If set, other content under its extension is an error of this code, and not just a warning.
-     */
-    const char *misnamed_code;
+    /* If set, an archive under its extension is an error of this code: a download still packed.
+     * Other legal content there is only a warning. */
+    const char *archive_code;
     const char *index_suffix; /* what the name of a sharded output ends in */
 
     /* Runs on every input, so it looks at a few bytes only. The source is not empty. */

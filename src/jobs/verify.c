@@ -118,7 +118,7 @@ static tslt_status examine_tensors(const tslt_file *file, tslt_findings *finding
 
 static void report_misnamed(const tslt_file *file, const tslt_format *named,
                             tslt_findings *findings) {
-    const char *code = named->misnamed_code, *kind = tslt_foreign_kind(file->source);
+    const char *kind = tslt_foreign_kind(file->source), *code = kind ? named->archive_code : NULL;
     tslt_findings_add(findings, code ? TSLT_SEVERITY_ERROR : TSLT_SEVERITY_WARNING,
                       code ? code : "wrong_extension", (tslt_string){0}, TSLT_NO_OFFSET,
                       "the content is %s%s%s, but the extension says %s", file->format->name,

@@ -10,7 +10,7 @@ const tslt_format tslt_format_onnx = {
     .extensions = {".onnx"},
     .holds = {TSLT_ALL_DTYPES, TSLT_ONNX_SPARSE_DTYPES, LAYOUTS, .many = true, .metadata = true,
               .dim_names = true, .external_data = true},
-    .misnamed_code = "not_onnx",
+    .archive_code = "not_onnx",
     .probe = tslt_onnx_probe_model,
     .open = tslt_onnx_open_model,
     .verify = tslt_onnx_verify,
