@@ -37,6 +37,11 @@ typedef struct tslt_contents {
     size_t tensor_count;
     const tslt_pair *metadata;
     size_t metadata_count;
+    /* The input, if it has the same format and these are its tensors one for one, changed or not. A
+     * writer may keep its arrangement. */
+    const tslt_file *origin;
+    tslt_pairs new_metadata; /* the keys that were set, which `metadata` has too */
+    bool in_place;           /* the output replaces `origin`, so unchanged shards stay put */
 } tslt_contents;
 
 /* What becomes of one tensor in a `rewrite`. */

@@ -89,6 +89,9 @@ tslt_status tslt_plan_contents(tslt_plan *plan, const tslt_format *target, tslt_
                                tslt_error *error) {
     out->metadata_count = target->holds.metadata ? out->metadata_count : 0;
     TSLT_TRY(tslt_plan_tensors(plan, out, error));
+    if (plan->file->format == target && out->tensor_count == plan->count)
+        out->origin = plan->file;
+    out->in_place &= out->origin != NULL;
     return check_contents(plan, target, out, error);
 }
 

@@ -46,7 +46,8 @@ static tslt_status check_options(const tslt_options *options, const tslt_format 
 static tslt_status write_tensors(tslt_plan *plan, tslt_conversion *job, tslt_error *error) {
     const tslt_file *file = plan->file;
     tslt_contents contents = {.metadata = file->metadata.items,
-                              .metadata_count = file->metadata.count};
+                              .metadata_count = file->metadata.count,
+                              .in_place = job->to.in_place};
     TSLT_TRY(tslt_plan_layout(plan, job->target, false, error));
     TSLT_TRY(tslt_plan_contents(plan, job->target, &contents, error));
     TSLT_TRY(tslt_losses(plan->arena, file, job->target, &contents, &job->losses, error));

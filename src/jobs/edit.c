@@ -98,7 +98,7 @@ static tslt_status apply_renames(tslt_plan *plan, tslt_pairs *others, tslt_error
 }
 
 /* A plain tensor file is written anew, provided that loses nothing. */
-static tslt_status write_again(tslt_plan *plan, tslt_output *output, tslt_error *error) {
+static tslt_status write_again(tslt_plan *plan, const tslt_destination *to, tslt_error *error) {
     const tslt_file *file = plan->file;
     const tslt_format *format = file->format;
     const tslt_pairs *added = &plan->options->set_meta;
@@ -106,20 +106,19 @@ static tslt_status write_again(tslt_plan *plan, tslt_output *output, tslt_error 
         return tslt_fail_refused(error, "%s has no place for metadata", format->name);
     if (plan->options->renames.count && !format->holds.many)
         return tslt_fail_refused(error, "%s stores no name: rename the file instead", format->name);
-    tslt_file merged = {plan->arena};
-    for (size_t i = 0; i < file->metadata.count; i++)
-        TSLT_TRY(tslt_file_set_metadata(&merged, file->metadata.items[i], error));
-    for (size_t i = 0; i < added->count; i++)
-        TSLT_TRY(tslt_file_set_metadata(&merged, added->items[i], error));
-    tslt_contents contents = {.metadata = merged.metadata.items,
-                              .metadata_count = merged.metadata.count};
+    tslt_pairs metadata;
+    TSLT_TRY(tslt_file_metadata_with(plan->arena, file, added, &metadata, error));
+    tslt_contents contents = {.metadata = metadata.items,
+                              .metadata_count = metadata.count,
+                              .new_metadata = *added,
+                              .in_place = to->in_place};
     const char *losses;
     TSLT_TRY(tslt_plan_layout(plan, format, false, error));
     TSLT_TRY(tslt_plan_contents(plan, format, &contents, error));
     TSLT_TRY(tslt_losses(plan->arena, file, format, &contents, &losses, error));
     if (losses)
         return tslt_fail_refused(error, "an edit would lose %s", losses);
-    return tslt_contents_write(&contents, format, plan->options, output, error);
+    return tslt_contents_write(&contents, format, plan->options, to->output, error);
 }
 
 static tslt_status edit(const tslt_file *file, const tslt_file *weights,
@@ -134,7 +133,7 @@ static tslt_status edit(const tslt_file *file, const tslt_file *weights,
     }
     TSLT_TRY(apply_renames(&plan, &renames, error));
     if (!file->format->rewrite)
-        return write_again(&plan, to->output, error);
+        return write_again(&plan, to, error);
     tslt_changes changes = {NULL,
                             renames.items,
                             renames.count,

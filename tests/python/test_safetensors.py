@@ -156,6 +156,57 @@ def test_replacing_an_index_keeps_the_older_shards(sharded):
     assert cat(index_path, "w2") == arrays["w2"].tobytes()
 
 
+@pytest.fixture
+def hub_checkpoint(tmp_path):
+    """As transformers writes it: the index is sorted by name, so the shards come mixed."""
+    shards = {"a": 2, "b": 1, "c": 2, "d": 3}
+    weight_map = {name: f"m-0000{n}-of-00003.safetensors" for name, n in shards.items()}
+    for shard in set(weight_map.values()):
+        held = {name: np.ones(4, "f4") for name in shards if weight_map[name] == shard}
+        save_file(held, tmp_path / shard, {"format": "pt", "own": shard})
+    metadata = {"total_parameters": 16, "total_size": 64, "run": "1"}
+    index = {"metadata": metadata, "weight_map": weight_map, "tied": [["a", "b"]]}
+    (tmp_path / "m.safetensors.index.json").write_text(json.dumps(index))
+    np.savez(tmp_path / "new.npz", c=np.zeros(4, "f4"))
+    return tmp_path / "m.safetensors.index.json", index
+
+
+def test_an_edit_keeps_the_shards_and_all_that_the_index_says(hub_checkpoint, tmp_path):
+    path, index = hub_checkpoint
+    (out := tmp_path / "out").mkdir()
+    run("edit", path, out / path.name, "--weights", tmp_path / "new.npz", "--set-meta", "run=2")
+    index["metadata"]["run"] = "2"
+    assert json.loads((out / path.name).read_text()) == index
+    for name, shard in index["weight_map"].items():
+        with safetensors.safe_open(out / shard, "np") as file:
+            assert file.metadata() == {"format": "pt", "own": shard, "run": "2"}
+            assert file.get_tensor(name).tolist() == [name != "c"] * 4
+
+
+def test_a_cast_keeps_the_shards(hub_checkpoint, tmp_path):
+    path, index = hub_checkpoint
+    (out := tmp_path / "out").mkdir()
+    run("convert", path, out / path.name, "--dtype", "float16")
+    index["metadata"]["total_size"] = 32
+    assert json.loads((out / path.name).read_text()) == index
+    assert findings(out / path.name, status=0) == []
+
+
+def test_an_edit_in_place_writes_only_the_shards_that_change(hub_checkpoint, tmp_path):
+    path, index = hub_checkpoint
+    before = {each: each.read_bytes() for each in tmp_path.glob("m-*")}
+    run("edit", path, path, "--force", "--weights", tmp_path / "new.npz")
+    fresh = "m-00002-of-00003.1.safetensors"
+    assert json.loads(path.read_text())["weight_map"] == index["weight_map"] | {
+        "a": fresh,
+        "c": fresh,
+    }
+    assert set(tmp_path.glob("m-*")) == {*before, tmp_path / fresh}
+    assert {each: each.read_bytes() for each in before} == before
+    assert cat(path, "c") == bytes(16)
+    assert findings(path, status=0) == []
+
+
 def test_a_shard_is_never_overwritten_by_its_own_model(sharded):
     shard = sharded[0].with_name("m-00002-of-00003.safetensors")
     assert "keeps its data" in refusal("convert", sharded[0], shard, "--force")

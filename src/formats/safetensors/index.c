@@ -4,12 +4,6 @@
 #include "formats/safetensors/safetensors.h"
 #include "wire/json.h"
 
-typedef struct shards {
-    TSLT_LIST(const tslt_file *) files; /* one for each companion; NULL where it has a fault */
-    size_t indexed_count;               /* the tensors after these are in no index entry */
-    json_int_t total_size;              /* -1 if the index gives none */
-} shards;
-
 tslt_match tslt_safetensors_probe_index(const tslt_source *source) {
     const char *text = (const char *)source->data;
     size_t size = tslt_min(source->size, 64 * TSLT_KIB), at = 0;
@@ -42,13 +36,14 @@ static tslt_status read_shard(tslt_file *file, tslt_companion *companion, tslt_f
 
 static tslt_status find_in_shard(tslt_file *file, tslt_string name, tslt_string location,
                                  const tslt_tensor **out, tslt_error *error) {
-    shards *all = file->state;
+    tslt_safetensors_shards *all = file->state;
     const tslt_source *source;
     tslt_status status = tslt_file_open_companion(file, location, &source, error);
     if (status != TSLT_OK && !tslt_is_content_fault(status))
         return status;
     size_t index = tslt_map_get(&file->companion_names, location);
     tslt_companion *companion = file->companions.items[index];
+    TSLT_NEED(TSLT_PUSH(file->arena, all->homes, index), error);
     if (index == all->files.count) {
         tslt_file *shard = NULL;
         if (status == TSLT_OK)
@@ -86,13 +81,16 @@ static tslt_status add_entry(tslt_file *file, tslt_string name, const json_t *lo
 
 /* Loaders take every tensor of each shard, so one that the index omits is listed too. */
 static tslt_status add_unindexed(tslt_file *file, tslt_error *error) {
-    shards *all = file->state;
+    tslt_safetensors_shards *all = file->state;
     all->indexed_count = file->tensors.count;
     for (size_t s = 0; s < all->files.count; s++) {
         const tslt_file *shard = all->files.items[s];
-        for (size_t i = 0; shard && i < shard->tensors.count; i++)
-            if (tslt_file_index_of(file, shard->tensors.items[i]->name) == TSLT_ABSENT)
-                TSLT_TRY(tslt_file_add_named(file, shard->tensors.items[i], error));
+        for (size_t i = 0; shard && i < shard->tensors.count; i++) {
+            if (tslt_file_index_of(file, shard->tensors.items[i]->name) != TSLT_ABSENT)
+                continue;
+            TSLT_TRY(tslt_file_add_named(file, shard->tensors.items[i], error));
+            TSLT_NEED(TSLT_PUSH(file->arena, all->homes, s), error);
+        }
     }
     return TSLT_OK;
 }
@@ -101,7 +99,7 @@ static tslt_status read_index(tslt_file *file, json_t *root, tslt_error *error) 
     json_t *weight_map = json_object_get(root, "weight_map"), *value;
     if (!json_is_object(weight_map))
         return tslt_fail_invalid(error, "bad_index", "this JSON file has no weight_map object");
-    shards *all = file->state = TSLT_NEW(file->arena, shards);
+    tslt_safetensors_shards *all = file->state = TSLT_NEW(file->arena, tslt_safetensors_shards);
     TSLT_NEED(all, error);
     json_t *metadata = json_object_get(root, "metadata");
     const json_t *total_size = json_object_get(metadata, "total_size");
@@ -130,7 +128,7 @@ tslt_status tslt_safetensors_open_index(tslt_file *file, tslt_error *error) {
 
 tslt_status tslt_safetensors_verify_index(const tslt_file *file, tslt_findings *findings,
                                           tslt_error *error) {
-    const shards *all = file->state;
+    const tslt_safetensors_shards *all = file->state;
     uint64_t total_size = 0;
     bool whole = true;
     for (size_t s = 0; s < all->files.count; s++) {
@@ -151,7 +149,7 @@ tslt_status tslt_safetensors_verify_index(const tslt_file *file, tslt_findings *
     if (whole && all->total_size >= 0 && (uint64_t)all->total_size != total_size)
         tslt_findings_add(findings, TSLT_SEVERITY_WARNING, "size_mismatch",
                           TSLT_LITERAL("metadata.total_size"), TSLT_NO_OFFSET,
-                          "the index says %lld bytes, and the shards hold %" PRIu64,
+                          "the index says %" PRId64 " bytes, and the shards hold %" PRIu64,
                           all->total_size, total_size);
     return TSLT_OK;
 }

@@ -35,6 +35,14 @@ tslt_status tslt_safetensors_open_single(tslt_file *file, tslt_error *error);
 tslt_status tslt_safetensors_verify_single(const tslt_file *file, tslt_findings *findings,
                                            tslt_error *error);
 
+/* The `state` of an open index. */
+typedef struct tslt_safetensors_shards {
+    TSLT_LIST(const tslt_file *) files; /* one for each companion; NULL where it has a fault */
+    TSLT_LIST(size_t) homes;            /* for each tensor, its place in `files` */
+    size_t indexed_count;               /* the tensors after these are in no index entry */
+    int64_t total_size;                 /* -1 if the index gives none */
+} tslt_safetensors_shards;
+
 tslt_match tslt_safetensors_probe_index(const tslt_source *source);
 tslt_status tslt_safetensors_open_index(tslt_file *file, tslt_error *error);
 tslt_status tslt_safetensors_verify_index(const tslt_file *file, tslt_findings *findings,
@@ -42,5 +50,10 @@ tslt_status tslt_safetensors_verify_index(const tslt_file *file, tslt_findings *
 
 tslt_status tslt_safetensors_write(const tslt_contents *contents, const tslt_options *options,
                                    tslt_output *output, tslt_error *error);
+tslt_status tslt_safetensors_write_single(const tslt_contents *contents, tslt_sink *sink,
+                                          tslt_error *error);
+/* With a `limit` of 0, a sharded origin keeps its shards. */
+tslt_status tslt_safetensors_write_shards(const tslt_contents *contents, uint64_t limit,
+                                          tslt_output *output, tslt_error *error);
 
 #endif
