@@ -158,7 +158,7 @@ static void dump_and_pack(session *run, const tslt_file *file) {
     scratch json = open_scratch(), out = open_scratch();
     if (succeeds(run, tslt_file_dump(file, json.path, NULL, &run->error)) &&
         if_valid(run, tslt_pack(json.path, out.path, NULL, &run->error), "a dump packs"))
-        check_output(run, file, out.path, NULL, false);
+        check_output(run, file, out.path, tslt_file_format(file), false);
     close(json.fd);
     close(out.fd);
 }

@@ -18,6 +18,9 @@ bool exercise_path(const exercise *how, const char *path);
 /* Packs JSON, and exercises the result. */
 bool exercise_pack(const exercise *how, const uint8_t *data, size_t size);
 
+/* The target that FUZZ_TARGET names. */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
 _Noreturn void broken_promise(const char *promise, const char *detail);
 
 #endif

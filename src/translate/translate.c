@@ -157,6 +157,8 @@ static tslt_status note_choices(const translator *t, const tslt_options *options
 static tslt_status translate(translator *t, const tslt_file *file, const tslt_options *options,
                              tslt_file **out, tslt_error *error) {
     TSLT_NEED(tslt_arena_hold(t->ir.arena, file->arena), error);
+    t->ir.tensor_arena = tslt_arena_new();
+    TSLT_NEED(t->ir.tensor_arena && tslt_arena_adopt(t->ir.arena, t->ir.tensor_arena), error);
     TSLT_TRY(tslt_sd_read(t->ir.arena, file, &t->graph, error));
     TSLT_TRY(tslt_sd_find_regions(&t->graph, error));
     TSLT_TRY(tslt_sd_choose_outputs(&t->graph, &options->outputs, &t->outputs, error));

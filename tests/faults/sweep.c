@@ -1,6 +1,7 @@
 /* sweep cut FILE      exercises FILE cut at every length, and prints those that still verify
  * sweep memory FILE TO  exercises FILE with each allocation failing in turn, and prints their count
- * Either ends with an abort on a broken promise, or on a leak of memory or of a descriptor. */
+ * sweep replay FILE   gives FILE to the fuzz target that FUZZ_TARGET names
+ * Each ends with an abort on a broken promise, or on a leak of memory or of a descriptor. */
 #include "exercise.h"
 
 #include <dirent.h>
@@ -85,21 +86,39 @@ static void expect_no_leak(size_t descriptors, size_t step) {
         broken_promise("no descriptor leaks", detail);
 }
 
-static void sweep_lengths(const char *path) {
-    static uint8_t whole[1 << 20];
+static uint8_t whole[1 << 20];
+
+static size_t read_whole(const char *path) {
     FILE *file = fopen(path, "rb");
     if (!file)
         abort();
-    size_t size = fread(whole, 1, sizeof whole, file), descriptors = open_descriptors();
+    size_t size = fread(whole, 1, sizeof whole, file);
+    fclose(file);
+    return size;
+}
+
+/* A block of its own, so that a sanitizer sees a read past the cut. */
+static uint8_t *cut_at(size_t length) {
+    return memcpy(__real_malloc(length + !length), whole, length);
+}
+
+static void replay(const char *path) {
+    size_t size = read_whole(path), descriptors = open_descriptors();
+    uint8_t *input = cut_at(size);
+    LLVMFuzzerTestOneInput(input, size);
+    __real_free(input);
+    expect_no_leak(descriptors, 0);
+}
+
+static void sweep_lengths(const char *path) {
+    size_t size = read_whole(path), descriptors = open_descriptors();
     for (size_t length = 0; length <= size; length++) {
-        /* A block of its own, so that a sanitizer sees a read past the cut. */
-        uint8_t *cut = memcpy(__real_malloc(length + !length), whole, length);
+        uint8_t *cut = cut_at(length);
         if (exercise_input(&(exercise){0}, cut, length))
             printf("%zu\n", length);
         __real_free(cut);
         expect_no_leak(descriptors, length);
     }
-    fclose(file);
 }
 
 static void sweep_allocations(const char *path, const char *to) {
@@ -120,6 +139,8 @@ int main(int argc, char **argv) {
     json_set_alloc_funcs(__wrap_malloc, __wrap_free);
     if (argc == 3 && strcmp(argv[1], "cut") == 0)
         sweep_lengths(argv[2]);
+    else if (argc == 3 && strcmp(argv[1], "replay") == 0)
+        replay(argv[2]);
     else if (argc == 4 && strcmp(argv[1], "memory") == 0)
         sweep_allocations(argv[2], argv[3]);
     else

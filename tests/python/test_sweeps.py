@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 import samples
-from command import BUILD, ls, run
+from command import BUILD, ROOT, ls, run
 
 # A cut in these may leave a shorter file that is just as valid: their end is not marked.
 OPEN_ENDED = (".onnx", ".pb", ".mtx", ".tns", ".arrows", ".json", ".fb")
@@ -48,3 +48,9 @@ def test_each_allocation_failing_in_turn(folder, name):
     other = TARGETS[list(samples.SAMPLES).index(name) % len(TARGETS)]
     for target in (ls(path)["format"], other):
         assert sweep("memory", path, target)[0] > 10
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("fuzz/findings/*")), ids=lambda path: path.name)
+def test_what_the_fuzzers_found_stays_mended(path, monkeypatch):
+    monkeypatch.setenv("FUZZ_TARGET", path.stem)
+    assert sweep("replay", path) == []

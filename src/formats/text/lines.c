@@ -137,7 +137,7 @@ tslt_string tslt_take_line(tslt_string *batch) {
 }
 
 tslt_status tslt_lines_next(tslt_lines *lines, tslt_string *out, tslt_error *error) {
-    for (*out = (tslt_string){0}; !out->size; lines->number++) {
+    for (*out = TSLT_LITERAL(""); !out->size; lines->number++) {
         if (!lines->batch.size && lines->taken > lines->limit)
             return tslt_fail_limit(error, "the header is longer than %s",
                                    tslt_size_text(lines->limit).text);

@@ -90,7 +90,7 @@ STEP bool take_real(cursor *self, uint64_t *out) {
         digits = value_of_run(self, count);
     else
         return false;
-    bool has_digits = (uint8_t)(self->line[self->at - 2] - '0') <= 9;
+    bool has_digits = (uint8_t)((self->line + self->at)[-2] - '0') <= 9;
     if (self->mark == '.') {
         decimals = take_run(self);
         if (UNLIKELY(decimals - 1 >= MAX_DIGITS - count))

@@ -233,7 +233,7 @@ tslt_val *tslt_ir_tensor(tslt_ir *ir, const tslt_tensor *tensor) {
 }
 
 tslt_val *tslt_ir_bytes(tslt_ir *ir, tslt_dtype dtype, tslt_ints shape, tslt_blob bytes) {
-    tslt_tensor *tensor = tslt_tensor_new(ir->arena, NULL);
+    tslt_tensor *tensor = tslt_tensor_new(ir->tensor_arena, NULL);
     TSLT_IR_NEED(ir, tensor);
     tslt_ir_check(ir, tslt_tensor_set_shape(tensor, dtype, shape.count, shape.at, ir->error));
     tslt_ir_check(ir, tslt_tensor_set_bytes(tensor, bytes, ir->error));

@@ -101,6 +101,7 @@ typedef struct tslt_ir_node {
 
 typedef struct tslt_ir {
     tslt_arena *arena;
+    tslt_arena *tensor_arena; /* apart, since `arena` keeps views that hold their tensor's arena */
     tslt_error *error;
     tslt_status status; /* after a jump to `failed` */
     jmp_buf failed;
