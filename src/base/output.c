@@ -15,10 +15,15 @@
 typedef struct tslt_output_file {
     tslt_sink sink;
     const char *path;
-    const char *older;   /* the file that had the name this one wanted */
     const char *hidden;  /* a temporary name, for when it cannot be nameless */
     const char *current; /* the name to remove if the job fails, or NULL */
 } output_file;
+
+typedef struct tslt_older_file {
+    const char *path;
+    const char *successor; /* the new file that wanted its name, or NULL */
+    bool is_used;          /* by the new main file too */
+} older_file;
 
 static bool exists(const char *path) {
     struct stat about;
@@ -182,6 +187,39 @@ static tslt_status set_aside(const tslt_output *output, output_file *file, tslt_
     return TSLT_OK;
 }
 
+/* Valid until the next call. NULL if memory runs out. */
+static older_file *older_at(tslt_output *output, tslt_string location) {
+    size_t index = tslt_map_get(&output->older_locations, location);
+    if (index != TSLT_ABSENT)
+        return &output->older.items[index];
+    location = tslt_arena_string(output->arena, location);
+    if (!location.data)
+        return NULL;
+    older_file file = {tslt_path_beside(output->arena, output->path, location.data)};
+    size_t *slot = tslt_map_at(&output->older_locations, output->arena, location);
+    if (!file.path || !slot || !TSLT_PUSH(output->arena, output->older, file))
+        return NULL;
+    *slot = output->older.count - 1;
+    return &output->older.items[*slot];
+}
+
+tslt_status tslt_output_keep_older(tslt_output *output, tslt_string location, bool is_used,
+                                   tslt_error *error) {
+    older_file *file = older_at(output, location);
+    TSLT_NEED(file, error);
+    file->is_used |= is_used;
+    return TSLT_OK;
+}
+
+static void note_older(const older_file *file) {
+    if (file->is_used && !file->successor)
+        return;
+    tslt_note("%s is kept, as %s%s%s", tslt_quote(tslt_string_of(file->path)).text,
+              file->is_used ? "this model still uses it" : "other models may use it",
+              file->successor ? "; the new data is in " : "; this one no longer does",
+              file->successor ? tslt_quote(tslt_string_of(file->successor)).text : "");
+}
+
 static tslt_status add_companion(tslt_output *output, const char *wanted, output_file **out,
                                  const char **name, tslt_error *error) {
     if (output->is_stream)
@@ -200,7 +238,11 @@ static tslt_status add_companion(tslt_output *output, const char *wanted, output
                                  number, extension)
                    .data;
     TSLT_TRY(add_file(output, path, out, error));
-    (*out)->older = path == first ? NULL : first;
+    if (path != first) {
+        older_file *older = older_at(output, tslt_string_of(wanted));
+        TSLT_NEED(older, error);
+        older->successor = path;
+    }
     *name = tslt_path_base(path);
     return TSLT_OK;
 }
@@ -279,13 +321,10 @@ tslt_status tslt_output_commit(tslt_output *output, tslt_error *error) {
     TSLT_TRY(give_name(files[0], output->replaces, error));
     if (output->replaces)
         sync_folder(output);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         files[i]->current = NULL;
-        if (files[i]->older)
-            tslt_note("%s is kept, as other models may use it; the new data is in %s",
-                      tslt_quote(tslt_string_of(files[i]->older)).text,
-                      tslt_quote(tslt_string_of(files[i]->path)).text);
-    }
+    for (size_t i = 0; i < output->older.count; i++)
+        note_older(&output->older.items[i]);
     return TSLT_OK;
 }
 

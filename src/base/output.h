@@ -3,6 +3,7 @@
 #ifndef TSLT_BASE_OUTPUT_H
 #define TSLT_BASE_OUTPUT_H
 
+#include "base/map.h"
 #include "base/sink.h"
 
 #include <sys/types.h>
@@ -20,6 +21,8 @@ typedef struct tslt_output {
     uid_t owner;
     gid_t group;
     TSLT_LIST(struct tslt_output_file *) files; /* the main one first */
+    TSLT_LIST(struct tslt_older_file) older;    /* data files and shards from before */
+    tslt_map older_locations;
 } tslt_output;
 
 bool tslt_output_is_stream(const char *path);
@@ -31,6 +34,11 @@ tslt_status tslt_output_open(const char *path, bool force, tslt_output **out, ts
  * and a note says so: an older file may serve other models. `*name` is the base name chosen. */
 tslt_status tslt_output_add(tslt_output *output, const char *wanted, tslt_sink **sink,
                             const char **name, tslt_error *error);
+
+/* Lists a data file or a shard of the file being replaced. It stays, and a note names it unless the
+ * new file goes on using it. */
+tslt_status tslt_output_keep_older(tslt_output *output, tslt_string location, bool is_used,
+                                   tslt_error *error);
 
 /* Writes what its sinks have queued. */
 tslt_status tslt_output_flush(tslt_output *output, tslt_error *error);

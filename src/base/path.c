@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 const char *tslt_path_base(const char *path) {
     const char *slash = strrchr(path, '/');
@@ -30,4 +31,10 @@ tslt_string tslt_path_stem(const char *path) {
     if (dot && dot != stem.data)
         stem.size = (size_t)(dot - stem.data);
     return stem;
+}
+
+bool tslt_path_is_same(const char *a, const char *b) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
 }

@@ -15,4 +15,7 @@ bool tslt_path_has_extension(const char *path, const char *extension);
 /* The base name without its last extension, and without ".gz". */
 tslt_string tslt_path_stem(const char *path);
 
+/* True if both exist and, with links followed, are one file. */
+bool tslt_path_is_same(const char *a, const char *b);
+
 #endif

@@ -83,6 +83,7 @@ struct tslt_format {
     /* If set, an archive under its extension is an error of this code: a download still packed.
      * Other legal content there is only a warning. */
     const char *archive_code;
+    bool is_text;             /* plain or gzipped */
     const char *index_suffix; /* what the name of a sharded output ends in */
 
     /* Runs on every input, so it looks at a few bytes only. The source is not empty. */

@@ -3,9 +3,13 @@
 #include "base/bytes.h"
 #include "base/text.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 #define HEAD_SIZE 256
+/* Longer than any magic number that is text, which a truncated file may end in. */
+#define SHORTEST_TEXT 9
+#define LONGEST_QUOTE 100
 
 static tslt_string read_head(const tslt_source *source, char head[static HEAD_SIZE]) {
     size_t size = tslt_min(source->size, HEAD_SIZE);
@@ -23,8 +27,8 @@ static tslt_string text_start(tslt_string text) {
 }
 
 static bool is_markup(tslt_string text) {
-    static const char *const openings[] = {"<!doctype html", "<html",  "<head>",
-                                           "<body>",         "<?xml ", "<!-- "};
+    static const char *const openings[] = {"<!doctype html", "<html",   "<head>", "<body>", "<h1>",
+                                           "<title>",        "<Error>", "<?xml ", "<!-- "};
     if (!text.size || text.data[0] != '<' || memchr(text.data, '\0', text.size))
         return false;
     for (size_t i = 0; i < TSLT_COUNT(openings); i++)
@@ -71,4 +75,45 @@ const char *tslt_foreign_kind(const tslt_source *source) {
         if (tslt_string_starts(start, kinds[i].magic))
             return kinds[i].kind;
     return NULL;
+}
+
+static bool is_text(tslt_string head) {
+    for (size_t i = 0; i < head.size; i++)
+        if ((head.data[i] < ' ' || head.data[i] > '~') &&
+            !(head.data[i] >= '\t' && head.data[i] <= '\r'))
+            return false;
+    return head.size >= SHORTEST_TEXT;
+}
+
+tslt_status tslt_refuse_foreign(const tslt_source *source, const tslt_format *expected,
+                                tslt_error *error) {
+    char buffer[HEAD_SIZE];
+    tslt_string head = read_head(source, buffer);
+    bool wants_text = expected && expected->is_text;
+    const char *kind = !wants_text && tslt_string_starts(head, "\x1F\x8B\x08")
+                           ? "a gzip archive"
+                           : tslt_foreign_kind(source);
+    const char *wanted = expected ? "in the format " : "a file that tenslate reads";
+    const char *name = expected ? expected->name : "";
+    if (kind)
+        return tslt_fail_at(error, "unknown_format", 0, "this is %s, not %s%s", kind, wanted, name);
+    if (wants_text || !is_text(head))
+        return TSLT_OK;
+    head.size = tslt_min(head.size, LONGEST_QUOTE);
+    return tslt_fail_at(error, "unknown_format", 0,
+                        "this is text, as a failed download leaves, not %s%s; it begins %s", wanted,
+                        name, tslt_quote(head).text);
+}
+
+void tslt_explain_zeros(const tslt_source *source, tslt_error *error) {
+    static const char zeros[HEAD_SIZE];
+    char found[HEAD_SIZE];
+    if (error && error->offset >= 0 &&
+        tslt_source_read(source, (uint64_t)error->offset, sizeof found, found, NULL) == TSLT_OK &&
+        memcmp(found, zeros, sizeof found) == 0) {
+        size_t used = strlen(error->cause);
+        snprintf(
+            error->cause + used, sizeof error->cause - used,
+            "; there are only zeros here, as where a download reserved space and then stopped");
+    }
 }

@@ -4,12 +4,8 @@
 #include "formats/format.h"
 #include "formats/impostor.h"
 
-static tslt_status fail_unknown(const tslt_format *expected, const char *foreign,
-                                tslt_error *error) {
+static tslt_status fail_unknown(const tslt_format *expected, tslt_error *error) {
     const char *name = expected ? expected->name : "";
-    if (foreign)
-        return tslt_fail_at(error, "unknown_format", 0, "this is %s, not %s%s", foreign,
-                            expected ? "in the format " : "a file that tenslate reads", name);
     return tslt_fail_at(error, "unknown_format", 0,
                         "the content is %s%s%s format that tenslate knows",
                         expected ? "not " : "in no", name, expected ? ", nor any other" : "");
@@ -27,17 +23,21 @@ static tslt_status recognise(tslt_file *file, tslt_error *error) {
             file->format = format;
         }
     }
-    const char *foreign = best <= TSLT_MATCH_POSSIBLE ? tslt_foreign_kind(file->source) : NULL;
-    return !file->format || foreign ? fail_unknown(expected, foreign, error) : TSLT_OK;
+    if (best <= TSLT_MATCH_POSSIBLE)
+        TSLT_TRY(tslt_refuse_foreign(file->source, expected, error));
+    return file->format ? TSLT_OK : fail_unknown(expected, error);
 }
 
 static tslt_status run_reader(tslt_file *file, tslt_error *error) {
     if (!file->source->size)
         return tslt_fail_at(error, "empty_file", 0, "the file is empty");
     TSLT_TRY(tslt_refuse_failed_download(file->source, error));
-    if (!file->format)
-        TSLT_TRY(recognise(file, error));
-    return file->format->open(file, error);
+    tslt_status status = file->format ? TSLT_OK : recognise(file, error);
+    if (status == TSLT_OK)
+        status = file->format->open(file, error);
+    if (status == TSLT_ERROR_INVALID)
+        tslt_explain_zeros(file->source, error);
+    return status;
 }
 
 static tslt_file *new_input(const char *name, const tslt_options *options) {

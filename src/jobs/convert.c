@@ -13,8 +13,9 @@ static tslt_status choose_target(const tslt_file *file, const char *path,
                                  const tslt_options *options, const tslt_format **out,
                                  tslt_error *error) {
     *out = options->to.format ? options->to.format : tslt_format_of_path(path);
-    /* Standard output has no extension, and a file that replaces itself needs none. */
-    if (!*out && file->source && (strcmp(path, "-") == 0 || tslt_source_is_at(file->source, path)))
+    /* A stream has no extension, and a file that replaces itself needs none. */
+    if (!*out && file->source &&
+        (tslt_output_is_stream(path) || tslt_source_is_at(file->source, path)))
         *out = file->format;
     if (!*out)
         return tslt_fail_argument(error, "its extension selects no format; name one with --to");
@@ -25,10 +26,6 @@ static tslt_status choose_target(const tslt_file *file, const char *path,
 
 static tslt_status check_options(const tslt_options *options, const tslt_format *target,
                                  tslt_error *error) {
-    if (options->saturate && !options->dtype)
-        return tslt_fail_argument(error, "--saturate means nothing without --dtype");
-    if (options->keep.count && !options->dtype && !options->has_layout)
-        return tslt_fail_argument(error, "--keep means nothing without --dtype or --layout");
     if (options->external && options->inlined)
         return tslt_fail_argument(error, "--external and --inline contradict each other");
     if ((options->external || options->inlined) && !target->holds.external_data)

@@ -7,13 +7,6 @@
 
 #define MOST_EXTRAS_NAMED 100
 
-/* Compares with `look`, which is stat to follow a last link and lstat not to. */
-static bool is_same(int (*look)(const char *, struct stat *), const char *a, const char *b) {
-    struct stat first, second;
-    return a && b && look(a, &first) == 0 && look(b, &second) == 0 &&
-           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
 static bool is_link(const char *path) {
     struct stat about;
     return lstat(path, &about) == 0 && S_ISLNK(about.st_mode);
@@ -32,6 +25,40 @@ tslt_status tslt_destination_spare(const tslt_file *file, const char *path, tslt
     return TSLT_OK;
 }
 
+static tslt_status keep_data_files(const tslt_file *replaced, tslt_output *output,
+                                   tslt_error *error) {
+    for (size_t i = 0; i < replaced->companions.count; i++) {
+        const tslt_companion *companion = replaced->companions.items[i];
+        if (companion->source && !tslt_source_is_at(companion->source, output->path))
+            TSLT_TRY(tslt_output_keep_older(output, companion->about.location, false, error));
+    }
+    return TSLT_OK;
+}
+
+/* Finds the data files that the replaced file leaves behind. One that cannot be read has none. */
+static tslt_status survey_replaced(const tslt_file *input, const tslt_destination *to,
+                                   tslt_error *error) {
+    if (to->in_place)
+        return keep_data_files(input, to->output, error);
+    const tslt_format *format = tslt_format_of_path(to->output->path);
+    bool may_have_data =
+        format &&
+        (format->holds.external_data ||
+         (format->index_suffix && tslt_path_has_extension(to->output->path, format->index_suffix)));
+    if (!may_have_data || !to->output->inherits)
+        return TSLT_OK;
+    tslt_file *replaced;
+    tslt_options options = {.from = {format}, .notes_losses = true};
+    tslt_error caught;
+    tslt_status status = tslt_file_open(to->output->path, &options, &replaced, &caught);
+    if (tslt_is_content_fault(status) || status == TSLT_ERROR_SYSTEM)
+        return TSLT_OK;
+    TSLT_TRY(tslt_pass(status, &caught, error));
+    status = keep_data_files(replaced, to->output, error);
+    tslt_file_close(replaced);
+    return status;
+}
+
 tslt_status tslt_destination_open(const tslt_file *file, const char *path,
                                   const tslt_options *options, tslt_destination *out,
                                   tslt_error *error) {
@@ -45,10 +72,12 @@ tslt_status tslt_destination_open(const tslt_file *file, const char *path,
     out->replaces_input = file->source && tslt_source_is_at(file->source, path);
     /* A file that replaces a link, as in a Hugging Face cache, may no longer reach the link's data.
      */
-    out->in_place = out->replaces_input && is_same(lstat, file->path, path) &&
-                    is_same(stat, from, to) && !is_link(path);
+    out->in_place = out->replaces_input && file->path && !is_link(file->path) && !is_link(path) &&
+                    from && to && tslt_path_is_same(from, to);
     tslt_status status =
         from && to ? tslt_destination_spare(file, path, error) : tslt_fail_memory(error);
+    if (status == TSLT_OK)
+        status = survey_replaced(file, out, error);
     if (status != TSLT_OK) {
         tslt_output_close(out->output);
         out->output = NULL;

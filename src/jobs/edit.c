@@ -17,9 +17,10 @@ static void compare(const tslt_step *given, const tslt_tensor *old, tslt_problem
                           tslt_shape_text(old->shape, old->rank).text,
                           transposed ? "; --map would transpose it" : "");
     if (new->dtype != old->dtype)
-        tslt_problems_add(problems, "%s has the type %s, and the model's has %s",
-                          tslt_quote(given->name).text, tslt_dtype_name(new->dtype),
-                          tslt_dtype_name(old->dtype));
+        tslt_problems_add(
+            problems, "%s has the type %s, and the model's has %s%s", tslt_quote(given->name).text,
+            tslt_dtype_name(new->dtype), tslt_dtype_name(old->dtype),
+            tslt_plan_can_cast(new->dtype, old->dtype) ? "; --dtype would cast it" : "");
 }
 
 static tslt_status check_weights(const tslt_plan *plan, const tslt_plan *weights,
@@ -29,9 +30,12 @@ static tslt_status check_weights(const tslt_plan *plan, const tslt_plan *weights
         return tslt_fail_argument(error, "--weights matches nothing: the file has no tensor");
     for (const tslt_step *given = weights->steps; given < weights->steps + weights->count;
          given++) {
+        if (given->left_out)
+            continue;
         size_t index = tslt_file_index_of(plan->file, given->name);
         if (index == TSLT_ABSENT)
-            tslt_problems_add(&problems, "%s matches no tensor; --map would rename it",
+            tslt_problems_add(&problems,
+                              "%s matches no tensor; --map would rename it, or --exclude skip it",
                               tslt_quote(given->name).text);
         else if (!given->tensor->fault)
             compare(given, plan->steps[index].tensor, &problems);
@@ -59,9 +63,13 @@ static tslt_status replace_values(tslt_plan *plan, tslt_step *step, const tslt_t
 static tslt_status apply_weights(tslt_plan *plan, const tslt_file *file, tslt_error *error) {
     tslt_plan weights;
     TSLT_TRY(tslt_plan_start(plan->arena, file, plan->options, &weights, error));
+    TSLT_TRY(tslt_in_file(tslt_plan_select(&weights, error), file->name, error));
     TSLT_TRY(tslt_plan_map(&weights, error));
+    TSLT_TRY(tslt_in_file(tslt_plan_cast(&weights, error), file->name, error));
     TSLT_TRY(tslt_in_file(check_weights(plan, &weights, error), file->name, error));
     for (const tslt_step *given = weights.steps; given < weights.steps + weights.count; given++) {
+        if (given->left_out)
+            continue;
         size_t index = tslt_file_index_of(plan->file, given->name);
         if (plan->steps[index].tensor != plan->file->tensors.items[index])
             return tslt_fail_refused(error, "the weights give %s both by name and by path",
@@ -157,6 +165,10 @@ static tslt_status check_request(const tslt_file *file, bool has_weights, const 
     if (options->map && !has_weights)
         return tslt_fail_argument(error, "--map applies to the tensors of --weights; "
                                          "--rename renames the model's own");
+    if (!has_weights && (options->only.count || options->exclude.count || options->dtype ||
+                         options->saturate || options->keep.count))
+        return tslt_fail_argument(error, "an edit chooses and casts only the tensors of --weights; "
+                                         "convert does that to the model's own");
     if (!has_weights && !options->renames.count && !options->set_meta.count)
         return tslt_fail_argument(
             error, "there is nothing to edit: give --weights, --rename or --set-meta");

@@ -4,6 +4,7 @@
 #include "base/context.h"
 #include "formats/format.h"
 #include "formats/impostor.h"
+#include "jobs/destination.h"
 
 #define VIEW_VERSION 1
 
@@ -34,7 +35,7 @@ static tslt_status dump(const tslt_file *file, const char *path, const tslt_opti
                                      "this file is not a message with a schema: dump reads %s",
                                      formats_with_a_view().text);
     tslt_output *output;
-    TSLT_TRY(tslt_output_open(path, options->force, &output, error));
+    TSLT_TRY(tslt_destination_open_apart(file, path, options, &output, error));
     return tslt_output_finish(output, write_document(file, output->sink, error), error);
 }
 

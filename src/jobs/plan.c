@@ -31,6 +31,10 @@ static const char *family_of(tslt_dtype dtype) {
     return families[tslt_dtype_kind(dtype)];
 }
 
+bool tslt_plan_can_cast(tslt_dtype from, tslt_dtype to) {
+    return family_of(from) && family_of(to) && strcmp(family_of(from), family_of(to)) == 0;
+}
+
 tslt_status tslt_plan_cast(tslt_plan *plan, tslt_error *error) {
     tslt_dtype dtype = plan->options->dtype;
     if (!dtype)
@@ -41,8 +45,7 @@ tslt_status tslt_plan_cast(tslt_plan *plan, tslt_error *error) {
                                   tslt_dtype_name(dtype));
     bool matched = false;
     for (tslt_step *step = plan->steps; step < plan->steps + plan->count; step++) {
-        const char *own = family_of(step->tensor->dtype);
-        if (step->left_out || !own || strcmp(own, family) != 0)
+        if (step->left_out || !tslt_plan_can_cast(step->tensor->dtype, dtype))
             continue;
         matched = true;
         if (step->kept || step->tensor->dtype == dtype)

@@ -37,6 +37,9 @@ tslt_status tslt_plan_cast(tslt_plan *plan, tslt_error *error);
 tslt_status tslt_plan_layout(tslt_plan *plan, const tslt_format *target, bool offers,
                              tslt_error *error);
 
+/* Whether --dtype `to` applies to a tensor of the type `from`. */
+bool tslt_plan_can_cast(tslt_dtype from, tslt_dtype to);
+
 /* Fails if two tensors end up with one name. */
 tslt_status tslt_plan_check_names(const tslt_plan *plan, tslt_error *error);
 

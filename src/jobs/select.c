@@ -71,6 +71,10 @@ static tslt_status apply_roles(tslt_plan *plan, uint32_t roles, tslt_error *erro
 
 tslt_status tslt_plan_select(tslt_plan *plan, tslt_error *error) {
     const tslt_options *options = plan->options;
+    if (options->saturate && !options->dtype)
+        return tslt_fail_argument(error, "--saturate means nothing without --dtype");
+    if (options->keep.count && !options->dtype && !options->has_layout)
+        return tslt_fail_argument(error, "--keep means nothing without --dtype or --layout");
     for (size_t i = 0; options->only.count && i < plan->count; i++)
         plan->steps[i].left_out = true;
     TSLT_TRY(apply_patterns(plan, "only", &options->only, TAKE, error));

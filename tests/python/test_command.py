@@ -1,5 +1,6 @@
 """The command's manners: help, pipes, links, and what it calls a bad download."""
 
+import gzip
 import json
 import os
 import re
@@ -113,6 +114,10 @@ def test_content_decides_the_format(tmp_path):
         (b"", "empty_file", "empty"),
         (b"version https://git-lfs.github.com/spec/v1\r\nsize 1\r\n", "lfs_pointer", "Git LFS"),
         (b"\xef\xbb\xbf\n<!doctype HTML>\n<title>Sign in</title>", "web_page", "web page"),
+        (b"<Error><Code>AccessDenied</Code></Error>", "web_page", "web page"),
+        (b"Found. Redirecting to https://a.example", "unknown_format", "begins 'Found. Redir"),
+        (b'{"error":"Invalid password."}\n', "unknown_format", "text.*Invalid password"),
+        (gzip.compress(bytes(99), mtime=0), "unknown_format", "gzip"),
         (b"GGUF\3\0\0\0" + bytes(40), "unknown_format", "GGUF"),
     ],
 )
@@ -170,3 +175,8 @@ def test_a_named_pipe_is_written_to(tmp_path):
     with subprocess.Popen([TENSLATE, "convert", "m.safetensors", "o.safetensors"]):
         assert np.array_equal(load((tmp_path / "o.safetensors").read_bytes())["w"], WEIGHT)
     assert (tmp_path / "o.safetensors").is_fifo()
+
+
+def test_a_pipe_without_an_extension_gets_the_input_s_format():
+    expected = run("convert", "m.safetensors", "-").stdout
+    assert run("convert", "m.safetensors", "/dev/stdout").stdout == expected

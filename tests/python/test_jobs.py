@@ -140,6 +140,18 @@ def test_edit_changes_only_what_it_is_told():
     assert cat("o.safetensors", "dec.w") == ARRAYS["dec.w"].tobytes()
 
 
+def test_edit_chooses_and_casts_the_weights_that_it_is_given():
+    np.savez("w.npz", head=np.ones(1), **{"enc.w": np.full((2, 3), 0.5, "f2")})
+    arguments = "edit", "m.safetensors", "o.safetensors", "--weights", "w.npz"
+    assert "--dtype would cast it" in refusal(*arguments)
+    run(*arguments, "--exclude", "head", "--dtype", "float32")
+    expected = ARRAYS | {"enc.w": np.full((2, 3), 0.5, "f4")}
+    result = load_file("o.safetensors")
+    assert {n: (a.dtype, a.tobytes()) for n, a in result.items()} == {
+        n: (a.dtype, a.tobytes()) for n, a in expected.items()
+    }
+
+
 def test_edit_lists_every_weight_that_does_not_fit():
     wrong = {f"stranger{i}": np.ones(1) for i in range(200)}
     np.savez("w.npz", **wrong, **{"enc.w": np.ones((3, 2), "f4"), "steps": np.ones(1, "i4")})
@@ -153,6 +165,7 @@ def test_edit_lists_every_weight_that_does_not_fit():
     ("arguments", "words"),
     [
         ("o.safetensors", "nothing to edit"),
+        ("o.safetensors --set-meta a=b --dtype float16", "only the tensors of --weights"),
         ("o.npz --set-meta a=b", "use convert"),
         ("o.safetensors --rename nothing=x", "matches no tensor"),
         ("o.safetensors --rename steps=enc.w", "is taken"),

@@ -147,6 +147,13 @@ def test_an_index_saved_on_windows_is_read(sharded):
     assert cat(index_path, "w4") == arrays["w4"].tobytes()
 
 
+def test_a_total_size_in_quotes_is_a_size_and_not_metadata(sharded):
+    index_path, _ = sharded
+    index_path.write_text(index_path.read_text().replace("4480", '"4481"'))
+    assert ls(index_path)["metadata"] == {"format": "pt"}
+    assert [finding["code"] for finding in findings(index_path, status=0)] == ["size_mismatch"]
+
+
 def test_replacing_an_index_keeps_the_older_shards(sharded):
     index_path, arrays = sharded
     before = {path: path.read_bytes() for path in index_path.parent.glob("m-*")}
@@ -195,7 +202,8 @@ def test_a_cast_keeps_the_shards(hub_checkpoint, tmp_path):
 def test_an_edit_in_place_writes_only_the_shards_that_change(hub_checkpoint, tmp_path):
     path, index = hub_checkpoint
     before = {each: each.read_bytes() for each in tmp_path.glob("m-*")}
-    run("edit", path, path, "--force", "--weights", tmp_path / "new.npz")
+    done = run("edit", path, path, "--force", "--weights", tmp_path / "new.npz")
+    assert done.err.count("is kept") == 1
     fresh = "m-00002-of-00003.1.safetensors"
     assert json.loads(path.read_text())["weight_map"] == index["weight_map"] | {
         "a": fresh,
@@ -218,6 +226,7 @@ def test_a_shard_is_never_overwritten_by_its_own_model(sharded):
         (None, "external_missing"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n", "lfs_pointer"),
         (framed(f'{{"w2":{ENTRY}}}', b""), "truncated"),
+        (b"Entry not found", "unknown_format"),
         (framed("{}", b""), "shard_mismatch"),
     ],
 )

@@ -204,6 +204,7 @@ const tslt_format tslt_format_mtx = {
               .sparse_dtypes = NUMERIC_DTYPES,
               .layouts = TSLT_BIT(TSLT_LAYOUT_COUNT) - 1,
               .any_names = true},
+    .is_text = true,
     .probe = probe,
     .open = open_matrix,
     .write = write_matrix,

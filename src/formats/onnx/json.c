@@ -17,7 +17,7 @@ typedef struct data_files {
 } data_files;
 
 /* The JSON holds only the names of data files, so the packed file may be far from them. */
-static tslt_status note_absent_data(void *user, tslt_onnx_place *place, tslt_error *error) {
+static tslt_status check_data_file(void *user, tslt_onnx_place *place, tslt_error *error) {
     data_files *files = user;
     tslt_arena *arena = files->output->arena;
     const tslt_onnx_tensor *tensor = tslt_onnx_place_values(place);
@@ -31,6 +31,9 @@ static tslt_status note_absent_data(void *user, tslt_onnx_place *place, tslt_err
     *seen = 0;
     const char *path = tslt_path_beside(arena, files->output->path, location.data);
     TSLT_NEED(path, error);
+    if (files->output->replaces && tslt_path_is_same(path, files->output->path))
+        return tslt_in_file(tslt_fail_refused(error, "the model keeps its data in this file"), path,
+                            error);
     if (files->output->is_stream || access(path, F_OK))
         tslt_note("the data file %s is not beside the output: copy it there",
                   tslt_quote(location).text);
@@ -40,7 +43,7 @@ static tslt_status note_absent_data(void *user, tslt_onnx_place *place, tslt_err
 static tslt_status pack(tslt_onnx_part part, const json_t *data, tslt_output *output,
                         tslt_error *error) {
     static const tslt_onnx_visitor visitor = {
-        {[TSLT_ONNX_PART_TENSOR] = note_absent_data, [TSLT_ONNX_PART_SPARSE] = note_absent_data}};
+        {[TSLT_ONNX_PART_TENSOR] = check_data_file, [TSLT_ONNX_PART_SPARSE] = check_data_file}};
     tslt_pb_message *message;
     TSLT_TRY(tslt_pb_from_json(output->arena, tslt_onnx_root_type(part), data, &message, error));
     TSLT_TRY(tslt_pb_write(message, output->sink, error));

@@ -158,7 +158,8 @@ static void note_outcome(const scales *self) {
     note_tally(&self->retyped_inputs,
                "a weight that is also an input must now be fed in its new type, if at all");
     if (self->options->dtype && !self->casts)
-        tslt_note("no tensor was cast: a model casts only initializers of %d bytes or more",
+        tslt_note("no tensor was cast: a model casts only initializers of %d bytes or more that "
+                  "have another type and are not kept",
                   TSLT_ONNX_SMALL_TENSOR);
     if (self->options->has_layout && self->options->layout != TSLT_DENSE && !self->layouts)
         tslt_note("no weight was made sparse, since none would get smaller");

@@ -155,7 +155,8 @@ static bool stays_put(const rewriter *self, const tslt_tensor *dense) {
 static tslt_status keep_dense(rewriter *self, const tslt_tensor *dense, tslt_onnx_tensor *message,
                               tslt_error *error) {
     if (stays_put(self, dense))
-        return TSLT_OK;
+        return tslt_output_keep_older(self->store.output,
+                                      tslt_onnx_external_key(message, "location"), true, error);
     const tslt_onnx_stored *stored = tslt_onnx_stored_of(dense);
     /* onnx.load would not find the parts of a sparse tensor in a data file. */
     tslt_onnx_payload payload = {message, NULL, !stored->data_file,

@@ -25,7 +25,7 @@ const char *const tslt_safetensors_types[TSLT_DTYPE_COUNT] = {
     [TSLT_FLOAT4_E2M1FN] = "F4",
 };
 
-static tslt_match probe_single(const tslt_source *source) {
+tslt_match tslt_safetensors_probe_single(const tslt_source *source) {
     if (source->size < 10)
         return TSLT_MATCH_POSSIBLE;
     const uint8_t *start = source->data;
@@ -37,11 +37,11 @@ static tslt_match probe_single(const tslt_source *source) {
 }
 
 static bool is_index(const tslt_file *file) {
-    return tslt_safetensors_probe_index(file->source) > probe_single(file->source);
+    return tslt_safetensors_probe_index(file->source) > tslt_safetensors_probe_single(file->source);
 }
 
 static tslt_match probe(const tslt_source *source) {
-    return tslt_max(probe_single(source), tslt_safetensors_probe_index(source));
+    return tslt_max(tslt_safetensors_probe_single(source), tslt_safetensors_probe_index(source));
 }
 
 static tslt_status open_either(tslt_file *file, tslt_error *error) {

@@ -1,6 +1,7 @@
 /* Opening and verifying a sharded checkpoint through its index. */
 #include "base/limits.h"
 #include "base/text.h"
+#include "formats/impostor.h"
 #include "formats/safetensors/safetensors.h"
 #include "wire/json.h"
 
@@ -22,7 +23,11 @@ static tslt_status read_shard(tslt_file *file, tslt_companion *companion, tslt_f
     TSLT_NEED(shard, error);
     *shard = (tslt_file){file->arena, file->format, companion->source, companion->source->name};
     tslt_error caught;
-    tslt_status status = tslt_safetensors_open_single(shard, &caught);
+    tslt_status status = tslt_safetensors_probe_single(shard->source) == TSLT_MATCH_POSSIBLE
+                             ? tslt_refuse_foreign(shard->source, file->format, &caught)
+                             : TSLT_OK;
+    if (status == TSLT_OK)
+        status = tslt_safetensors_open_single(shard, &caught);
     if (tslt_is_content_fault(status))
         tslt_error_set(&caught, status, caught.code, TSLT_NO_OFFSET, "the shard %s: %s",
                        tslt_quote(companion->about.location).text, caught.cause);
@@ -102,15 +107,17 @@ static tslt_status read_index(tslt_file *file, json_t *root, tslt_error *error) 
     tslt_safetensors_shards *all = file->state = TSLT_NEW(file->arena, tslt_safetensors_shards);
     TSLT_NEED(all, error);
     json_t *metadata = json_object_get(root, "metadata");
-    const json_t *total_size = json_object_get(metadata, "total_size");
-    all->total_size = json_is_integer(total_size) ? json_integer_value(total_size) : -1;
+    /* Some tools write it in quotes. */
+    tslt_json_node total_size = {json_object_get(metadata, "total_size")};
+    if (tslt_json_read_signed(&total_size, 0, INT64_MAX, &all->total_size, NULL) != TSLT_OK)
+        all->total_size = -1;
     tslt_string key;
     json_object_keylen_foreach(weight_map, key.data, key.size, value)
         TSLT_TRY(add_entry(file, key, value, error));
     /* Numbers here, such as total_size, are derived from the tensors. Text is the user's. */
     json_object_keylen_foreach(metadata, key.data, key.size, value) {
         tslt_pair entry = {key, {json_string_value(value), json_string_length(value)}};
-        if (entry.value.data)
+        if (entry.value.data && value != total_size.value)
             TSLT_TRY(tslt_file_set_metadata(file, entry, error));
     }
     return add_unindexed(file, error);

@@ -31,6 +31,7 @@ typedef tslt_status (*tslt_safetensors_visit)(tslt_file *file, const tslt_safete
 tslt_status tslt_safetensors_scan(tslt_file *file, char *header, size_t size,
                                   tslt_safetensors_visit visit, tslt_error *error);
 
+tslt_match tslt_safetensors_probe_single(const tslt_source *source);
 tslt_status tslt_safetensors_open_single(tslt_file *file, tslt_error *error);
 tslt_status tslt_safetensors_verify_single(const tslt_file *file, tslt_findings *findings,
                                            tslt_error *error);

@@ -173,9 +173,10 @@ static tslt_status keep_shard(const tslt_contents *contents, const kept_shard *s
                                      error));
     tslt_contents held = {shard->tensors.items, shard->tensors.count, metadata.items,
                           metadata.count};
-    if (contents->in_place && !shard->has_new_tensors && !contents->new_metadata.count)
-        return add_to_index(index, &held, shard->location, error);
-    return write_shard(&held, number, contents->origin->companions.count, output, index, error);
+    if (!contents->in_place || shard->has_new_tensors || contents->new_metadata.count)
+        return write_shard(&held, number, contents->origin->companions.count, output, index, error);
+    TSLT_TRY(tslt_output_keep_older(output, tslt_string_of(shard->location), true, error));
+    return add_to_index(index, &held, shard->location, error);
 }
 
 static tslt_status split_as_before(const tslt_contents *contents, tslt_output *output,

@@ -252,6 +252,7 @@ const tslt_format tslt_format_tns = {
               .dtypes = REAL_DTYPES,
               .layouts = (TSLT_BIT(TSLT_LAYOUT_COUNT) - 1) & ~TSLT_BIT(TSLT_DENSE),
               .any_names = true},
+    .is_text = true,
     .probe = probe,
     .open = open_tensor,
     .write = write_tensor,

@@ -1,0 +1,58 @@
+"""What becomes of a model's data files when the model is replaced, and of broken downloads."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tenslate
+from command import findings, refusal, run
+from onnx_models import external, holding, initializers, save, tensor, weights
+
+VALUES = weights(2, 300)
+
+
+@pytest.fixture(autouse=True)
+def model(tmp_path, monkeypatch):
+    """With the data file named as on the Hub."""
+    monkeypatch.chdir(tmp_path)
+    Path("m.onnx_data").write_bytes(VALUES.tobytes())
+    parts = [
+        external(name, [300], location="m.onnx_data", offset=1200 * i, length=1200)
+        for i, name in enumerate("ab")
+    ]
+    save(holding(*parts), Path("m.onnx"))
+    save(holding(tensor(VALUES, "w")), Path("other.onnx"))
+    np.savez("a.npz", a=np.ones(300, "f4"))
+
+
+@pytest.mark.parametrize(
+    "arguments", ["m.onnx m.onnx --inline", "m.onnx ./m.onnx --dtype float16", "other.onnx m.onnx"]
+)
+def test_a_data_file_that_is_left_behind_is_named(arguments):
+    assert "m.onnx_data' is kept, as other" in run("convert", *arguments.split(), "--force").err
+    assert Path("m.onnx_data").read_bytes() == VALUES.tobytes()
+    Path("m.onnx_data").unlink()
+    assert findings("m.onnx", status=0) == []
+
+
+def test_a_data_file_still_in_use_is_never_called_spare():
+    assert run("edit", "m.onnx", "m.onnx", "--force", "--weights", "a.npz").err == ""
+    run("convert", "m.onnx", "n.onnx")
+    done = run("edit", "n.onnx", "n.onnx", "--force", "--weights", "a.npz")
+    assert "'n.onnx.data' is kept, as this model still uses it" in done.err
+    np.testing.assert_array_equal(initializers("n.onnx")["b"], VALUES[1])
+
+
+def test_dump_and_pack_spare_the_model_and_its_data():
+    for target in "m.onnx", "m.onnx_data":
+        with pytest.raises(tenslate.Error, match=r"own input|keeps its data"):
+            tenslate.dump("m.onnx", target, force=True)
+    tenslate.dump("m.onnx", "m.json")
+    assert "keeps its data" in refusal("pack", "m.json", "m.onnx_data", "--force")
+    np.testing.assert_array_equal(initializers("m.onnx")["a"], VALUES[0])
+
+
+def test_a_download_that_reserved_its_space_and_stopped():
+    whole = holding(tensor(VALUES, "v"), tensor(VALUES, "w")).SerializeToString()
+    Path("cut.onnx").write_bytes(whole[:1000].ljust(len(whole), b"\0"))
+    assert "download reserved space" in findings("cut.onnx")[0]["message"]
