@@ -16,8 +16,9 @@ static void check_dtype(tslt_ir *ir, const tslt_sd_variable *variable, tslt_dtyp
 }
 
 /* `rank` is for a placeholder that was saved without a shape. An array that was saved in one is
- * the last batch that it was fed, and tells only the rank. */
-static tslt_val *placeholder_value(tslt_ir *ir, tslt_sd_variable *variable, size_t rank) {
+ * the last batch that it was fed, and tells only the rank. `open_axis` may be TSLT_ABSENT. */
+static tslt_val *placeholder_value(tslt_ir *ir, tslt_sd_variable *variable, size_t rank,
+                                   size_t open_axis) {
     check_dtype(ir, variable, variable->dtype);
     if (!is_shapeless(variable)) {
         rank = tslt_samediff_variable_shape_count(variable->stored);
@@ -32,7 +33,7 @@ static tslt_val *placeholder_value(tslt_ir *ir, tslt_sd_variable *variable, size
     for (size_t axis = 0; axis < rank; axis++) {
         int64_t size =
             is_shapeless(variable) ? -1 : tslt_samediff_variable_shape(variable->stored, axis);
-        if (size < 0)
+        if (size < 0 || axis == open_axis)
             size = tslt_ir_symbol(
                 ir, tslt_arena_printf(ir->arena, "%s_dim%zu", variable->name.data, axis));
         tslt_ints_push(ir, &shape, size);
@@ -58,7 +59,7 @@ tslt_val *tslt_step_value(tslt_ir *ir, tslt_sd_variable *variable) {
     if (variable->producer && variable->producer->is_refused)
         tslt_ir_refuse(ir, "%s", "");
     variable->value = variable->kind == TSLT_SAMEDIFF_VAR_TYPE_PLACEHOLDER
-                          ? placeholder_value(ir, variable, 0)
+                          ? placeholder_value(ir, variable, 0, TSLT_ABSENT)
                           : weight_value(ir, variable);
     return variable->value;
 }
@@ -99,10 +100,11 @@ void tslt_step_result(tslt_ir *ir, size_t index, tslt_val *value) {
         value = tslt_ir_cast(ir, value, result->dtype);
     }
     bool is_new = value->producer && value->producer->index >= ir->step->first_node;
-    if (is_new && !value->name.data)
-        value->name = result->name;
-    else if (!value->tensor)
+    if (value->name.data || !(is_new || value->tensor))
         value = tslt_step_named_copy(ir, value, result);
+    else if (value->tensor) /* other nodes may have folded to the same constant */
+        value = tslt_ir_tensor(ir, value->tensor);
+    value->name = result->name;
     value->movable = false;
     result->value = value;
 }
@@ -141,10 +143,19 @@ tslt_val *tslt_arg_data(tslt_ir *ir, size_t index) {
     return tslt_ir_cast(ir, value, working_dtype(ir, value->dtype));
 }
 
-void tslt_arg_expect_rank(tslt_ir *ir, size_t index, unsigned rank) {
+static void shape_on_first_use(tslt_ir *ir, size_t index, unsigned rank, size_t open_axis) {
     tslt_sd_variable *input = index < tslt_arg_count(ir) ? ir->step->node->inputs.at[index] : NULL;
-    if (input && !input->value && is_shapeless(input))
-        input->value = placeholder_value(ir, input, rank);
+    if (input && !input->value && input->kind == TSLT_SAMEDIFF_VAR_TYPE_PLACEHOLDER)
+        input->value = placeholder_value(ir, input, rank, open_axis);
+}
+
+void tslt_arg_expect_rank(tslt_ir *ir, size_t index, unsigned rank) {
+    shape_on_first_use(ir, index, rank, TSLT_ABSENT);
+}
+
+tslt_val *tslt_arg_sequence(tslt_ir *ir, size_t index, size_t time_axis) {
+    shape_on_first_use(ir, index, 3, time_axis);
+    return tslt_ir_move_axis(ir, tslt_arg_ranked(ir, index, 3), time_axis, 0);
 }
 
 tslt_val *tslt_arg_ranked(tslt_ir *ir, size_t index, unsigned rank) {
@@ -172,7 +183,9 @@ tslt_vals tslt_arg_promoted(tslt_ir *ir, size_t count) {
         values.at[i] = tslt_arg_input(ir, i);
         widest = breadth(values.at[i]->dtype) > breadth(widest) ? values.at[i]->dtype : widest;
     }
-    widest = working_dtype(ir, widest);
+    tslt_dtype result = ir->step->node->outputs.at[0]->dtype;
+    bool are_real = TSLT_BIT(widest) & TSLT_FLOATS && TSLT_BIT(result) & TSLT_FLOATS;
+    widest = working_dtype(ir, are_real ? result : widest);
     for (size_t i = 0; i < count; i++)
         values.at[i] = tslt_ir_cast(ir, values.at[i], widest);
     return values;

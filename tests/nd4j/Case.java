@@ -31,6 +31,7 @@ class Case {
         OpCases.define();
         LayerCases.define();
         ModelCases.define();
+        CornerCases.define();
         var results = new LinkedHashMap<String, Object>();
         CASES.forEach((name, build) -> {
             sd = SameDiff.create();

@@ -35,7 +35,7 @@ class LayerCases extends Case {
         op("matmul_batch", () -> sd.mmul(x(2, 3, 4), x(2, 5, 4), false, true, false));
         op("matmul_vector", () -> x(2, 3).mmul(w(3)));
         op("matmul_alpha", () -> raw(new Mmul(), all(x(2, 3), w(3, 4)), 0, 0, 0, 2.5, 0.0)[0]);
-        op("matmul_broadcast", () -> x(2, 3, 4).mmul(w(4, 5)));
+        op("matmul_broadcast", () -> x(2, 3, 4).mmul(x(4, 5)));
         op("matmul_column_major_weights", () -> x(2, 3).mmul(sd.var(uniform(-1, 1, 3, 4).castTo(F32).dup('f'))));
         op("linear", () -> sd.nn.linear(x(2, 3), w(3, 4), w(4)));
         op("linear_transposed", () -> raw(new XwPlusB(), all(x(2, 3), w(4, 3), w(4)), 1)[0]);

@@ -90,6 +90,27 @@ def test_the_batch_size_stays_open(tmp_path):
     assert_matches(model.run(inputs), nd4j_oracle.run(case.path, inputs, case.names))
 
 
+def test_a_recurrent_layer_takes_any_number_of_steps_as_in_nd4j(tmp_path):
+    case = nd4j_oracle.case("gru")
+    document = document_of("gru")
+    placeholder = next(each for each in document["data"]["variables"] if each["name"] == "x0")
+    placeholder["shape"] = ["5", "2", "3"]
+    model = Translation(path := packed(document, tmp_path), tmp_path)
+    assert model.inputs["x0"] == ["x0_dim0", 2, 3]
+    inputs = {**case.inputs, "x0": case.inputs["x0"][:2]}
+    assert_matches(model.run(inputs), nd4j_oracle.run(path, inputs, case.names))
+
+
+def test_unsorted_kept_axes_are_reduced_with_a_note(tmp_path):
+    """ND4J cannot judge this: it writes past the end of its result."""
+    document = document_of("sum_kept")
+    node_of(document, "reduce_sum")["dimensions"] = [2, 0]
+    model = Translation(packed(document, tmp_path), tmp_path)
+    x = nd4j_oracle.case("sum_kept").inputs["x0"]
+    assert_matches(model.run({"x0": x}), {"reduce_sum": x.sum((2, 0), keepdims=True)})
+    assert "may leave results unwritten" in model.notes
+
+
 def test_other_options_apply_to_the_translated_model(tmp_path):
     case = nd4j_oracle.case("model_cnn")
     model = Translation(case.path, tmp_path, "--external")
@@ -112,6 +133,12 @@ def test_a_translation_never_replaces_its_input(tmp_path):
     [
         ("refused", ["op 'cumprod', result 'running'", "op 'matrix_inverse', result 'inverse'"]),
         ("refused_settings", ["op 'cumprod'", "clips the cell state"]),
+        ("refused_bytes_summed", ["ND4J reduces uint8 in that type"]),
+        ("refused_bytes_mean", ["ND4J reduces uint8 in that type"]),
+        ("refused_variance_int", ["ND4J gives zeros for integers"]),
+        ("refused_reciprocal_int", ["no such op for int32"]),
+        ("refused_permute_negative", ["ignores an order with a negative axis"]),
+        ("refused_conv2d_causal", ["its padding mode is 2"]),
         ("shapeless_reshaped", ["no shape was saved for the placeholder 'x0'"]),
         ("if_constants_true", ["ignores the condition"]),
         ("if_one_constant_true", ["ignores the condition"]),

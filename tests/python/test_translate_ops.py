@@ -11,6 +11,7 @@ from translation import Translation, assert_matches, case_names
 
 # ND4J saves these, but then throws or gives nothing. NumPy says what they mean.
 ND4J_FAILS = {
+    "matmul_broadcast": lambda a, b: [a @ b],
     "strided_slice_back": lambda x: [x[::-1, 4:0:-2]],
     "strided_slice_down": lambda x: [x[-1:0:-1, 4:0:-2]],
     "strided_slice_ellipsis": lambda x: [x[..., 1:3]],
@@ -18,12 +19,29 @@ ND4J_FAILS = {
     "while_with_outer_flag": lambda flag, count, x: [count + 3, x * 8],
     "if_with_while": lambda count, x: [x * 8],
 }
+# ND4J gives values for these that do not follow from the op's definition.
+ND4J_STRAYS = {
+    "softplus_extreme": lambda x: [np.logaddexp(x, 0)],
+    "log_sigmoid_extreme": lambda x: [-np.logaddexp(-x, 0)],
+    "log_softmax_extreme": lambda x: [x[None] - np.logaddexp.reduce(x)],
+    "log_sum_exp_rows": lambda x: [np.logaddexp.reduce(x * 30, 1)],
+    "relu6_nan": lambda x: [x.clip(0, 6)],
+    "sign_nan": lambda x: [np.sign(x)],
+    "maximum_nan": lambda a, b: [np.maximum(a, b)],
+    "top_k_input_ties": lambda x: [
+        -np.sort(-x)[:, :4].astype(np.float32),
+        np.argsort(-x, kind="stable")[:, :4].astype(np.int32),
+    ],
+    "sequence_mask_narrow": lambda lengths: [(np.arange(3) < lengths[:, None]).astype(np.float32)],
+    "mean_last_kept": lambda x: [x.mean(-1, keepdims=True)],
+    "count_last_kept": lambda x: [np.count_nonzero(x, -1, keepdims=True)],
+}
 RANDOM = {"dropout": 1, "dropout_inverted": 1 / 0.8}
 REFUSED = ("refused", "shapeless_reshaped", "if_constants", "if_one_constant")
 MATCHING = [
     name
     for name in case_names()
-    if name not in {*ND4J_FAILS, *RANDOM} and not name.startswith(REFUSED)
+    if name not in {*ND4J_FAILS, *ND4J_STRAYS, *RANDOM} and not name.startswith(REFUSED)
 ]
 
 
@@ -44,6 +62,17 @@ def test_matches_numpy_where_nd4j_fails(name, tmp_path):
     expected = map(np.asarray, ND4J_FAILS[name](*case.inputs.values()))
     results = translated(case, tmp_path).run(case.inputs)
     assert_matches(results, dict(zip(case.names, expected, strict=True)))
+
+
+@pytest.mark.parametrize("name", ND4J_STRAYS)
+def test_matches_numpy_where_nd4j_strays(name, tmp_path):
+    case = nd4j_oracle.case(name)
+    expected = dict(zip(case.names, ND4J_STRAYS[name](*case.inputs.values()), strict=True))
+    with pytest.raises(AssertionError, match=r"(?i)mismatch"):
+        assert_matches(case.outputs, expected)
+    model = translated(case, tmp_path)
+    assert_matches(model.run(case.inputs), expected)
+    assert ("unwritten" in model.notes) == name.endswith("_kept")
 
 
 @pytest.mark.parametrize("name", RANDOM)

@@ -114,6 +114,8 @@ tslt_val *tslt_ir_reduce(tslt_ir *ir, const char *type, tslt_val *x, tslt_ints a
 
 tslt_val *tslt_ir_iota(tslt_ir *ir, tslt_val *count) {
     count = tslt_ir_reshape_to(ir, tslt_ir_cast(ir, count, TSLT_INT64), TSLT_NO_INTS);
-    return tslt_ir_emit(ir, "Range", TSLT_VALS(tslt_ir_int(ir, 0), count, tslt_ir_int(ir, 1)),
-                        TSLT_INT64, tslt_ir_elements(ir, count));
+    tslt_vals bounds = TSLT_VALS(tslt_ir_int(ir, 0), count, tslt_ir_int(ir, 1));
+    tslt_val *run = tslt_ir_emit(ir, "Range", bounds, TSLT_INT64, tslt_ir_elements(ir, count));
+    /* A short run is often a list of axes, which must be constant. */
+    return tslt_ir_fold(ir, run, tslt_ints_run(0, TSLT_IR_MAX_INTS).at);
 }

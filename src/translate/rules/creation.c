@@ -22,28 +22,43 @@ static tslt_val *ones_like(tslt_ir *ir) {
 }
 
 /* Inputs, integers or reals give the limit; the start and the limit; or those and the step. */
-static tslt_val *range(tslt_ir *ir) {
-    bool from_ints = !tslt_arg_count(ir) && tslt_arg_int_count(ir);
-    size_t count = from_ints ? tslt_arg_int_count(ir) : tslt_arg_count(ir);
-    count = count ? count : tslt_arg_real_count(ir);
+static tslt_vals read_bounds(tslt_ir *ir) {
+    size_t count = tslt_arg_count(ir);
+    bool from_ints = !count && tslt_arg_int_count(ir);
+    bool is_whole = count ? tslt_dtype_is_integer(tslt_arg_input(ir, 0)->dtype) : from_ints;
+    if (!count)
+        count = from_ints ? tslt_arg_int_count(ir) : tslt_arg_real_count(ir);
     TSLT_REQUIRE(ir, count >= 1 && count <= 3, "it has %zu bounds", count);
-    tslt_dtype dtype = tslt_dtype_is_integer(tslt_step_dtype(ir)) ? TSLT_INT64 : TSLT_FLOAT64;
-    if (tslt_arg_count(ir) && tslt_step_dtype(ir) == TSLT_FLOAT32)
-        dtype = TSLT_FLOAT32;
-    tslt_val *bounds[] = {tslt_ir_number(ir, dtype, 0), NULL, tslt_ir_number(ir, dtype, 1)};
+    tslt_dtype dtype = is_whole ? TSLT_INT64 : TSLT_FLOAT64;
+    tslt_vals bounds = tslt_ir_vals(ir, 3);
+    bounds.at[0] = tslt_ir_number(ir, dtype, 0);
+    bounds.at[2] = tslt_ir_number(ir, dtype, 1);
     for (size_t i = 0; i < count; i++)
-        bounds[i + (count == 1)] =
-            from_ints ? tslt_ir_cast(ir, tslt_ir_int(ir, tslt_arg_int(ir, i)), dtype)
-                      : tslt_arg_scalar(ir, i, i, 0, dtype);
-    tslt_val *y = tslt_ir_emit(ir, "Range", (tslt_vals){bounds, 3}, dtype, TSLT_INTS(TSLT_OPEN));
+        bounds.at[i + (count == 1)] =
+            from_ints ? tslt_ir_int(ir, tslt_arg_int(ir, i)) : tslt_arg_scalar(ir, i, i, 0, dtype);
+    return bounds;
+}
 
-    /* A short run of integers is usually a list of axes, which must be constant. */
-    tslt_ints start, limit, step;
-    if (!tslt_val_ints(bounds[0], &start) || !tslt_val_ints(bounds[1], &limit) ||
-        !tslt_val_ints(bounds[2], &step) || step.at[0] != 1 || start.at[0] < 0 ||
-        limit.at[0] < start.at[0] || limit.at[0] > TSLT_IR_MAX_INTS)
-        return y;
-    return tslt_ir_ints(ir, tslt_ints_run((size_t)start.at[0], (size_t)limit.at[0]));
+/* ND4J takes a last, partial step only if it starts nearer to zero than the limit is. */
+static tslt_val *count_steps(tslt_ir *ir, tslt_vals bounds) {
+    tslt_val *whole = tslt_ir_reduce_formula(ir, "Div(Sub(b, a), c)", bounds, NULL, false);
+    whole = tslt_ir_cast(ir, whole, TSLT_INT64);
+    if (bounds.at[2]->content && bounds.at[2]->content[0] == 1)
+        return whole;
+    tslt_val *has_rest = TSLT_FORMULA(ir, "Less(Abs(Add(a, Mul(Number(d), c))), Abs(b))",
+                                      bounds.at[0], bounds.at[1], bounds.at[2], whole);
+    return TSLT_FORMULA(ir, "Add(a, Number(b))", whole, has_rest);
+}
+
+/* The start and the step take the result's type first. ONNX's Range would add up rounding errors.
+ */
+static tslt_val *range(tslt_ir *ir) {
+    tslt_vals bounds = read_bounds(ir);
+    tslt_dtype dtype =
+        tslt_dtype_is_integer(tslt_step_dtype(ir)) ? TSLT_INT64 : tslt_step_dtype(ir);
+    return TSLT_FORMULA(ir, "Add(a, Mul(Number(c), b))", tslt_ir_cast(ir, bounds.at[0], dtype),
+                        tslt_ir_cast(ir, bounds.at[2], dtype),
+                        tslt_ir_iota(ir, count_steps(ir, bounds)));
 }
 
 static tslt_val *evenly_spaced(tslt_ir *ir) {

@@ -209,8 +209,8 @@ const tslt_rule tslt_elementwise_rules[] = {
     {"softsign", TSLT_FLOATS, unary, "Softsign(a)"},
     {"swish", TSLT_FLOATS, unary, "Mul(a, Sigmoid(a))"},
     {"mish", TSLT_FLOATS, unary, "Mish(a)"},
-    /* Neither of these is ONNX's Gelu. */
-    {"gelu", TSLT_FLOATS, unary, "Mul(a, Sigmoid(Mul(a, 1.702)))"},
+    /* Neither of these is ONNX's Gelu. ND4J's 1.702 is a float32 in any type. */
+    {"gelu", TSLT_FLOATS, unary, "Mul(a, Sigmoid(Mul(a, 1.7020000219345093)))"},
     {"precise_gelu", TSLT_FLOATS, unary,
      "b = Add(a, Pow(Mul(a, 0.044715), 3)); "
      "Mul(Mul(a, 0.5), Add(Tanh(Mul(b, 0.7978845608028654)), 1))"},
@@ -266,7 +266,7 @@ const tslt_rule tslt_elementwise_rules[] = {
     {"and", TSLT_BOOLS, binary, "And(a, b)"},
     {"or", TSLT_BOOLS, binary, "Or(a, b)"},
     {"xor", TSLT_BOOLS, binary, "Xor(a, b)"},
-    {"not", TSLT_BOOLS, unary, "Not(a)"},
+    {"bool_not", TSLT_BOOLS, unary, "Not(a)"},
     {"boolean_and", TSLT_BOOLS, binary, "And(a, b)"},
     {"boolean_or", TSLT_BOOLS, binary, "Or(a, b)"},
     {"boolean_xor", TSLT_BOOLS, binary, "Xor(a, b)"},

@@ -22,28 +22,58 @@ static tslt_val *upsample(tslt_ir *ir) {
     return y;
 }
 
-/* The text is ONNX's mode. The image is NHWC or HWC. */
-static tslt_val *resize(tslt_ir *ir) {
-    bool corners = tslt_arg_flag(ir, 0, false);
-    bool centres = tslt_arg_flag(ir, 1, false);
-    TSLT_REQUIRE(ir, !corners || !centres, "it aligns both corners and centres");
+typedef struct resizing {
+    tslt_val *image; /* NHWC or HWC */
+    tslt_val *size;
+    size_t height_axis;
+    bool corners, centres;
+} resizing;
+
+static resizing read_resizing(tslt_ir *ir) {
+    resizing r = {.corners = tslt_arg_flag(ir, 0, false), .centres = tslt_arg_flag(ir, 1, false)};
+    TSLT_REQUIRE(ir, !r.corners || !r.centres, "it aligns both corners and centres");
     tslt_arg_expect_rank(ir, 0, 4);
-    tslt_val *x = tslt_arg_data(ir, 0);
-    tslt_val *size = tslt_arg_list(ir, 1, 0);
-    TSLT_REQUIRE(ir, (x->rank == 3 || x->rank == 4) && size->shape[0] == 2,
+    r.image = tslt_arg_data(ir, 0);
+    r.size = tslt_arg_list(ir, 1, 0);
+    TSLT_REQUIRE(ir, (r.image->rank == 3 || r.image->rank == 4) && r.size->shape[0] == 2,
                  "it needs an image, a height and a width");
-    size_t height = x->rank - 3;
-    x = tslt_ir_move_axis(ir, x, height + 2, height);
-    size =
-        tslt_ir_concat(ir, TSLT_VALS(tslt_ir_sizes(ir, x, tslt_ints_run(0, height + 1)), size), 0);
+    r.height_axis = r.image->rank - 3;
+    return r;
+}
+
+static tslt_val *resize_bilinear(tslt_ir *ir) {
+    resizing r = read_resizing(ir);
+    size_t height = r.height_axis;
+    tslt_val *x = tslt_ir_move_axis(ir, r.image, height + 2, height);
+    tslt_val *kept = tslt_ir_sizes(ir, x, tslt_ints_run(0, height + 1));
+    tslt_val *size = tslt_ir_concat(ir, TSLT_VALS(kept, r.size), 0);
     tslt_val *y = tslt_ir_emit(ir, "Resize", TSLT_VALS(x, NULL, NULL, size), x->dtype,
                                tslt_ir_elements(ir, size));
-    const char *unaligned = centres ? "half_pixel" : "asymmetric";
-    tslt_ir_set_text(ir, y, "mode", tslt_step_text(ir, x->dtype));
+    const char *unaligned = r.centres ? "half_pixel" : "asymmetric";
+    tslt_ir_set_text(ir, y, "mode", "linear");
     tslt_ir_set_text(ir, y, "coordinate_transformation_mode",
-                     corners ? "align_corners" : unaligned);
-    tslt_ir_set_text(ir, y, "nearest_mode", corners || centres ? "round_prefer_ceil" : "floor");
+                     r.corners ? "align_corners" : unaligned);
     return tslt_ir_move_axis(ir, y, height, height + 2);
+}
+
+/* ONNX's Resize divides by a scale where ND4J multiplies by its inverse, and at some sizes they
+ * round to different pixels. In the formulas, a is each new place, b the old size and c the new. */
+static tslt_val *resize_nearest(tslt_ir *ir) {
+    resizing r = read_resizing(ir);
+    const char *source = r.centres ? "Mul(Add(a, 0.5), Div(Number(b), Number(c)))"
+                                   : "Mul(a, Div(Number(b), Number(c)))";
+    if (r.corners)
+        source = "Add(Mul(a, Div(Sub(Number(b), 1), Max(Sub(Number(c), 1), 1))), 0.5)";
+    tslt_val *x = r.image;
+    for (int64_t i = 0; i < 2; i++) {
+        int64_t axis = (int64_t)r.height_axis + i;
+        tslt_val *had = tslt_ir_sizes(ir, x, TSLT_INTS(axis));
+        tslt_val *size = tslt_ir_cut(ir, r.size, 0, i, i + 1);
+        tslt_val *places = tslt_ir_cast(ir, tslt_ir_iota(ir, size), TSLT_FLOAT32);
+        places = TSLT_FORMULA(ir, source, places, had, size);
+        x = tslt_ir_gather(ir, x, TSLT_FORMULA(ir, "Min(Number(b), Sub(a, 1))", had, places), axis);
+    }
+    return x;
 }
 
 static int64_t divided(tslt_ir *ir, int64_t size, int64_t divisor) {
@@ -80,8 +110,8 @@ static tslt_val *depth_to_space(tslt_ir *ir) {
 const tslt_rule tslt_image_rules[] = {
     {"upsampling2d", TSLT_NUMBERS, upsample, "2"},
     {"upsampling3d", TSLT_NUMBERS, upsample, "3"},
-    {"resize_bilinear", TSLT_FLOATS, resize, "linear"},
-    {"resize_nearest_neighbor", TSLT_NUMBERS, resize, "nearest"},
+    {"resize_bilinear", TSLT_FLOATS, resize_bilinear},
+    {"resize_nearest_neighbor", TSLT_NUMBERS, resize_nearest},
     {"space_to_depth", TSLT_ANY, space_to_depth},
     {"depth_to_space", TSLT_ANY, depth_to_space},
     {0},

@@ -108,7 +108,12 @@ static tslt_val *local_response_norm(tslt_ir *ir) {
 }
 
 const tslt_rule tslt_normalization_rules[] = {
-    {"batchnorm", TSLT_FLOATS, batch_norm},    {"fused_batch_norm", TSLT_FLOATS, fused_batch_norm},
-    {"standardize", TSLT_FLOATS, standardize}, {"layer_norm", TSLT_FLOATS, layer_norm},
-    {"lrn", TSLT_FLOATS, local_response_norm}, {0},
+    /* By stored statistics. */
+    {"batchnorm", TSLT_FLOATS, batch_norm},
+    {"fused_batch_norm", TSLT_FLOATS, fused_batch_norm},
+    /* By the input's own. */
+    {"standardize", TSLT_FLOATS, standardize},
+    {"layer_norm", TSLT_FLOATS, layer_norm},
+    {"lrn", TSLT_FLOATS, local_response_norm},
+    {0},
 };

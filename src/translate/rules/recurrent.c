@@ -72,7 +72,7 @@ static tslt_val **emit_layer(tslt_ir *ir, const char *type, const layer *l, tslt
 }
 
 static tslt_val *gru(tslt_ir *ir) {
-    tslt_val *x = tslt_arg_ranked(ir, 0, 3);
+    tslt_val *x = tslt_arg_sequence(ir, 0, 0);
     layer l = {1, read_width(ir, 3), TSLT_INTS(1, 0, 2), x->dtype};
     tslt_val *inputs[6] = {x};
     inputs[5] = read_directed(ir, &l, 1, 3);
@@ -181,7 +181,7 @@ static tslt_val *lstm(tslt_ir *ir) {
     TSLT_REQUIRE(ir, (layout == TDNC) == (direction == BOTH_APART),
                  "its layout does not suit its direction");
     const char *activations[] = {activation(ir, 0), activation(ir, 1), activation(ir, 2)};
-    tslt_val *x = tslt_ir_move_axis(ir, tslt_arg_ranked(ir, 0, 3), (size_t)layout % TDNC, 0);
+    tslt_val *x = tslt_arg_sequence(ir, 0, (size_t)layout % TDNC);
     layer l = {direction > BACKWARD ? 2 : 1, read_width(ir, 2), TSLT_INTS(0, 3, 1, 2), x->dtype};
 
     /* Going backward alone, ND4J counts a sequence's length from the end of the time axis. */

@@ -6,10 +6,12 @@ typedef struct reduction {
     bool keep;
 } reduction;
 
+static bool means_all(tslt_ints axes) {
+    return !axes.count || (axes.count == 1 && axes.at[0] == INT32_MAX);
+}
+
 static tslt_ints all_if_none(tslt_ir *ir, tslt_ints axes, const tslt_val *x) {
-    if (!axes.count || (axes.count == 1 && axes.at[0] == INT32_MAX))
-        return tslt_ints_run(0, x->rank);
-    return tslt_ir_axes(ir, axes, x->rank);
+    return means_all(axes) ? tslt_ints_run(0, x->rank) : tslt_ir_axes(ir, axes, x->rank);
 }
 
 /* The axes are the input `index` if there is one. Legacy ops take an empty input for no axes. */
@@ -23,18 +25,43 @@ static reduction read_reduction(tslt_ir *ir, const tslt_val *x, size_t index) {
                        tslt_arg_flag(ir, 0, tslt_arg_property(ir, "keepDims", false))};
 }
 
+/* A legacy op that keeps its axes needs them rising from 0, or ND4J may leave results unwritten. */
+static void note_unwritten_results(tslt_ir *ir, const tslt_val *x, const reduction *over) {
+    if (!over->keep || tslt_step_is_custom(ir) || tslt_arg_count(ir) > 1 ||
+        over->axes.count == x->rank || (x->rank == 2 && over->axes.at[0] == 1))
+        return;
+    tslt_ints axes = tslt_arg_dimensions(ir);
+    bool rises = axes.at[0] >= 0;
+    for (size_t i = 1; i < axes.count; i++)
+        rises &= axes.at[i] > axes.at[i - 1];
+    if (!rises)
+        tslt_note("%s keeps negative or unsorted axes, for which ND4J 1.0.0-M2.1 may leave results "
+                  "unwritten; the model computes them all",
+                  tslt_quote(ir->origin).text);
+}
+
 static tslt_val *compute(tslt_ir *ir, tslt_vals operands, const reduction *over) {
     const char *text = tslt_step_text(ir, operands.at[0]->dtype);
     return tslt_ir_reduce_formula(ir, text, operands, &over->axes, over->keep);
 }
 
+static void check_room_to_sum(tslt_ir *ir) {
+    tslt_dtype dtype = tslt_arg_input(ir, 0)->dtype;
+    TSLT_REQUIRE(ir, !tslt_dtype_is_integer(dtype) || tslt_dtype_bits(dtype) >= 32,
+                 "ND4J reduces %s in that type, which ONNX cannot; cast it first",
+                 tslt_dtype_name(dtype));
+}
+
 static tslt_val *reduce(tslt_ir *ir) {
+    check_room_to_sum(ir);
     tslt_val *x = tslt_arg_data(ir, 0);
     reduction over = read_reduction(ir, x, 1);
+    note_unwritten_results(ir, x, &over);
     return compute(ir, TSLT_VALS(x), &over);
 }
 
 static tslt_val *reduce_pair(tslt_ir *ir) {
+    check_room_to_sum(ir);
     tslt_vals pair = tslt_arg_promoted(ir, 2);
     TSLT_REQUIRE(ir, pair.at[0]->rank == pair.at[1]->rank, "its operands differ in rank");
     reduction over = read_reduction(ir, pair.at[0], 2);
@@ -45,6 +72,7 @@ static tslt_val *reduce_pair(tslt_ir *ir) {
 static tslt_val *reduce_truth(tslt_ir *ir) {
     tslt_val *x = tslt_ir_cast(ir, tslt_arg_data(ir, 0), TSLT_BOOL);
     reduction over = read_reduction(ir, x, 1);
+    note_unwritten_results(ir, x, &over);
     return compute(ir, TSLT_VALS(tslt_ir_cast(ir, x, TSLT_INT64)), &over);
 }
 
@@ -54,6 +82,8 @@ static tslt_val *deviations(tslt_ir *ir, tslt_val *x, const reduction *over) {
 
 /* The formula sees the deviations from the mean, and the number to divide by. */
 static tslt_val *spread(tslt_ir *ir) {
+    TSLT_REQUIRE(ir, !tslt_dtype_is_integer(tslt_arg_input(ir, 0)->dtype),
+                 "ND4J gives zeros for integers; cast them first");
     tslt_val *x = tslt_arg_data(ir, 0);
     reduction over = read_reduction(ir, x, 1);
     tslt_val *count = tslt_ir_squeeze(ir, tslt_ir_extent(ir, x, over.axes), TSLT_INTS(0));
@@ -96,7 +126,9 @@ static tslt_val *extreme_index(tslt_ir *ir) {
                                tslt_ir_reduced_shape(x, &axis, false));
     tslt_ir_set_int(ir, y, "axis", axis.at[0]);
     tslt_ir_set_int(ir, y, "keepdims", 0);
-    return over.keep ? tslt_ir_unsqueeze(ir, y, over.axes) : y;
+    /* The custom op gives a scalar if it names no axes, even when asked to keep them. */
+    bool is_scalar = tslt_step_is_custom(ir) && means_all(tslt_arg_fixed_list(ir, 1, 0));
+    return over.keep && !is_scalar ? tslt_ir_unsqueeze(ir, y, over.axes) : y;
 }
 
 static tslt_val *sum_along(tslt_ir *ir, tslt_val *x, int64_t axis) {

@@ -47,9 +47,12 @@ tslt_val *tslt_arg_data(tslt_ir *ir, size_t index);
 tslt_val *tslt_arg_ranked(tslt_ir *ir, size_t index, unsigned rank);
 /* If the input is a placeholder that was saved without a shape, gives it this rank. */
 void tslt_arg_expect_rank(tslt_ir *ir, size_t index, unsigned rank);
+/* An input of rank 3, with its time axis moved to the front. ND4J runs any number of steps,
+ * whatever a placeholder declares, so one that is first used here has that axis open. */
+tslt_val *tslt_arg_sequence(tslt_ir *ir, size_t index, size_t time_axis);
 /* An input in the type of `like`. */
 tslt_val *tslt_arg_like(tslt_ir *ir, size_t index, const tslt_val *like);
-/* The first `count` inputs in the widest of their types. */
+/* The first `count` inputs in the widest of their types, or for reals in that of the result. */
 tslt_vals tslt_arg_promoted(tslt_ir *ir, size_t count);
 /* A scalar op's operand: a second input, or else the stored scalar or the first real setting. */
 tslt_val *tslt_arg_operand(tslt_ir *ir, const tslt_val *like);

@@ -27,15 +27,12 @@ static tslt_val *reverse_axes(tslt_ir *ir, tslt_val *x) {
     return tslt_ir_transpose(ir, x, order);
 }
 
-/* Newer files put the order, negated, before the sizes. */
+/* Newer files put an order, negated, before the sizes. It says only how the result is stored: ND4J
+ * takes the elements row by row in either. */
 static tslt_val *reshape(tslt_ir *ir) {
     int64_t order = tslt_arg_int_or(ir, 0, 0);
     tslt_val *x = tslt_arg_data(ir, 0);
-    tslt_val *shape = tslt_arg_list(ir, 1, order == -'c' || order == -'f');
-    if (order != -'f')
-        return tslt_ir_reshape(ir, x, shape);
-    x = reverse_axes(ir, x);
-    return reverse_axes(ir, tslt_ir_reshape(ir, x, tslt_ir_reverse(ir, shape, 0)));
+    return tslt_ir_reshape(ir, x, tslt_arg_list(ir, 1, order == -'c' || order == -'f'));
 }
 
 static tslt_val *flatten(tslt_ir *ir) {
@@ -59,6 +56,8 @@ static tslt_val *flatten_2d(tslt_ir *ir) {
 static tslt_val *permute(tslt_ir *ir) {
     tslt_val *x = tslt_arg_data(ir, 0);
     tslt_ints order = tslt_arg_fixed_list(ir, 1, 0);
+    for (size_t i = 0; i < order.count; i++)
+        TSLT_REQUIRE(ir, order.at[i] >= 0, "ND4J ignores an order with a negative axis");
     return order.count ? tslt_ir_transpose(ir, x, tslt_ir_axes(ir, order, x->rank))
                        : reverse_axes(ir, x);
 }

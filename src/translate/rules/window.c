@@ -4,7 +4,7 @@
  * axis, and then the padding mode. */
 #include "translate/rules/rules.h"
 
-#include <math.h>
+#include <float.h>
 #include <stdlib.h>
 
 #define MAX_SETTING (1 << 24)
@@ -260,10 +260,18 @@ static window read_pool(tslt_ir *ir) {
     return w;
 }
 
+/* What ND4J gives for a window that covers only padding. */
+static double lowest(tslt_dtype dtype) {
+    if (dtype == TSLT_FLOAT16)
+        return -65504;
+    return dtype == TSLT_FLOAT32 ? -FLT_MAX : -DBL_MAX;
+}
+
 static tslt_val *max_pool(tslt_ir *ir) {
     window w = read_pool(ir);
     tslt_val *x = read_image(ir, &w, 0);
-    return restore_layout(ir, &w, slide(ir, "MaxPool", &w, TSLT_VALS(x), x->shape[1], -INFINITY));
+    tslt_val *y = slide(ir, "MaxPool", &w, TSLT_VALS(x), x->shape[1], lowest(x->dtype));
+    return restore_layout(ir, &w, y);
 }
 
 static tslt_val *average(tslt_ir *ir, const window *w, tslt_val *x, bool counts_pads) {
