@@ -32,6 +32,10 @@ static inline void tslt_buffer_append(tslt_buffer *buffer, const void *data, siz
     }
 }
 
+static inline void tslt_buffer_add(tslt_buffer *buffer, tslt_string text) {
+    tslt_buffer_append(buffer, text.data, text.size);
+}
+
 static inline void tslt_buffer_text(tslt_buffer *buffer, const char *text) {
     tslt_buffer_append(buffer, text, strlen(text));
 }

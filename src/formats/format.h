@@ -72,6 +72,8 @@ typedef struct tslt_graph_builder {
      * the scope in which that holds. */
     tslt_string *tensor_values;
     tslt_string *tensor_scopes;
+    uint64_t *tensor_anchors; /* preset to 0 */
+    tslt_pairs functions;
 } tslt_graph_builder;
 
 /* Any function but `probe` and `open` may be NULL. */

@@ -86,15 +86,21 @@ static tslt_status build(const tslt_file *file, tslt_arena *arena, tslt_graph *g
                          tslt_error *error) {
     size_t count = file->tensors.count;
     tslt_graph_builder built = {arena, .tensor_values = TSLT_NEW_ARRAY(arena, tslt_string, count),
-                                .tensor_scopes = TSLT_NEW_ARRAY(arena, tslt_string, count)};
+                                .tensor_scopes = TSLT_NEW_ARRAY(arena, tslt_string, count),
+                                .tensor_anchors = TSLT_NEW_ARRAY(arena, uint64_t, count)};
     tslt_use *uses = TSLT_NEW_ARRAY(arena, tslt_use, count);
-    TSLT_NEED(built.tensor_values && built.tensor_scopes && uses &&
+    TSLT_NEED(built.tensor_values && built.tensor_scopes && built.tensor_anchors && uses &&
                   tslt_arena_hold(arena, file->arena),
               error);
     for (size_t i = 0; i < count; i++)
         built.tensor_values[i] = file->tensors.items[i]->name;
     TSLT_TRY(file->format->graph(file, &built, error));
-    *graph = (tslt_graph){built.nodes.items, built.nodes.count, uses};
+    *graph = (tslt_graph){built.nodes.items,
+                          built.nodes.count,
+                          uses,
+                          .functions = built.functions.items,
+                          .function_count = built.functions.count,
+                          .anchors = built.tensor_anchors};
     tslt_buffer key = {0};
     tslt_status status = find_uses(&built, count, uses, &key, error);
     tslt_buffer_free(&key);

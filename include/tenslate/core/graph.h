@@ -15,6 +15,7 @@ typedef struct tslt_node {
     /* Equal values give equal text. A tensor or subgraph is only named: it is listed apart. */
     const tslt_pair *attributes;
     size_t attribute_count;
+    uint64_t context; /* a hash of the names around it, which hold when nodes move; 0 at the top */
 } tslt_node;
 
 /* The nodes that take a tensor as input. */
@@ -35,6 +36,11 @@ typedef struct tslt_graph {
     const tslt_use *uses;     /* one for each tensor of the file */
     const tslt_op_count *ops; /* most frequent first */
     size_t op_count;
+    const tslt_pair *functions; /* the model's own operators, each with its signature */
+    size_t function_count;
+    /* For each tensor of the file, a hash of its place by names, like a node's context. It is 0 for
+     * a value of the top graph, whose name is enough. */
+    const uint64_t *anchors;
 } tslt_graph;
 
 /* `*out` is NULL for a file without a graph. */

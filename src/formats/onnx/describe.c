@@ -1,10 +1,6 @@
 /* What an ONNX file says beside its tensors: metadata, properties, inputs and outputs. */
 #include "formats/onnx/reader.h"
 
-static void append_string(tslt_buffer *text, tslt_string string) {
-    tslt_buffer_append(text, string.data, string.size);
-}
-
 static void append_element(tslt_buffer *text, int32_t code) {
     tslt_dtype dtype = tslt_onnx_dtype_of(code);
     tslt_buffer_text(text, dtype == TSLT_DTYPE_UNKNOWN ? "?" : tslt_dtype_name(dtype));
@@ -19,7 +15,7 @@ static void append_shape(tslt_buffer *text, const tslt_onnx_tensor_shape *shape)
         if (tslt_onnx_tensor_shape_dimension_has_dim_value(dim))
             tslt_buffer_integer(text, tslt_onnx_tensor_shape_dimension_dim_value(dim));
         else
-            append_string(text, name.size ? name : TSLT_LITERAL("?"));
+            tslt_buffer_add(text, name.size ? name : TSLT_LITERAL("?"));
     }
     tslt_buffer_text(text, "]");
 }
@@ -54,9 +50,20 @@ void tslt_onnx_append_type(tslt_buffer *text, const tslt_onnx_type *type) {
         append_inner(text, ", ", tslt_onnx_type_map_value_type(tslt_onnx_type_map_type(type)));
     } else if (tslt_onnx_type_has_opaque_type(type)) {
         tslt_buffer_text(text, "opaque ");
-        append_string(text, tslt_onnx_type_opaque_name(tslt_onnx_type_opaque_type(type)));
+        tslt_buffer_add(text, tslt_onnx_type_opaque_name(tslt_onnx_type_opaque_type(type)));
     } else {
         tslt_buffer_text(text, "?");
+    }
+}
+
+void tslt_onnx_append_opsets(tslt_buffer *text, const void *importer, uint32_t field) {
+    for (size_t i = 0; i < tslt_pb_count(importer, field); i++) {
+        const tslt_onnx_operator_set_id *opset =
+            (const void *)tslt_pb_get(importer, field, i).message;
+        tslt_string domain = tslt_onnx_operator_set_id_domain(opset);
+        tslt_buffer_text(text, i ? ", " : "");
+        tslt_buffer_add(text, domain.size ? domain : TSLT_LITERAL("ai.onnx"));
+        tslt_buffer_printf(text, " %" PRId64, tslt_onnx_operator_set_id_version(opset));
     }
 }
 
@@ -86,19 +93,13 @@ static tslt_status add_properties(tslt_file *file, const tslt_onnx_model *model,
                                   tslt_error *error) {
     TSLT_TRY(add_number(file, "ir_version", tslt_onnx_model_ir_version(model), error));
     tslt_buffer text = {0};
-    for (size_t i = 0; i < tslt_onnx_model_count_opset_import(model); i++) {
-        const tslt_onnx_operator_set_id *opset = tslt_onnx_model_opset_import(model, i);
-        tslt_string domain = tslt_onnx_operator_set_id_domain(opset);
-        tslt_buffer_text(&text, i ? ", " : "");
-        append_string(&text, domain.size ? domain : TSLT_LITERAL("ai.onnx"));
-        tslt_buffer_printf(&text, " %" PRId64, tslt_onnx_operator_set_id_version(opset));
-    }
+    tslt_onnx_append_opsets(&text, model, TSLT_ONNX_MODEL_OPSET_IMPORT_FIELD);
     TSLT_TRY(add_text(file, &file->properties, TSLT_LITERAL("opset"), &text, error));
     tslt_string version = tslt_onnx_model_producer_version(model);
     text = (tslt_buffer){0};
-    append_string(&text, tslt_onnx_model_producer_name(model));
+    tslt_buffer_add(&text, tslt_onnx_model_producer_name(model));
     tslt_buffer_text(&text, text.size && version.size ? " " : "");
-    append_string(&text, version);
+    tslt_buffer_add(&text, version);
     TSLT_TRY(add_text(file, &file->properties, TSLT_LITERAL("producer"), &text, error));
     TSLT_TRY(add_property(file, "domain", tslt_onnx_model_domain(model), error));
     TSLT_TRY(add_number(file, "model_version", tslt_onnx_model_model_version(model), error));

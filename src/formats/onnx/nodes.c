@@ -6,13 +6,51 @@
 
 #define F(name) TSLT_ONNX_ATTRIBUTE_##name##_FIELD
 #define VALUE_FIELDS (TSLT_ONNX_ATTRIBUTE_VALUES | TSLT_BIT(F(REF_ATTR_NAME)))
+/* So that one huge name over many tensors costs little. */
+#define LONGEST_HASHED 1024
 
 typedef struct lister {
     tslt_graph_builder *graph;
     tslt_string scopes[TSLT_MAX_DEPTH]; /* the path of each body around the place */
+    uint64_t contexts[TSLT_MAX_DEPTH];
     size_t depth, next_tensor;
     tslt_buffer text;
 } lister;
+
+/* A function lists names, and a graph declarations. */
+static void append_names(tslt_buffer *text, const void *body, uint32_t field) {
+    bool is_graph = tslt_pb_type_of(body) == tslt_onnx_graph_descriptor();
+    tslt_buffer_text(text, "(");
+    for (size_t i = 0; i < tslt_pb_count(body, field); i++) {
+        tslt_pb_value value = tslt_pb_get(body, field, i);
+        tslt_buffer_text(text, i ? ", " : "");
+        tslt_buffer_add(text, is_graph ? tslt_onnx_value_info_name((const void *)value.message)
+                                       : value.string);
+    }
+    tslt_buffer_text(text, ")");
+}
+
+static void append_signature(tslt_buffer *text, const void *body, uint32_t inputs,
+                             uint32_t outputs) {
+    append_names(text, body, inputs);
+    tslt_buffer_text(text, " => ");
+    append_names(text, body, outputs);
+}
+
+static void append_op(tslt_buffer *text, tslt_string domain, tslt_string op, tslt_string overload) {
+    if (!tslt_onnx_is_default_domain(domain)) {
+        tslt_buffer_add(text, domain);
+        tslt_buffer_text(text, ".");
+    }
+    tslt_buffer_add(text, op);
+    tslt_buffer_text(text, overload.size ? ":" : "");
+    tslt_buffer_add(text, overload);
+}
+
+static void append_function_name(tslt_buffer *text, const tslt_onnx_function *function) {
+    append_op(text, tslt_onnx_function_domain(function), tslt_onnx_function_name(function),
+              tslt_onnx_function_overload(function));
+}
 
 static void append_value(tslt_buffer *text, const tslt_pb_field *field, tslt_pb_value value) {
     char digits[TSLT_NUMBER_SIZE];
@@ -23,11 +61,14 @@ static void append_value(tslt_buffer *text, const tslt_pb_field *field, tslt_pb_
     else if (field->number == F(STRINGS))
         tslt_buffer_json_string(text, value.string);
     else if (!field->message)
-        tslt_buffer_append(text, value.string.data, value.string.size);
+        tslt_buffer_add(text, value.string);
     else if (field->message == tslt_onnx_type_descriptor())
         tslt_onnx_append_type(text, (const void *)value.message);
+    else if (field->message == tslt_onnx_graph_descriptor())
+        append_signature(text, value.message, TSLT_ONNX_GRAPH_INPUT_FIELD,
+                         TSLT_ONNX_GRAPH_OUTPUT_FIELD);
     else
-        tslt_buffer_text(text, field->message == tslt_onnx_graph_descriptor() ? "graph" : "tensor");
+        tslt_buffer_text(text, "tensor");
 }
 
 static void append_attribute(tslt_buffer *text, const tslt_pb_message *attribute) {
@@ -80,12 +121,11 @@ static tslt_status list_node(void *user, tslt_onnx_place *place, tslt_error *err
     tslt_arena *arena = self->graph->arena;
     const tslt_onnx_node *message = place->message;
     tslt_node node = {tslt_onnx_node_name(message), tslt_onnx_node_op_type(message),
-                      self->scopes[self->depth]};
-    tslt_string domain = tslt_onnx_node_domain(message);
-    if (!tslt_onnx_is_default_domain(domain)) {
-        tslt_buffer_append(&self->text, domain.data, domain.size);
-        tslt_buffer_text(&self->text, ".");
-        tslt_buffer_append(&self->text, node.op.data, node.op.size);
+                      self->scopes[self->depth], .context = self->contexts[self->depth]};
+    tslt_string domain = tslt_onnx_node_domain(message),
+                overload = tslt_onnx_node_overload(message);
+    if (!tslt_onnx_is_default_domain(domain) || overload.size) {
+        append_op(&self->text, domain, node.op, overload);
         node.op = take_text(self);
     }
     node.inputs = names_in(arena, message, TSLT_ONNX_NODE_INPUT_FIELD, &node.input_count);
@@ -97,12 +137,60 @@ static tslt_status list_node(void *user, tslt_onnx_place *place, tslt_error *err
     return TSLT_OK;
 }
 
+static uint64_t hash_name(uint64_t context, tslt_string name) {
+    return tslt_hash(name.data, tslt_min(name.size, LONGEST_HASHED), context + name.size);
+}
+
+/* The place by names of a tensor or a body. */
+static uint64_t context_of(const lister *self, const tslt_onnx_place *place) {
+    const tslt_onnx_place *holder = place->parent;
+    uint64_t context = self->contexts[self->depth];
+    if (place->part == TSLT_ONNX_PART_FUNCTION) {
+        context = hash_name(context, tslt_onnx_function_domain(place->message));
+        context = hash_name(context, tslt_onnx_function_name(place->message));
+        return hash_name(context, tslt_onnx_function_overload(place->message));
+    }
+    if (holder->part != TSLT_ONNX_PART_ATTRIBUTE)
+        return context + place->field;
+    if (holder->parent->part == TSLT_ONNX_PART_NODE)
+        context = hash_name(context, tslt_onnx_node_output(holder->parent->message, 0));
+    return hash_name(context, tslt_onnx_attribute_name(holder->message));
+}
+
 /* Tensors come in the order in which the file lists them. */
 static tslt_status note_tensor(void *user, tslt_onnx_place *place, tslt_error *error) {
     (void)error;
     lister *self = user;
-    self->graph->tensor_values[self->next_tensor] = tslt_onnx_place_value_name(place);
-    self->graph->tensor_scopes[self->next_tensor++] = self->scopes[self->depth];
+    size_t index = self->next_tensor++;
+    tslt_string value_name = self->graph->tensor_values[index] = tslt_onnx_place_value_name(place);
+    self->graph->tensor_scopes[index] = self->scopes[self->depth];
+    if (!value_name.size)
+        self->graph->tensor_anchors[index] = context_of(self, place);
+    else if (self->contexts[self->depth])
+        self->graph->tensor_anchors[index] = hash_name(self->contexts[self->depth], value_name);
+    return TSLT_OK;
+}
+
+static tslt_status list_function(lister *self, const tslt_onnx_function *function,
+                                 tslt_error *error) {
+    tslt_buffer *text = &self->text;
+    append_function_name(text, function);
+    tslt_pair entry = {take_text(self)};
+    append_signature(text, function, TSLT_ONNX_FUNCTION_INPUT_FIELD,
+                     TSLT_ONNX_FUNCTION_OUTPUT_FIELD);
+    for (size_t i = 0; i < tslt_onnx_function_count_attribute_proto(function); i++) {
+        const tslt_onnx_attribute *attribute = tslt_onnx_function_attribute_proto(function, i);
+        tslt_buffer_text(text, ", ");
+        tslt_buffer_add(text, tslt_onnx_attribute_name(attribute));
+        tslt_buffer_text(text, " = ");
+        append_attribute(text, TSLT_PB(attribute));
+    }
+    tslt_buffer_text(text, "; opset ");
+    tslt_onnx_append_opsets(text, function, TSLT_ONNX_FUNCTION_OPSET_IMPORT_FIELD);
+    entry.value = take_text(self);
+    TSLT_NEED(entry.key.data && entry.value.data &&
+                  TSLT_PUSH(self->graph->arena, self->graph->functions, entry),
+              error);
     return TSLT_OK;
 }
 
@@ -110,11 +198,15 @@ static tslt_status enter_body(void *user, tslt_onnx_place *place, tslt_error *er
     lister *self = user;
     if (self->depth + 1 == TSLT_COUNT(self->scopes))
         return tslt_fail_limit(error, "graphs are nested more than %zu deep", self->depth);
-    tslt_string *scope = &self->scopes[++self->depth];
-    *scope = tslt_onnx_is_main_graph(place) ? TSLT_LITERAL("")
-                                            : tslt_onnx_place_path(self->graph->arena, place);
-    TSLT_NEED(scope->data, error);
-    return TSLT_OK;
+    bool is_main = tslt_onnx_is_main_graph(place);
+    tslt_string scope =
+        is_main ? TSLT_LITERAL("") : tslt_onnx_place_path(self->graph->arena, place);
+    uint64_t context = is_main ? 0 : context_of(self, place);
+    TSLT_NEED(scope.data, error);
+    self->scopes[++self->depth] = scope;
+    self->contexts[self->depth] = context;
+    return place->part == TSLT_ONNX_PART_FUNCTION ? list_function(self, place->message, error)
+                                                  : TSLT_OK;
 }
 
 static tslt_status leave_body(void *user, tslt_onnx_place *place, tslt_error *error) {

@@ -70,6 +70,9 @@ tslt_status tslt_onnx_describe(tslt_onnx_reader *reader, tslt_error *error);
 /* "float32[batch, 3]", "sequence<int64>" and so on. */
 void tslt_onnx_append_type(tslt_buffer *text, const tslt_onnx_type *type);
 
+/* "ai.onnx 21, local 1", from the imports of a model or a function. */
+void tslt_onnx_append_opsets(tslt_buffer *text, const void *importer, uint32_t field);
+
 /* ---- dense.c and sparse.c ---- */
 
 /* Both give a tensor its shape and content, or fail with its fault. Its `state` is set. */

@@ -84,17 +84,55 @@ tslt_status tslt_diff_pairs(tslt_diff *diff, tslt_arena *arena, const tslt_pair_
     return TSLT_OK;
 }
 
+tslt_status tslt_diff_properties(tslt_diff *diff, tslt_arena *arena,
+                                 const tslt_file *const files[2], const char *const *prefixes,
+                                 tslt_difference model, tslt_error *error) {
+    tslt_pair_list lists[2];
+    for (size_t side = 0; side < 2; side++) {
+        const tslt_pairs *all = &files[side]->properties;
+        tslt_pairs chosen = {0};
+        for (const char *const *prefix = prefixes; *prefix; prefix++)
+            for (size_t i = 0; i < all->count; i++)
+                if (tslt_string_starts(all->items[i].key, *prefix))
+                    TSLT_NEED(TSLT_PUSH(arena, chosen, all->items[i]), error);
+        lists[side] = (tslt_pair_list){chosen.items, chosen.count};
+    }
+    return tslt_diff_pairs(diff, arena, lists, model, error);
+}
+
+static tslt_status compare_metadata(tslt_diff *diff, tslt_arena *scratch,
+                                    const tslt_file *const files[2], tslt_error *error) {
+    /* The other properties follow from the graph, or only say which tool wrote the file. */
+    static const char *const authored[] = {"doc_string", "domain", "model_version", NULL};
+    tslt_pair_list metadata[2] = {{files[0]->metadata.items, files[0]->metadata.count},
+                                  {files[1]->metadata.items, files[1]->metadata.count}};
+    tslt_difference model = {TSLT_DIFFERENCE_METADATA};
+    if (files[0]->format->holds.metadata && files[1]->format->holds.metadata)
+        TSLT_TRY(tslt_diff_pairs(diff, scratch, metadata, model, error));
+    model.part = TSLT_LITERAL("property");
+    return files[0]->format == files[1]->format
+               ? tslt_diff_properties(diff, scratch, files, authored, model, error)
+               : TSLT_OK;
+}
+
+static void close_graph(void *graph) {
+    tslt_graph_close(graph);
+}
+
 static tslt_status compare(tslt_diff *diff, tslt_arena *scratch, const tslt_file *const files[2],
                            const tslt_options *options, tslt_error *error) {
     TSLT_NEED(diff && scratch, error);
-    TSLT_TRY(tslt_diff_tensors(diff, scratch, files, options, error));
-    tslt_pair_list metadata[2] = {{files[0]->metadata.items, files[0]->metadata.count},
-                                  {files[1]->metadata.items, files[1]->metadata.count}};
-    if (files[0]->format->holds.metadata && files[1]->format->holds.metadata)
-        TSLT_TRY(tslt_diff_pairs(diff, scratch, metadata,
-                                 (tslt_difference){TSLT_DIFFERENCE_METADATA}, error));
-    if (files[0]->format->graph && files[1]->format->graph)
-        TSLT_TRY(tslt_diff_graphs(diff, scratch, files, error));
+    const tslt_graph *graphs[2] = {0};
+    for (size_t side = 0; files[0]->format->graph && files[1]->format->graph && side < 2; side++) {
+        tslt_graph *graph;
+        TSLT_TRY(tslt_graph_open(files[side], &graph, error));
+        TSLT_NEED(tslt_arena_own(scratch, close_graph, graph), error);
+        graphs[side] = graph;
+    }
+    TSLT_TRY(tslt_diff_tensors(diff, scratch, files, graphs, options, error));
+    TSLT_TRY(compare_metadata(diff, scratch, files, error));
+    if (graphs[0] || graphs[1])
+        TSLT_TRY(tslt_diff_graphs(diff, scratch, files, graphs, error));
     TSLT_NEED(!diff->failed, error);
     return TSLT_OK;
 }

@@ -50,9 +50,16 @@ typedef struct tslt_pair_list {
 tslt_status tslt_diff_pairs(tslt_diff *diff, tslt_arena *arena, const tslt_pair_list lists[2],
                             tslt_difference model, tslt_error *error);
 
+/* A graph is NULL where its file has none, or where the two are not compared. */
 tslt_status tslt_diff_tensors(tslt_diff *diff, tslt_arena *arena, const tslt_file *const files[2],
-                              const tslt_options *options, tslt_error *error);
+                              const tslt_graph *const graphs[2], const tslt_options *options,
+                              tslt_error *error);
 tslt_status tslt_diff_graphs(tslt_diff *diff, tslt_arena *arena, const tslt_file *const files[2],
-                             tslt_error *error);
+                             const tslt_graph *const graphs[2], tslt_error *error);
+
+/* Compares those of the files' properties whose keys start with one of `prefixes`. */
+tslt_status tslt_diff_properties(tslt_diff *diff, tslt_arena *arena,
+                                 const tslt_file *const files[2], const char *const *prefixes,
+                                 tslt_difference model, tslt_error *error);
 
 #endif

@@ -3,11 +3,18 @@
 #include "base/text.h"
 #include "jobs/diff/diff.h"
 
+/* The keys that are tried in turn. The second finds a subgraph whose node has another output. */
+typedef enum key_kind {
+    CONTEXT_AND_OUTPUT,
+    SCOPE_AND_OUTPUT,
+    SCOPE_AND_NAME
+} key_kind;
+
 typedef struct job {
     tslt_diff *diff;
     tslt_arena *arena;
     const tslt_graph *graphs[2];
-    bool by_name;
+    key_kind key;
     tslt_buffer texts[2];
 } job;
 
@@ -43,12 +50,15 @@ static void append_scope(tslt_buffer *key, tslt_string scope) {
 static tslt_string key_of_node(void *user, size_t side, size_t index) {
     job *self = user;
     const tslt_node *node = &self->graphs[side]->nodes[index];
-    tslt_string key = self->by_name ? node->name : first_output(node);
+    tslt_string key = self->key == SCOPE_AND_NAME ? node->name : first_output(node);
     if (!key.size)
         return (tslt_string){0};
     if (!node->scope.size)
         return key;
-    append_scope(&self->texts[0], node->scope);
+    if (self->key == CONTEXT_AND_OUTPUT)
+        tslt_buffer_append(&self->texts[0], &node->context, sizeof node->context);
+    else
+        append_scope(&self->texts[0], node->scope);
     tslt_buffer_fill(&self->texts[0], '\0', 1);
     tslt_buffer_append(&self->texts[0], key.data, key.size);
     key = tslt_arena_string(self->arena, finish(self, &self->texts[0]));
@@ -62,11 +72,11 @@ static tslt_status pair_nodes(job *self, tslt_pairing *pairing, tslt_error *erro
     /* Most nodes have not moved, and need no hashing. */
     for (size_t i = 0; i < tslt_min(a->node_count, b->node_count); i++)
         if (tslt_string_equal(first_output(&a->nodes[i]), first_output(&b->nodes[i])) &&
-            tslt_string_equal(a->nodes[i].scope, b->nodes[i].scope))
+            a->nodes[i].context == b->nodes[i].context)
             tslt_pairing_join(pairing, i, i);
-    TSLT_TRY(tslt_pairing_match(pairing, self->arena, key_of_node, self, error));
-    self->by_name = true;
-    return tslt_pairing_match(pairing, self->arena, key_of_node, self, error);
+    for (self->key = CONTEXT_AND_OUTPUT; self->key <= SCOPE_AND_NAME; self->key++)
+        TSLT_TRY(tslt_pairing_match(pairing, self->arena, key_of_node, self, error));
+    return TSLT_OK;
 }
 
 static void append_list(tslt_buffer *text, const tslt_string *items, size_t count) {
@@ -134,44 +144,51 @@ static tslt_status compare_graphs(job *self, tslt_error *error) {
     return TSLT_OK;
 }
 
-static tslt_status compare_listed(job *self, const tslt_pairs *a, const tslt_pairs *b,
-                                  const char *part, tslt_error *error) {
+static void append_keys(tslt_buffer *text, const tslt_pairs *pairs) {
+    for (size_t i = 0; i < pairs->count; i++) {
+        tslt_buffer_text(text, i ? ", " : "");
+        tslt_buffer_add(text, pairs->items[i].key);
+    }
+}
+
+/* Callers pass inputs and take outputs by position too, so their order counts. */
+static tslt_status compare_ends(job *self, const tslt_pairs *a, const tslt_pairs *b,
+                                const char *part, tslt_error *error) {
     tslt_pair_list lists[2] = {{a->items, a->count}, {b->items, b->count}};
-    return tslt_diff_pairs(self->diff, self->arena, lists,
-                           (tslt_difference){TSLT_DIFFERENCE_GRAPH, .part = tslt_string_of(part)},
-                           error);
+    tslt_difference model = {TSLT_DIFFERENCE_GRAPH, .part = tslt_string_of(part)};
+    size_t known = self->diff->list.count;
+    TSLT_TRY(tslt_diff_pairs(self->diff, self->arena, lists, model, error));
+    if (self->diff->list.count > known)
+        return TSLT_OK;
+    append_keys(&self->texts[0], a);
+    append_keys(&self->texts[1], b);
+    model.name = TSLT_LITERAL("order");
+    model.before = finish(self, &self->texts[0]);
+    model.after = finish(self, &self->texts[1]);
+    tslt_diff_add_unequal(self->diff, model);
+    return TSLT_OK;
 }
 
-/* Of a file's properties, only the versions of its operators change what the graph means. */
-static tslt_status compare_opsets(job *self, const tslt_file *const files[2], tslt_error *error) {
-    tslt_pairs opsets[2] = {0};
-    for (size_t side = 0; side < 2; side++)
-        for (size_t i = 0; i < files[side]->properties.count; i++) {
-            tslt_pair property = files[side]->properties.items[i];
-            if (tslt_string_starts(property.key, "opset"))
-                TSLT_NEED(TSLT_PUSH(self->arena, opsets[side], property), error);
-        }
-    return compare_listed(self, &opsets[0], &opsets[1], "property", error);
-}
-
-static void close_graph(void *graph) {
-    tslt_graph_close(graph);
+static tslt_status compare_all(job *self, const tslt_file *const files[2], tslt_error *error) {
+    /* Of a file's properties, only the versions of its operators change what the graph means. */
+    static const char *const opsets[] = {"opset", NULL};
+    const tslt_graph *a = self->graphs[0], *b = self->graphs[1];
+    tslt_difference model = {TSLT_DIFFERENCE_GRAPH, .part = TSLT_LITERAL("property")};
+    TSLT_TRY(tslt_diff_properties(self->diff, self->arena, files, opsets, model, error));
+    TSLT_TRY(compare_ends(self, &files[0]->inputs, &files[1]->inputs, "graph input", error));
+    TSLT_TRY(compare_ends(self, &files[0]->outputs, &files[1]->outputs, "graph output", error));
+    tslt_pair_list functions[2] = {{a->functions, a->function_count},
+                                   {b->functions, b->function_count}};
+    model.part = TSLT_LITERAL("function");
+    TSLT_TRY(tslt_diff_pairs(self->diff, self->arena, functions, model, error));
+    return compare_graphs(self, error);
 }
 
 tslt_status tslt_diff_graphs(tslt_diff *diff, tslt_arena *arena, const tslt_file *const files[2],
-                             tslt_error *error) {
+                             const tslt_graph *const graphs[2], tslt_error *error) {
     static const tslt_graph empty;
-    job self = {diff, arena};
-    for (size_t side = 0; side < 2; side++) {
-        tslt_graph *graph;
-        TSLT_TRY(tslt_graph_open(files[side], &graph, error));
-        TSLT_NEED(tslt_arena_own(arena, close_graph, graph), error);
-        self.graphs[side] = graph ? graph : &empty;
-    }
-    TSLT_TRY(compare_opsets(&self, files, error));
-    TSLT_TRY(compare_listed(&self, &files[0]->inputs, &files[1]->inputs, "graph input", error));
-    TSLT_TRY(compare_listed(&self, &files[0]->outputs, &files[1]->outputs, "graph output", error));
-    tslt_status status = compare_graphs(&self, error);
+    job self = {diff, arena, {graphs[0] ? graphs[0] : &empty, graphs[1] ? graphs[1] : &empty}};
+    tslt_status status = compare_all(&self, files, error);
     tslt_buffer_free(&self.texts[0]);
     tslt_buffer_free(&self.texts[1]);
     return status;

@@ -1,4 +1,5 @@
-/* Tensors are paired by name, and those left over by their type, shape and values. */
+/* Tensors are paired by their place in the graph or by name, and those left over by their type,
+ * shape and values. */
 #include "jobs/diff/diff.h"
 #include "tensor/values/compare.h"
 
@@ -6,6 +7,8 @@ typedef struct job {
     tslt_diff *diff;
     tslt_arena *arena;
     const tslt_file *const *files;
+    const tslt_graph *const *graphs;
+    bool *is_anchored; /* for each tensor of the first file: its place stands for its name */
     tslt_pairing pairing;
     /* For single tensors: a fingerprint, then the type and the shape, as 64-bit words. */
     uint64_t **keys[2];
@@ -19,6 +22,27 @@ static const tslt_tensor *tensor_at(const job *self, size_t side, size_t index) 
 static tslt_string key_of_name(void *user, size_t side, size_t index) {
     tslt_string name = tensor_at(user, side, index)->name;
     return name.data ? name : TSLT_LITERAL("");
+}
+
+static tslt_string key_of_anchor(void *user, size_t side, size_t index) {
+    const uint64_t *anchor = &((const job *)user)->graphs[side]->anchors[index];
+    return (tslt_string){*anchor ? (const char *)anchor : NULL, sizeof *anchor};
+}
+
+static bool goes_by_path(const tslt_tensor *tensor) {
+    return tslt_string_equal(tensor->name, tensor->path);
+}
+
+/* A path shifts when a node is added, so it cannot pair the tensors that go by theirs. */
+static tslt_status pair_by_anchor(job *self, tslt_error *error) {
+    TSLT_TRY(tslt_pairing_match(&self->pairing, self->arena, key_of_anchor, self, error));
+    for (size_t i = 0; i < self->pairing.counts[0]; i++) {
+        size_t partner = self->pairing.partners[0][i];
+        self->is_anchored[i] =
+            partner != TSLT_ABSENT &&
+            (goes_by_path(tensor_at(self, 0, i)) || goes_by_path(tensor_at(self, 1, partner)));
+    }
+    return TSLT_OK;
 }
 
 static tslt_string key_of_content(void *user, size_t side, size_t index) {
@@ -93,10 +117,14 @@ static bool is_one_to_one(const job *self) {
 static tslt_status pair_tensors(job *self, tslt_error *error) {
     TSLT_TRY(tslt_pairing_init(&self->pairing, self->arena, self->files[0]->tensors.count,
                                self->files[1]->tensors.count, error));
+    self->is_anchored = TSLT_NEW_ARRAY(self->arena, bool, self->pairing.counts[0]);
+    TSLT_NEED(self->is_anchored, error);
     if (is_one_to_one(self)) {
         tslt_pairing_join(&self->pairing, 0, 0);
         return TSLT_OK;
     }
+    if (self->graphs[0] && self->graphs[1])
+        TSLT_TRY(pair_by_anchor(self, error));
     TSLT_TRY(tslt_pairing_match(&self->pairing, self->arena, key_of_name, self, error));
     return pair_by_content(self, error);
 }
@@ -158,11 +186,11 @@ static void add_single(job *self, size_t side, const tslt_tensor *tensor) {
 }
 
 /* `values` is NULL if they cannot be compared. */
-static void add_pair(job *self, const tslt_tensor *a, const tslt_tensor *b,
+static void add_pair(job *self, const tslt_tensor *a, const tslt_tensor *b, bool is_anchored,
                      const tslt_comparison *values) {
     bool differ = values && values->mismatch.count;
-    if (!is_one_to_one(self) && !tslt_string_equal(a->name, b->name)) {
-        /* Only their fingerprints were equal. */
+    if (!is_one_to_one(self) && !is_anchored && !tslt_string_equal(a->name, b->name)) {
+        /* Only their fingerprints, or their places, were equal. */
         if (differ) {
             add_single(self, 0, a);
             add_single(self, 1, b);
@@ -198,7 +226,7 @@ static tslt_status compare_pairs(job *self, tslt_tolerance tolerance, tslt_error
     for (size_t i = 0; i < self->pairing.counts[0]; i++) {
         const tslt_tensor *a = tensor_at(self, 0, i), *b = partner_of(self, i);
         if (b)
-            add_pair(self, a, b, are_comparable(a, b) ? next++ : NULL);
+            add_pair(self, a, b, self->is_anchored[i], are_comparable(a, b) ? next++ : NULL);
         else
             add_single(self, 0, a);
     }
@@ -217,8 +245,9 @@ static tslt_status refuse_broken(const tslt_file *file, tslt_error *error) {
 }
 
 tslt_status tslt_diff_tensors(tslt_diff *diff, tslt_arena *arena, const tslt_file *const files[2],
-                              const tslt_options *options, tslt_error *error) {
-    job self = {diff, arena, files};
+                              const tslt_graph *const graphs[2], const tslt_options *options,
+                              tslt_error *error) {
+    job self = {diff, arena, files, graphs};
     TSLT_TRY(refuse_broken(files[0], error));
     TSLT_TRY(refuse_broken(files[1], error));
     TSLT_TRY(pair_tensors(&self, error));
