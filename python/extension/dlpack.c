@@ -181,7 +181,8 @@ static bool parse_array(const dl_tensor *from, uint64_t flags, int64_t *shape, i
     if (from->rank < 0 || from->rank > TSLT_MAX_RANK)
         return tslt_py_refuse("more than %d axes", TSLT_MAX_RANK);
     bool row_major = is_row_major(from);
-    *out = (tslt_array){dtype_of(from), from->rank, shape, (char *)from->data + from->byte_offset,
+    *out = (tslt_array){dtype_of(from), from->rank, shape,
+                        from->data ? (char *)from->data + from->byte_offset : NULL,
                         row_major ? NULL : strides};
     if (!out->dtype || (from->bits < 8 && flags & FLAG_PADDED) || (from->lanes != 1 && !out->rank))
         return tslt_py_refuse("no element type has DLPack's code %d with %d lanes of %d bits",

@@ -60,7 +60,7 @@ static bool set_option(tslt_options *options, const tslt_option_info *info, PyOb
                (wanted > 0 &&
                 TSLT_PY_RUN(0, false, tslt_options_set(options, info->name, NULL, error)));
     }
-    if (!info->repeats || PyUnicode_Check(value))
+    if (!info->repeats || PyUnicode_Check(value) || PyBytes_Check(value))
         return set_text(options, info->name, value);
     return strchr(info->value, '=') && PyObject_HasAttrString(value, "items")
                ? set_pairs(options, info->name, value)

@@ -28,10 +28,14 @@ static PyObject *axis_order_of(const tslt_sparse *sparse, size_t rank) {
 }
 
 /* Gives (values, indices, indptr, axis_order, last duplicate wins, canonical). */
-PyObject *tslt_py_sparse_parts(tslt_py_tensor *tensor, PyObject *Py_UNUSED(unused)) {
+static PyObject *parts_of(tslt_py_tensor *tensor, bool checks_sums) {
     const tslt_sparse *sparse;
     if (!TSLT_PY_RUN(tensor->threads, tensor->lengthy,
                      tslt_tensor_sparse(tensor->handle, &sparse, error)))
+        return NULL;
+    if (checks_sums && !sparse->canonical &&
+        !TSLT_PY_RUN(tensor->threads, tensor->lengthy,
+                     tslt_tensor_check_sums(tensor->handle, error)))
         return NULL;
     tslt_dtype dtype = tslt_tensor_dtype(tensor->handle);
     size_t rank = tslt_tensor_rank(tensor->handle);
@@ -49,6 +53,10 @@ PyObject *tslt_py_sparse_parts(tslt_py_tensor *tensor, PyObject *Py_UNUSED(unuse
                          PyBool_FromLong(sparse->canonical));
 }
 
+PyObject *tslt_py_sparse_parts(tslt_py_tensor *tensor, PyObject *Py_UNUSED(unused)) {
+    return parts_of(tensor, true);
+}
+
 static void make_writable(PyObject *array) {
     PyArray_ENABLEFLAGS((PyArrayObject *)array, NPY_ARRAY_WRITEABLE);
 }
@@ -59,7 +67,7 @@ PyObject *tslt_py_sparse_copies(tslt_py_tensor *tensor, PyObject *Py_UNUSED(unus
     bool made = TSLT_PY_RUN(tensor->threads, tensor->lengthy,
                             tslt_tensor_copy_sparse(tensor->handle, &handle, error));
     tslt_py_tensor *copy = tslt_py_tensor_new(handle, made);
-    PyObject *parts = copy ? tslt_py_sparse_parts(copy, NULL) : NULL;
+    PyObject *parts = copy ? parts_of(copy, false) : NULL;
     Py_XDECREF((PyObject *)copy);
     if (!parts)
         return NULL;

@@ -70,6 +70,7 @@ static PyObject *to_layout(tslt_py_tensor *self, PyObject *arguments) {
     tslt_tensor *out = NULL;
     bool made = PyArg_ParseTuple(arguments, "O&O", tslt_py_parse_layout, &layout, &sequence) &&
                 parse_axes(self, sequence, axes, &order) &&
+                (!order || layout == TSLT_CSF || tslt_py_refuse("only csf takes an axis_order")) &&
                 TSLT_PY_RUN(self->threads, self->lengthy,
                             tslt_tensor_to_layout(self->handle, layout, order, &out, error));
     return derive(self, "_to_layout", arguments, out, made);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import reprlib
 import sys
 import warnings
 from types import FrameType
@@ -12,7 +13,7 @@ import numpy as np
 
 from tenslate import _core
 from tenslate._errors import ArgumentError, Error, Note
-from tenslate._scipy import from_scipy
+from tenslate._sparse_sources import from_sparse
 
 
 def _text(data: bytes) -> str:
@@ -84,6 +85,8 @@ def option_text(value: Any) -> str:
         return str(value)
     if isinstance(value, list | tuple):
         raise ArgumentError(f"this option takes one value, not {value!r}")
+    if isinstance(value, dict):
+        raise ArgumentError("this option takes no dict; map= takes the path of a JSON file")
     return dtype_name(value)
 
 
@@ -94,8 +97,8 @@ def adapt(value: Any) -> np.ndarray[Any, Any] | _core.TensorBase:
         if mask is not None and np.any(mask):
             raise ArgumentError("no format holds a mask: pass array.filled(value)")
         return np.asarray(value)
-    if hasattr(value, "tocoo"):
-        return from_scipy(value)
+    if sparse := from_sparse(value):
+        return sparse
     if hasattr(value, "__arrow_c_array__"):
         return _core.from_arrow(*value.__arrow_c_array__())
     # pandas would turn each NaN into a null, and needs pyarrow to do it.
@@ -108,7 +111,10 @@ def adapt(value: Any) -> np.ndarray[Any, Any] | _core.TensorBase:
         objects = np.array(value, object)
         if any(isinstance(item, str | bytes) for item in objects.flat):
             return objects
-    return np.asarray(value)
+    array = np.asarray(value)
+    if array.dtype == object and array.ndim == 0 and array.item() is value:
+        raise ArgumentError(f"expected an array, not {type(value).__name__} {reprlib.repr(value)}")
+    return array
 
 
 def _from_dlpack(value: Any) -> _core.TensorBase:

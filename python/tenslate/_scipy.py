@@ -1,4 +1,4 @@
-"""Sparse tensors to and from scipy.sparse, which is imported on first use."""
+"""Sparse tensors as arrays of scipy.sparse, which is imported on first use."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tenslate import _core
 from tenslate._errors import Error
 
 if TYPE_CHECKING:
@@ -19,17 +18,9 @@ _VALUE_TYPES = {"bool", "float32", "float64", "complex64", "complex128"} | {
 }
 
 
-def from_scipy(array: Any) -> Tensor:
-    if array.format in ("csr", "csc") and array.ndim == 2:
-        _core.learn_compressed(type(array), array.format)
-        return _core.wrap(array)
-    array = array.tocoo(copy=False)
-    return _core.wrap_sparse("coo", array.shape, array.data, tuple(array.coords), ())
-
-
 def to_scipy(tensor: Tensor, copy: bool) -> Any:
     layout, shape = tensor.layout, tensor.shape
-    if not shape or tensor.dtype not in _VALUE_TYPES:
+    if (not shape or tensor.dtype not in _VALUE_TYPES) and not tensor.fault:
         raise _refusal(tensor)
     if layout in ("dense", "csf"):
         layout = "csr" if layout == "dense" and len(shape) == 2 else "coo"

@@ -48,11 +48,11 @@ class Tensor(_core.TensorBase):
         return self._to_layout(layout, None if axis_order is None else tuple(axis_order))
 
     def transpose(self, axes: Sequence[int] | None = None) -> Tensor:
-        """A lazy dense tensor with the axes in this order, or reversed."""
+        """The axes in this order, or reversed: lazily if it is dense, and else still sparse."""
         return self._transpose(None if axes is None else tuple(axes))
 
     def __getitem__(self, index: Any) -> Tensor:
-        """A lazy dense part, chosen by integers, slices and `...`. Only that part is ever read."""
+        """A part, chosen by integers, slices and `...`: lazy if it is dense, and else sparse."""
         return self._slice(*map(_range, _index_each_axis(index, self.ndim), self.shape))
 
     def to_scipy(self, copy: bool = False) -> Any:
@@ -142,7 +142,7 @@ class Tensor(_core.TensorBase):
 def tensor(
     value: Any, *, name: str | None = None, dim_names: Sequence[str] | None = None
 ) -> Tensor:
-    """Wraps a NumPy, scipy.sparse or Arrow array, or anything with DLPack, without copying it.
+    """Wraps a NumPy, Arrow or sparse array, or anything with DLPack, without copying it.
 
     Do not change the array while the tensor is in use.
     """

@@ -11,6 +11,7 @@ import functools
 import hashlib
 import os
 import pickle
+import sys
 import uuid
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, cast
@@ -60,6 +61,8 @@ class _Chunks(_Deferred):
 
 def to_array(tensor: tenslate.Tensor, chunks: Any = "auto") -> Any:
     """A Dask array, each of whose tasks reads one chunk. `Tensor.to_dask` calls this."""
+    if tensor.size > sys.maxsize:  # Dask would fill the memory with its list of chunks
+        raise tenslate.ArgumentError(f"{tensor!r} is too large for a dense array: slice it first")
     source = _Chunks(tensor)
     if tensor.dtype == "string" and chunks == "auto":  # Dask cannot know their sizes
         chunks = -1

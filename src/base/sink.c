@@ -137,15 +137,20 @@ static tslt_status place_chunk(void *user, const tslt_chunk *chunk, tslt_error *
                error);
 }
 
+tslt_status tslt_sink_admit(const tslt_sink *sink, uint64_t size, tslt_error *error) {
+    struct statvfs disk;
+    if (size < LARGE_BLOB || !sink->seekable || fstatvfs(sink->fd, &disk) != 0 || !disk.f_blocks ||
+        size / disk.f_frsize <= disk.f_bfree)
+        return TSLT_OK;
+    char action[sizeof(tslt_phrase) + 16];
+    snprintf(action, sizeof action, "cannot write %s", tslt_size_text(size).text);
+    return tslt_fail_system(error, ENOSPC, sink->name, action);
+}
+
 /* Allocating first makes the writes faster, and a disk that is too small fails before any work. */
 static tslt_status reserve_disk(const tslt_sink *sink, uint64_t start, tslt_error *error) {
     uint64_t size = sink->position - start;
-    struct statvfs disk;
-    if (fstatvfs(sink->fd, &disk) == 0 && disk.f_blocks && size / disk.f_frsize > disk.f_bfree) {
-        char action[sizeof(tslt_phrase) + 16];
-        snprintf(action, sizeof action, "cannot write %s", tslt_size_text(size).text);
-        return tslt_fail_system(error, ENOSPC, sink->name, action);
-    }
+    TSLT_TRY(tslt_sink_admit(sink, size, error));
     /* Where this fails, the writes give the reason or succeed without it. */
     (void)fallocate(sink->fd, 0, (off_t)start, (off_t)size);
     return TSLT_OK;

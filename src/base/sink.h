@@ -32,6 +32,9 @@ tslt_status tslt_sink_write_blob(tslt_sink *sink, tslt_blob blob, tslt_error *er
 tslt_status tslt_sink_patch(tslt_sink *sink, uint64_t position, const void *data, size_t size,
                             tslt_error *error);
 
+/* Refuses at once to write `size` more bytes to a file whose disk is too small. */
+tslt_status tslt_sink_admit(const tslt_sink *sink, uint64_t size, tslt_error *error);
+
 tslt_status tslt_sink_flush(tslt_sink *sink, tslt_error *error);
 
 /* Bytes that the caller will write itself. Given its blob, a file sink leaves a gap and records

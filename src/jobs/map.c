@@ -27,9 +27,6 @@ static tslt_status transpose(tslt_plan *plan, tslt_step *step, const json_t *how
     if (!valid)
         return tslt_fail_argument(
             error, "\"transpose\" must be true, false or a list of its %zu axes", rank);
-    if (step->tensor->layout != TSLT_DENSE &&
-        !(plan->options->has_layout && plan->options->layout == TSLT_DENSE))
-        return tslt_fail_argument(error, "a sparse tensor is transposed only with --layout dense");
     tslt_tensor *transposed;
     TSLT_TRY(
         tslt_tensor_transpose(step->tensor, json_is_true(how) ? NULL : axes, &transposed, error));

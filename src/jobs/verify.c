@@ -55,7 +55,8 @@ static tslt_status examine(const tslt_tensor *tensor, tslt_error *error) {
     if (bytes.size)
         TSLT_TRY(tslt_in_tensor(tslt_chunks_for_each(&bytes, 1, scan_chunk, &is_bool, error),
                                 tensor, error));
-    return tslt_tensor_check(tensor, error);
+    TSLT_TRY(tslt_tensor_check(tensor, error));
+    return tslt_tensor_check_sums(tensor, error);
 }
 
 static tslt_status record_flaw(survey *work, size_t index, tslt_status status,

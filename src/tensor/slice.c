@@ -1,17 +1,12 @@
-/* Slices and transposes, which both only choose strides over the parent's elements. */
+/* Slices and transposes, which both only choose strides over a dense parent's elements. */
 #include "base/chunks.h"
 #include "tenslate/core/values.h"
+#include "tensor/sparse/select.h"
 #include "tensor/strided.h"
 #include "tensor/string_values.h"
 
 /* Elements under 8 bits are rearranged as whole bytes, this many at a time. */
 #define BLOCK 16384
-
-/* Axis `parent_axis` of the parent, walked as `range` says. */
-typedef struct walk {
-    size_t parent_axis;
-    tslt_range range;
-} walk;
 
 typedef struct repacked {
     tslt_producer producer;
@@ -58,7 +53,7 @@ static tslt_status repack(tslt_tensor *tensor, tslt_producer producer, tslt_blob
 
 /* Gives `tensor`, of elements that are whole bytes, the chosen ones of `stored`. */
 static tslt_status choose(tslt_tensor *tensor, const tslt_tensor *parent, tslt_strided stored,
-                          const walk *walks, tslt_error *error) {
+                          const tslt_axis_walk *walks, tslt_error *error) {
     int64_t row_major[TSLT_MAX_RANK], strides[TSLT_MAX_RANK];
     tslt_strides_row_major(parent->shape, parent->rank, tslt_dtype_width(tensor->dtype), row_major);
     const int64_t *parent_strides = stored.strides ? stored.strides : row_major;
@@ -75,7 +70,7 @@ static tslt_status choose(tslt_tensor *tensor, const tslt_tensor *parent, tslt_s
 
 /* The same for stand-ins of type `dtype`, one for each of the parent's elements. */
 static tslt_status choose_stand_ins(const tslt_tensor *tensor, const tslt_tensor *parent,
-                                    tslt_dtype dtype, const walk *walks, tslt_blob *blob,
+                                    tslt_dtype dtype, const tslt_axis_walk *walks, tslt_blob *blob,
                                     tslt_error *error) {
     tslt_tensor chosen = {tensor->arena};
     TSLT_TRY(tslt_tensor_set_shape(&chosen, dtype, tensor->rank, tensor->shape, error));
@@ -85,7 +80,7 @@ static tslt_status choose_stand_ins(const tslt_tensor *tensor, const tslt_tensor
 }
 
 static tslt_status choose_packed(tslt_tensor *tensor, const tslt_tensor *parent, tslt_blob blob,
-                                 const walk *walks, tslt_error *error) {
+                                 const tslt_axis_walk *walks, tslt_error *error) {
     tslt_producer packing = {read_packed, tslt_dtype_size(tensor->dtype, tensor->count),
                              .grain = tslt_dtype_bits(tensor->dtype)};
     TSLT_TRY(
@@ -95,8 +90,8 @@ static tslt_status choose_packed(tslt_tensor *tensor, const tslt_tensor *parent,
     return tslt_tensor_set_bytes(tensor, blob, error);
 }
 
-static tslt_status choose_strings(tslt_tensor *tensor, const tslt_tensor *parent, const walk *walks,
-                                  tslt_error *error) {
+static tslt_status choose_strings(tslt_tensor *tensor, const tslt_tensor *parent,
+                                  const tslt_axis_walk *walks, tslt_error *error) {
     _Static_assert(sizeof(tslt_string) == 16, "a complex128 stands in for a tslt_string");
     const tslt_string *strings;
     const uint8_t *chosen;
@@ -110,10 +105,9 @@ static tslt_status choose_strings(tslt_tensor *tensor, const tslt_tensor *parent
     return tslt_tensor_set_strings(tensor, &canonical, error);
 }
 
-static tslt_status rearrange(tslt_tensor *tensor, const tslt_tensor *parent, const walk *walks,
-                             tslt_error *error) {
-    tslt_blob bytes;
-    TSLT_TRY(tslt_tensor_bytes(parent, &bytes, error));
+static tslt_status rearrange(tslt_tensor *tensor, const tslt_tensor *parent,
+                             const tslt_axis_walk *walks, tslt_error *error) {
+    TSLT_TRY(tslt_tensor_resolve(parent, &parent, error));
     const tslt_strided *stored = tensor->stored;
     int64_t shape[TSLT_MAX_RANK];
     tslt_string *names = TSLT_NEW_ARRAY(tensor->arena, tslt_string, parent->rank);
@@ -127,13 +121,14 @@ static tslt_status rearrange(tslt_tensor *tensor, const tslt_tensor *parent, con
         shape[rank++] = walks[i].range.count;
     }
     tensor->dim_names = parent->dim_names && rank ? names : NULL;
-    tensor->layout = TSLT_DENSE;
-    tensor->nnz = -1;
-    tensor->sparse = NULL;
     TSLT_TRY(tslt_tensor_set_shape(tensor, tensor->dtype, rank, shape, error));
     /* A part is not worth a check of the whole. */
     if (tensor->count < parent->count)
         tensor->check = NULL;
+    if (parent->sparse)
+        return tslt_sparse_select(tensor, parent, walks, error);
+    tslt_blob bytes;
+    TSLT_TRY(tslt_tensor_bytes(parent, &bytes, error));
     if (tensor->dtype == TSLT_STRING)
         return choose_strings(tensor, parent, walks, error);
     if (!tslt_dtype_width(tensor->dtype))
@@ -141,7 +136,7 @@ static tslt_status rearrange(tslt_tensor *tensor, const tslt_tensor *parent, con
     return choose(tensor, parent, stored ? *stored : (tslt_strided){bytes}, walks, error);
 }
 
-static tslt_status derive_rearranged(const tslt_tensor *parent, const walk *walks,
+static tslt_status derive_rearranged(const tslt_tensor *parent, const tslt_axis_walk *walks,
                                      tslt_tensor **out, tslt_error *error) {
     tslt_tensor *tensor;
     TSLT_TRY(tslt_tensor_derive(parent, false, &tensor, error));
@@ -159,9 +154,9 @@ static bool range_fits(tslt_range range, int64_t length) {
 
 tslt_status tslt_tensor_slice(const tslt_tensor *tensor, const tslt_range *ranges,
                               tslt_tensor **out, tslt_error *error) {
-    walk walks[TSLT_MAX_RANK] = {{0}};
+    tslt_axis_walk walks[TSLT_MAX_RANK] = {{0}};
     for (size_t axis = 0; axis < tensor->rank; axis++) {
-        walks[axis] = (walk){axis, ranges[axis]};
+        walks[axis] = (tslt_axis_walk){axis, ranges[axis]};
         if (!range_fits(ranges[axis], tensor->shape[axis]))
             return tslt_in_tensor(
                 tslt_fail_argument(error, "the slice leaves axis %zu, of length %" PRId64, axis,
@@ -173,7 +168,7 @@ tslt_status tslt_tensor_slice(const tslt_tensor *tensor, const tslt_range *range
 
 tslt_status tslt_tensor_transpose(const tslt_tensor *tensor, const size_t *axes, tslt_tensor **out,
                                   tslt_error *error) {
-    walk walks[TSLT_MAX_RANK] = {{0}};
+    tslt_axis_walk walks[TSLT_MAX_RANK] = {{0}};
     uint64_t seen = 0;
     for (size_t i = 0; i < tensor->rank; i++) {
         size_t axis = axes ? axes[i] : tensor->rank - 1 - i;
@@ -183,7 +178,7 @@ tslt_status tslt_tensor_transpose(const tslt_tensor *tensor, const size_t *axes,
                                    tensor->rank),
                 tensor, error);
         seen |= (uint64_t)1 << axis;
-        walks[i] = (walk){axis, {0, tensor->shape[axis], 1, false}};
+        walks[i] = (tslt_axis_walk){axis, {0, tensor->shape[axis], 1, false}};
     }
     return derive_rearranged(tensor, walks, out, error);
 }

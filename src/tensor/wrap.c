@@ -6,6 +6,8 @@ static tslt_status describe_array(tslt_tensor *tensor, const tslt_array *array, 
     TSLT_TRY(tslt_tensor_set_shape(tensor, array->dtype, array->rank, array->shape, error));
     size_t width = tslt_dtype_width(array->dtype);
     uint64_t size = tslt_dtype_size(array->dtype, tensor->count);
+    if (tensor->count && !array->data)
+        return tslt_fail_argument(error, "the array has elements, but no memory that holds them");
     if (array->dtype == TSLT_STRING) {
         size = array->size;
         TSLT_TRY(tslt_strings_check(array->data, size, tensor->count, error));

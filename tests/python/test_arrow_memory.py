@@ -130,3 +130,21 @@ def test_memory_lives_exactly_as_long_as_its_users():
     assert_array_equal(view, BLOCK)
     del view
     assert watch() is None
+
+
+@pytest.mark.parametrize("kind", [pa.string_view(), pa.binary_view()])
+def test_string_views(kind):
+    texts = ["", "twelve bytes", "thirteen byte", "é" * 40]
+    array = pa.concat_arrays([pa.array([None, *texts], kind), pa.array(texts[::-1], kind)])
+    assert tenslate.tensor(array[1:]).numpy().tolist() == texts + texts[::-1]
+    assert tenslate.tensor(array[:0]).shape == (0,)
+    with pytest.raises(tenslate.Error, match="row 0 has a null"):
+        tenslate.tensor(array)
+
+
+def test_polars_strings():
+    import polars as pl
+
+    pairs = [["a", "b" * 30], ["", "c"]]
+    assert tenslate.tensor(pl.Series(pairs[0])).numpy().tolist() == pairs[0]
+    assert tenslate.tensor(pl.Series(pairs, dtype=pl.Array(pl.String, 2))).numpy().tolist() == pairs

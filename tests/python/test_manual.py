@@ -37,8 +37,12 @@ def test_links(page):
         assert ((ROOT / page).parent / link).exists(), link
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/command.md"])
-def test_commands_and_python(shell, page):
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/command.md", "docs/sparse.md", "docs/arrow.md"]
+)
+def test_commands_and_python(shell, tmp_path, page):
+    for name in "counts.mtx.gz", "weights.npy", "old.tensor":
+        run("convert", tmp_path / "model.onnx", tmp_path / name, "--only", "weight")
     assert blocks(page, "sh")
     for block in blocks(page, "sh"):
         shell("sh", "-ec", block)

@@ -258,3 +258,16 @@ def test_a_tensor_from_a_pipe_pickles_its_values(path, tmp_path):
     assert_same(copy.deepcopy(file["w"]), VALUES)
     with pytest.raises(TypeError, match="regular file"):
         pickle.dumps(file)
+
+
+def test_a_torch_tensor_without_memory_is_refused():
+    import torch
+
+    with pytest.raises(tenslate.ArgumentError, match="no memory"):
+        tenslate.tensor(torch._efficientzerotensor(3))
+
+
+@pytest.mark.parametrize("value", [None, {"nested": np.ones(2)}, object()])
+def test_what_is_no_array_is_called_so(tmp_path, value):
+    with pytest.raises(tenslate.ArgumentError, match="'w': expected an array, not"):
+        tenslate.save(tmp_path / "w.npz", {"w": value})

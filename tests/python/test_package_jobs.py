@@ -51,6 +51,8 @@ def test_keywords_are_the_options_of_the_command(weights, tmp_path):
         ({"only": []}, "only is empty"),
         ({"only": "c\0"}, "NUL"),
         ({"threads": 0}, "threads"),
+        ({"only": b"absent"}, "'absent' matches no tensor"),
+        ({"map": {"a": "b"}}, "path of a JSON file"),
     ],
 )
 def test_bad_options(weights, tmp_path, options, message):

@@ -79,3 +79,53 @@ def test_refusals():
         tenslate.tensor(MATRIX).astype("float16").to_scipy()
     with pytest.raises(BufferError, match="dense"):
         np.from_dlpack(tenslate.tensor(MATRIX))
+
+
+def test_a_broken_tensor_gives_its_own_fault(tmp_path):
+    sp.save_npz(tmp_path / "m.npz", MATRIX.astype(np.longdouble))
+    with pytest.raises(tenslate.Error, match=r"^\S+m.npz: m.*the member 'data'"):
+        tenslate.load(tmp_path / "m.npz")
+
+
+@pytest.mark.parametrize("kind", ["COO", "GCXS", "DOK"])
+def test_pydata_arrays(kind):
+    import sparse
+
+    cube = np.arange(24.0).reshape(2, 3, 4) % 3
+    tensor = tenslate.tensor(getattr(sparse, kind)(sparse.COO(cube)))
+    assert tensor.nnz == 16
+    assert_same(tensor.numpy(), cube)
+    with pytest.raises(tenslate.Error, match="fill value nan"):
+        tenslate.tensor(getattr(sparse, kind)(sparse.full((2, 2), np.nan)))
+
+
+@pytest.mark.filterwarnings("ignore:Sparse:UserWarning")
+def test_torch_sparse_tensors():
+    import torch
+
+    dense = torch.tensor([[0, 1, 0, 2], [3, 0, 0, 0]], dtype=torch.bfloat16, requires_grad=True)
+    repeated = torch.sparse_coo_tensor([[0, 1, 0], [1, 0, 1]], [1, 2, 4], (2, 3))
+    for array, layout in [
+        (dense.to_sparse_csr(), "csr"),
+        (dense.to_sparse_csc(), "csc"),
+        (dense.to_sparse_bsr((1, 2)), "coo"),
+        (dense[None].to_sparse_csr(), "coo"),
+        (repeated, "coo"),
+    ]:
+        tensor = tenslate.tensor(array)
+        assert tensor.layout == layout
+        assert torch.equal(torch.from_dlpack(tensor.to_layout("dense")), array.to_dense())
+    with pytest.raises(tenslate.Error, match="dense axes"):
+        tenslate.tensor(dense.to_sparse(1))
+
+
+@pytest.mark.parametrize("kind", ["COOTensor", "CSRMatrix", "CSCMatrix"])
+def test_pyarrow_sparse_tensors(kind):
+    import pyarrow as pa
+
+    dense = pa.Tensor.from_numpy(MATRIX.toarray(), dim_names=["a", "b"])
+    tensor = tenslate.tensor(getattr(pa, f"Sparse{kind}").from_tensor(dense))
+    assert (tensor.layout, tensor.dim_names) == (kind[:3].lower(), ("a", "b"))
+    assert_same(tensor.numpy(), MATRIX.toarray())
+    with pytest.raises(tenslate.Error, match="axis order"):
+        tenslate.tensor(pa.SparseCSFTensor.from_tensor(dense))

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import tenslate
+from command import findings, refusal, run
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import basic_indices
 
 VALUE_TYPES = ["bool", "int16", "uint32", "int64", "float32", "float64", "complex64", "complex128"]
 
@@ -111,6 +113,75 @@ def test_a_huge_shape_with_few_entries():
         tenslate.tensor(array).to_layout("csr")
     with pytest.raises(tenslate.Error, match=r"would take 7\.3 TiB"):
         tenslate.tensor(sp.coo_array((10**6, 10**6))).numpy()
+
+
+@given(coo_arrays() | coo_arrays((2, 2)), st.data())
+def test_slices_and_transposes_stay_sparse(array, data):
+    order, axes = (data.draw(st.permutations(range(array.ndim))) for _ in range(2))
+    index = data.draw(basic_indices(array.shape, allow_newaxis=False))
+    dense, stored = array.toarray(), tenslate.tensor(array)
+    for tensor in [stored, *(stored.to_layout(*form) for form in forms(array.ndim, order)[1:])]:
+        part, turned = tensor[index], tensor.transpose(axes)
+        assert "dense" not in (part.layout, turned.layout)
+        np.testing.assert_array_equal(part.numpy(), dense[index], strict=True)
+        np.testing.assert_array_equal(turned.numpy(), dense.transpose(axes), strict=True)
+        assert turned.to_scipy().has_canonical_format
+
+
+@pytest.mark.parametrize("dtype", [object, ml_dtypes.int4, ml_dtypes.float6_e2m3fn])
+def test_slices_of_values_that_are_not_whole_words(dtype):
+    numbers = np.arange(3000).reshape(50, 60) % 7 % 4
+    dense = np.array(["", "a", "", "é" * 9], object)[numbers] if dtype is object else numbers
+    dense = dense.astype(dtype)
+    part = tenslate.tensor(dense).to_layout("csc")[::-3, 5:].transpose()
+    assert part.layout == "csr"
+    assert part.numpy().tolist() == dense[::-3, 5:].T.tolist()
+
+
+def test_a_huge_shape_is_sliced_and_transposed(tmp_path):
+    size = 10**12
+    array = sp.coo_array(([1.0, 2.0], ([size - 1, 5], [3, size - 1])), (size, size))
+    tensor = tenslate.tensor(array, dim_names=["a", "b"])
+    assert tensor[-1, :5].numpy().tolist() == [0, 0, 0, 1, 0]
+    assert tensor[::-1].to_scipy().row.tolist() == [0, size - 6]
+    assert tensor.transpose().dim_names == ("b", "a")
+    with pytest.raises(tenslate.Error, match="slice it first"):
+        tensor.to_dask()
+    tenslate.save(tmp_path / "m.mtx", array)
+    (tmp_path / "map.json").write_text('{"m": {"transpose": true}}')
+    run("convert", tmp_path / "m.mtx", tmp_path / "t.npz", "--map", tmp_path / "map.json")
+    assert_same_arrays(sp.load_npz(tmp_path / "t.npz"), array.T)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "int64", "uint64"])
+def test_no_sum_is_left_for_scipy_to_wrap_around(tmp_path, dtype):
+    most, path = np.iinfo(dtype).max, tmp_path / "m.npz"
+    fits = sp.coo_array((np.array([most, most - 1, 1], dtype), ([1, 0, 0], [0, 0, 0])))
+    sp.save_npz(path, fits)
+    assert tenslate.load(path)["m"].toarray().tolist() == [[most], [most]]
+    fits.data[1] = most
+    sp.save_npz(path, fits)
+    assert [finding["code"] for finding in findings(path)] == ["sparse_sum"]
+    for job in (
+        lambda: tenslate.load(path),
+        lambda: tenslate.open(path)["m"].to_scipy(),
+        lambda: tenslate.convert(path, tmp_path / "out.mtx"),
+        lambda: tenslate.save(tmp_path / "out.npz", fits),
+    ):
+        with pytest.raises(tenslate.Error, match=rf"at \[0, 0\] have no sum that fits in {dtype}"):
+            job()
+
+
+@pytest.mark.parametrize("name", ["dense.mtx", "dense.mtx.gz", "dense.npy"])
+def test_a_dense_file_too_large_for_the_disk_is_refused_at_once(tmp_path, name):
+    tenslate.save(tmp_path / "m.mtx", sp.coo_array((10**8, 10**8)))
+    assert "PiB" in refusal("convert", tmp_path / "m.mtx", tmp_path / name, "--layout", "dense")
+    assert [path.name for path in tmp_path.iterdir()] == ["m.mtx"]
+
+
+def test_only_csf_takes_an_axis_order():
+    with pytest.raises(tenslate.ArgumentError, match="only csf"):
+        tenslate.tensor(np.eye(2)).to_layout("coo", (1, 0))
 
 
 def test_arrays_are_shared_where_nothing_changes():

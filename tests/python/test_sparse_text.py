@@ -223,6 +223,29 @@ def test_forms_of_tns(text, expected):
     np.testing.assert_array_equal(read(text).toarray(), np.array(expected), strict=True)
 
 
+def test_an_integer_sum_that_overflows_is_not_loaded():
+    with pytest.raises(tenslate.Error, match="no sum that fits in int64"):
+        read(INTEGERS + f"1 1 2\n1 1 {2**63 - 1}\n1 1 1\n")
+
+
+@pytest.mark.parametrize("variant", ["tns", "tns:extended"])
+def test_entries_that_look_like_an_extended_header(folder, variant):
+    tenslate.save(folder / "v.tns", sp.coo_array(([0.0, 4.0], ([1, 2],)), shape=(3,)), to=variant)
+    assert tenslate.load(folder / "v.tns")["v"].toarray().tolist() == [0, 0, 4]
+
+
+def test_a_variant_that_the_file_contradicts_is_refused():
+    with pytest.raises(tenslate.Error, match="without a header"):
+        read("2 1\n3 4\n1 1 5\n", format="tns:zero-based")
+    with pytest.raises(tenslate.Error, match="line 1: extended FROSTT starts with"):
+        read("1 2\n3 4\n", format="tns:extended")
+
+
+def test_a_misspelt_banner_is_quoted():
+    with pytest.raises(tenslate.Error, match=r"line 1: .* not '%%Matrix Market"):
+        read(CLEAN.replace("MatrixMarket", "Matrix Market"), format="mtx")
+
+
 def test_tns_origin_and_wide_indices():
     assert read("0 1 5\n", **{"from": "tns:zero-based"}).toarray().tolist() == [[0, 5]]
     assert read("1 1 5\n3000000000 2 6\n").row.tolist() == [0, 2_999_999_999]

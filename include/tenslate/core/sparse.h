@@ -37,6 +37,10 @@ typedef struct tslt_sparse {
 TSLT_API tslt_status tslt_tensor_sparse(const tslt_tensor *tensor, const tslt_sparse **out,
                                         tslt_error *error);
 
+/* Fails with "sparse_sum" if integer duplicates have a sum that their type cannot hold. Call it
+ * before handing the stored arrays to code that would let the sum wrap around. */
+TSLT_API tslt_status tslt_tensor_check_sums(const tslt_tensor *tensor, tslt_error *error);
+
 /* A nameless copy of a sparse tensor, whose arrays nothing else sees and which is free of its file.
  * Once you ask it for nothing more, you may write to them until you release it. */
 TSLT_API tslt_status tslt_tensor_copy_sparse(const tslt_tensor *tensor, tslt_tensor **out,

@@ -161,8 +161,8 @@ typedef struct tslt_range {
     bool drop; /* count is 1, and the axis leaves the shape */
 } tslt_range;
 
-/* These two are lazy and give dense tensors. `ranges` has one entry for each axis. Axis i of a
- * transpose is axis `axes[i]` of the tensor; NULL reverses them. */
+/* Of a dense tensor these two are lazy; a sparse one stays sparse. `ranges` has one entry for each
+ * axis. Axis i of a transpose is axis `axes[i]` of the tensor; NULL reverses them. */
 TSLT_API tslt_status tslt_tensor_slice(const tslt_tensor *tensor, const tslt_range *ranges,
                                        tslt_tensor **out, tslt_error *error);
 TSLT_API tslt_status tslt_tensor_transpose(const tslt_tensor *tensor, const size_t *axes,

@@ -45,6 +45,12 @@ static tslt_status parse_format(const struct ArrowSchema *schema, tslt_column *o
             out->dtype = row->dtype;
             return TSLT_OK;
         }
+    if (tslt_string_is(format, "vu") || tslt_string_is(format, "vz")) {
+        out->kind = format.data[1] == 'u' ? TSLT_COLUMN_TEXT : TSLT_COLUMN_BINARY;
+        out->dtype = TSLT_INT64;
+        out->has_views = true;
+        return TSLT_OK;
+    }
     if (!tslt_string_starts(format, "+w:"))
         return tslt_fail_unsupported(
             error,
@@ -80,17 +86,72 @@ static tslt_status read_schema(tslt_arena *arena, const struct ArrowSchema *sche
     return read_schema(arena, schema->children[0], depth + 1, &column->children, error);
 }
 
+/* A view is a length, and then a short string itself, or a prefix, a buffer and a place in it. */
+#define VIEW_SIZE 16
+#define MAX_INLINE_VIEW 12
+
+static tslt_status viewed_string(const struct ArrowArray *array, uint64_t row, tslt_string *out,
+                                 tslt_error *error) {
+    const char *view = (const char *)array->buffers[1] + row * VIEW_SIZE;
+    *out = (tslt_string){view + 4, tslt_load_u32(view)};
+    if (out->size <= MAX_INLINE_VIEW)
+        return TSLT_OK;
+    const uint64_t *sizes = array->buffers[array->n_buffers - 1];
+    uint32_t buffer = tslt_load_u32(view + 8), start = tslt_load_u32(view + 12);
+    if (buffer >= array->n_buffers - 3 || !tslt_range_fits(start, out->size, sizes[buffer]))
+        return tslt_fail_invalid(error, "bad_offsets", "string %" PRIu64 " lies outside its buffer",
+                                 row);
+    out->data = (const char *)array->buffers[2 + buffer] + start;
+    return TSLT_OK;
+}
+
+static tslt_status gather_views(const struct ArrowArray *array, uint64_t *offsets,
+                                tslt_buffer *characters, tslt_error *error) {
+    const uint8_t *validity = array->null_count ? array->buffers[0] : NULL;
+    for (int64_t row = array->offset; row < array->offset + array->length; row++) {
+        tslt_string text = {0};
+        if (!validity || validity[row / 8] >> row % 8 & 1)
+            TSLT_TRY(viewed_string(array, (uint64_t)row, &text, error));
+        tslt_buffer_append(characters, text.data, text.size);
+        offsets[row + 1] = characters->size;
+    }
+    return TSLT_OK;
+}
+
+/* Makes the offsets and characters that other strings have. */
+static tslt_status read_views(tslt_arena *arena, const struct ArrowArray *array,
+                              tslt_column_data *out, tslt_error *error) {
+    int64_t end;
+    if (array->offset < 0 || array->length < 0 || !tslt_add(array->offset, array->length, &end) ||
+        (array->length && !array->buffers[1]))
+        return tslt_fail_argument(error, "the Arrow array of string views is malformed");
+    uint64_t *offsets = TSLT_NEW_ARRAY(arena, uint64_t, (uint64_t)end + 1);
+    TSLT_NEED(offsets, error);
+    tslt_buffer gathered = {0};
+    tslt_status status = gather_views(array, offsets, &gathered, error);
+    tslt_string characters = tslt_buffer_finish(&gathered, arena);
+    TSLT_TRY(status);
+    TSLT_NEED(characters.data, error);
+    out->buffers[TSLT_BUFFER_VALUES] = (tslt_column_buffer){(const uint8_t *)offsets, UNKNOWN_SIZE};
+    out->buffers[TSLT_BUFFER_CHARACTERS] =
+        (tslt_column_buffer){(const uint8_t *)characters.data, characters.size};
+    return TSLT_OK;
+}
+
 static tslt_status read_array(tslt_arena *arena, const tslt_column *column,
                               const struct ArrowArray *array, tslt_column_data *out,
                               tslt_error *error) {
     int64_t buffers = column->child_count ? 1 : tslt_column_has_strings(column) ? 3 : 2;
-    if (array->n_buffers != buffers || array->n_children != (int64_t)column->child_count)
+    if ((column->has_views ? array->n_buffers < buffers : array->n_buffers != buffers) ||
+        array->n_children != (int64_t)column->child_count)
         return tslt_fail_argument(error, "the Arrow array does not match its schema");
     *out = (tslt_column_data){array->length, array->offset, array->null_count};
     /* In memory a producer need not fill in the bitmap of an array without nulls. */
     for (int64_t i = array->null_count ? 0 : 1; i < buffers; i++)
         if (array->buffers[i])
             out->buffers[i] = (tslt_column_buffer){array->buffers[i], UNKNOWN_SIZE};
+    if (column->has_views)
+        return read_views(arena, array, out, error);
     if (!column->child_count)
         return TSLT_OK;
     tslt_column_data *child = TSLT_NEW(arena, tslt_column_data);

@@ -31,6 +31,7 @@ typedef struct tslt_column {
     tslt_string name;
     tslt_column_kind kind;
     tslt_dtype dtype; /* of the values, or else of the offsets */
+    bool has_views;   /* imported strings that come without offsets, and are given some */
     int64_t list_size;
     const struct tslt_column *children;
     size_t child_count;

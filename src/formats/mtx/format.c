@@ -32,15 +32,18 @@ static bool take_marks(tslt_string *line) {
 
 /* Gives the words after the banner's first. Comments may come before it. */
 static tslt_status find_banner(tslt_lines *lines, tslt_string *words, tslt_error *error) {
-    do {
+    TSLT_TRY(tslt_lines_next(lines, words, error));
+    uint64_t first_number = tslt_max(lines->number, 1);
+    tslt_phrase first = tslt_quote(*words);
+    while (take_marks(words)) {
+        if (is_word(tslt_take_field(words, '%'), BANNER))
+            return TSLT_OK;
         TSLT_TRY(tslt_lines_next(lines, words, error));
-        if (!take_marks(words))
-            return tslt_fail_on_line(
-                error, "bad_header", tslt_max(lines->number, 1),
-                "a Matrix Market file starts with a banner such as '%%%%" BANNER
-                " matrix coordinate real general'");
-    } while (!is_word(tslt_take_field(words, '%'), BANNER));
-    return TSLT_OK;
+    }
+    return tslt_fail_on_line(error, "bad_header", first_number,
+                             "a Matrix Market file starts with a banner such as '%%%%" BANNER
+                             " matrix coordinate real general', not %s",
+                             first.text);
 }
 
 static tslt_status choose(const tslt_lines *lines, tslt_string *words, const char *const *choices,

@@ -54,6 +54,7 @@ tslt_status tslt_npz_write_sparse(const tslt_tensor *tensor, tslt_output *output
                                  tslt_quote(tensor->name).text);
     if (tensor->sparse->duplicates != TSLT_DUPLICATES_SUM)
         TSLT_TRY(tslt_tensor_make_canonical(output->arena, &tensor, error));
+    TSLT_TRY(tslt_tensor_check_sums(tensor, error));
     const tslt_sparse *sparse = tensor->sparse;
     members all = {output->arena};
     TSLT_TRY(add_indices(&all, tensor, error));

@@ -104,9 +104,9 @@ static tslt_status careful_line(const tslt_table_form *form, tslt_string line, u
     if (!found)
         return TSLT_OK;
     if (found != form->rank + fields)
-        return tslt_fail_invalid(error, "bad_entry",
-                                 "an entry has %zu fields split by blanks, but %s has %zu",
-                                 form->rank + fields, tslt_quote(line).text, found);
+        return tslt_fail_invalid(
+            error, "bad_entry", "an entry has %zu field%s, but %s has %zu", form->rank + fields,
+            form->rank + fields > 1 ? "s split by blanks" : "", tslt_quote(line).text, found);
     if (out->facts.count == most)
         return tslt_fail_invalid(error, "sparse_count",
                                  "there are more entries than the %" PRIu64 " declared",

@@ -118,6 +118,8 @@ static tslt_status write_part(void *user, tslt_turn *turn, tslt_error *error) {
 
 static tslt_status write_all(writing *work, size_t threads, tslt_error *error) {
     TSLT_NEED(!work->desks->text.failed, error);
+    /* No line is shorter than "0\n". */
+    TSLT_TRY(tslt_sink_admit(work->sink, 2 * tslt_min(work->count, INT64_MAX), error));
     if (work->gzipped)
         TSLT_TRY(tslt_gzip_begin(work->sink, error));
     TSLT_TRY(emit(work, work->desks, NULL, error));
@@ -177,6 +179,7 @@ tslt_status tslt_table_prepare(tslt_arena *arena, const tslt_tensor **tensor, ts
     const tslt_sparse *sparse = (*tensor)->sparse;
     if (sparse && (stored != *dtype || sparse->duplicates != TSLT_DUPLICATES_SUM))
         TSLT_TRY(tslt_tensor_make_canonical(arena, tensor, error));
+    TSLT_TRY(tslt_tensor_check_sums(*tensor, error));
     if (stored != TSLT_UINT64)
         return TSLT_OK;
     sparse = (*tensor)->sparse;

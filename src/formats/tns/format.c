@@ -62,12 +62,14 @@ static tslt_status next_row(header *found, tslt_lines *lines, tslt_string *row, 
     }
 }
 
-/* A plain file of rank 1 has two fields on every line, and an extended one never does. */
+/* A plain file of rank 1 has two fields on every line. So has an empty extended matrix, which our
+ * comment tells from two entries such as "2 0" and "3 4". */
 static tslt_status read_extension(header *found, tslt_lines *lines, tslt_string row,
                                   tslt_error *error) {
     uint64_t rank, count;
     header extended = {found->form};
-    if (!take_size(&row, &rank) || !take_size(&row, &count))
+    if (!take_size(&row, &rank) || !take_size(&row, &count) ||
+        (found->form.shape && found->form.rank != rank))
         return TSLT_OK;
     TSLT_TRY(next_row(&extended, lines, &row, error));
     if (!take_shape(&extended, row) || extended.form.rank != rank)
@@ -191,6 +193,22 @@ static tslt_status open_plain(tslt_tensor *tensor, tslt_table_form *form, bool f
     return tslt_table_to_coo(table, form, tensor, error);
 }
 
+static bool is_variant(const tslt_file *file, const char *name) {
+    return file->variant && strcmp(file->variant, name) == 0;
+}
+
+static tslt_status check_variant(const tslt_file *file, const tslt_table_form *form,
+                                 tslt_error *error) {
+    if (is_variant(file, "zero-based") && form->shape)
+        return tslt_fail_argument(
+            error, "tns:zero-based is for a file without a header; with one, indices start at 1");
+    if (is_variant(file, "extended") && !form->header_lines)
+        return tslt_fail_on_line(error, "bad_header", 1,
+                                 "extended FROSTT starts with a line of the rank and the count, "
+                                 "and a line with the size of each axis");
+    return TSLT_OK;
+}
+
 static tslt_status open_tensor(tslt_file *file, tslt_error *error) {
     header *found = TSLT_NEW(file->arena, header);
     TSLT_NEED(found, error);
@@ -198,12 +216,12 @@ static tslt_status open_tensor(tslt_file *file, tslt_error *error) {
     if (found->has_comments)
         TSLT_NEED(TSLT_PUSH(file->arena, file->extras, "the comments"), error);
     tslt_table_form *form = &found->form;
+    TSLT_TRY(check_variant(file, form, error));
     tslt_tensor *tensor;
     TSLT_TRY(tslt_file_add_tensor(file, file->stem, file->stem, &tensor, error));
     tensor->layout = TSLT_COO;
     if (!form->shape)
-        return open_plain(tensor, form, file->variant && strcmp(file->variant, "zero-based") == 0,
-                          error);
+        return open_plain(tensor, form, is_variant(file, "zero-based"), error);
     TSLT_TRY(tslt_tensor_set_shape(tensor, form->dtype, form->rank, form->shape, error));
     form->index_dtype = tslt_index_dtype_of(tensor, form->count);
     tensor->nnz = (int64_t)form->count;

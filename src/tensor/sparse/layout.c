@@ -12,6 +12,35 @@ tslt_status tslt_tensor_sparse(const tslt_tensor *tensor, const tslt_sparse **ou
     return TSLT_OK;
 }
 
+/* If even all the values together fit, nothing need be sorted. */
+static bool any_sum_fits(tslt_dtype dtype, const tslt_sparse *sparse) {
+    if (!tslt_dtype_width(dtype))
+        return false;
+    bool is_signed = tslt_dtype_kind(dtype) == TSLT_KIND_SIGNED;
+    tslt_index values = tslt_index_of(sparse->values, dtype, sparse->nnz);
+    uint64_t block[TSLT_BLOCK];
+    unsigned __int128 total = 0;
+    for (uint64_t first = 0; first < sparse->nnz; first += TSLT_BLOCK) {
+        size_t count = tslt_min(TSLT_BLOCK, sparse->nnz - first);
+        tslt_index_load(&values, first, count, block);
+        for (size_t i = 0; i < count; i++)
+            total += is_signed && block[i] > INT64_MAX ? -block[i] : block[i];
+    }
+    return !(total >> (tslt_dtype_bits(dtype) - is_signed));
+}
+
+tslt_status tslt_tensor_check_sums(const tslt_tensor *tensor, tslt_error *error) {
+    TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
+    const tslt_sparse *sparse = tensor->sparse;
+    if (!sparse || sparse->canonical || sparse->duplicates != TSLT_DUPLICATES_SUM ||
+        !tslt_dtype_is_integer(tensor->dtype) || any_sum_fits(tensor->dtype, sparse))
+        return TSLT_OK;
+    tslt_tensor *summed;
+    TSLT_TRY(tslt_tensor_to_layout(tensor, tensor->layout, NULL, &summed, error));
+    tslt_tensor_release(summed);
+    return TSLT_OK;
+}
+
 tslt_status tslt_tensor_wrap_sparse(tslt_dtype dtype, size_t rank, const int64_t *shape,
                                     const tslt_sparse *sparse, tslt_release_fn release, void *owner,
                                     tslt_tensor **out, tslt_error *error) {
@@ -73,6 +102,8 @@ tslt_status tslt_tensor_copy_sparse(const tslt_tensor *tensor, tslt_tensor **out
         tslt_tensor_set_shape(copy, tensor->dtype, tensor->rank, tensor->shape, error);
     if (status == TSLT_OK)
         status = loads_afresh ? tensor->load(copy, error) : copy_arrays(copy, tensor, error);
+    if (status == TSLT_OK)
+        status = tslt_tensor_check_sums(copy, error);
     return tslt_tensor_deliver(copy, tslt_in_tensor(status, tensor, error), out, error);
 }
 
