@@ -6,6 +6,7 @@
 #include "formats/impostor.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 
 typedef struct flaw {
     tslt_fault fault;
@@ -17,22 +18,31 @@ typedef struct survey {
     tslt_findings *findings;
     flaw **flaws;         /* for each tensor, so that threads do not change the order of findings */
     pthread_mutex_t lock; /* for the findings' arena */
+    uintptr_t good_end;   /* of the plain booleans so far */
 } survey;
 
+typedef struct scan {
+    bool is_bool;
+    uint64_t start;      /* of the scanned bytes, in the tensor */
+    uintptr_t *good_end; /* if set, follows the end of the good bytes; chunks then come in order */
+} scan;
+
 static tslt_status scan_chunk(void *user, const tslt_chunk *chunk, tslt_error *error) {
+    const scan *self = user;
     TSLT_TRY(tslt_chunk_load(chunk, error));
     const uint8_t *bytes = chunk->window->data;
     uint8_t bits = 0;
-    for (size_t i = 0; *(const bool *)user && i < chunk->size; i++)
+    for (size_t i = 0; self->is_bool && i < chunk->size; i++)
         bits |= bytes[i];
-    size_t at = 0;
-    if (bits <= 1)
-        return TSLT_OK;
-    while (bytes[at] <= 1)
+    size_t at = bits <= 1 ? chunk->size : 0;
+    while (at < chunk->size && bytes[at] <= 1)
         at++;
-    return tslt_fail_invalid(error, "value_range",
-                             "element %" PRIu64 " is %u, and a bool is 0 or 1", chunk->offset + at,
-                             bytes[at]);
+    if (self->good_end)
+        *self->good_end = (uintptr_t)chunk->blob->data + chunk->offset + at;
+    return at == chunk->size ? TSLT_OK
+                             : tslt_fail_invalid(error, "value_range",
+                                                 "element %" PRIu64 " is %u, and a bool is 0 or 1",
+                                                 self->start + chunk->offset + at, bytes[at]);
 }
 
 /* Only stored bytes are read, so that a huge sparse or broadcast shape costs nothing. */
@@ -48,13 +58,34 @@ static tslt_blob bytes_to_scan(const tslt_tensor *tensor) {
     return is_bool || bytes.producer ? bytes : (tslt_blob){0};
 }
 
-static tslt_status examine(const tslt_tensor *tensor, tslt_error *error) {
-    TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
+/* Any number of these may share a range of their file. They are examined by address, each from
+ * where the good bytes of those before it end, so that no byte is scanned twice. */
+static bool is_plain_bool(const tslt_tensor *tensor) {
+    return tensor->dtype == TSLT_BOOL && !tensor->fault && !tensor->load && !tensor->stored &&
+           !tensor->sparse && tensor->bytes.data;
+}
+
+static tslt_status scan_plain_bool(tslt_blob bytes, uintptr_t *good_end, tslt_error *error) {
+    uintptr_t begin = (uintptr_t)bytes.data;
+    scan rest = {true, *good_end > begin ? *good_end - begin : 0, good_end};
+    if (rest.start >= bytes.size)
+        return TSLT_OK;
+    bytes = tslt_blob_slice(bytes, rest.start, bytes.size - rest.start);
+    return tslt_chunks_in_order(&bytes, scan_chunk, &rest, error);
+}
+
+static tslt_status scan_other(const tslt_tensor *tensor, tslt_error *error) {
     tslt_blob bytes = bytes_to_scan(tensor);
-    bool is_bool = tensor->dtype == TSLT_BOOL;
-    if (bytes.size)
-        TSLT_TRY(tslt_in_tensor(tslt_chunks_for_each(&bytes, 1, scan_chunk, &is_bool, error),
-                                tensor, error));
+    scan whole = {tensor->dtype == TSLT_BOOL};
+    return bytes.size ? tslt_chunks_for_each(&bytes, 1, scan_chunk, &whole, error) : TSLT_OK;
+}
+
+static tslt_status examine(survey *work, const tslt_tensor *tensor, tslt_error *error) {
+    bool is_plain = is_plain_bool(tensor);
+    TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
+    TSLT_TRY(tslt_in_tensor(is_plain ? scan_plain_bool(tensor->bytes, &work->good_end, error)
+                                     : scan_other(tensor, error),
+                            tensor, error));
     TSLT_TRY(tslt_tensor_check(tensor, error));
     return tslt_tensor_check_sums(tensor, error);
 }
@@ -69,17 +100,50 @@ static tslt_status record_flaw(survey *work, size_t index, tslt_status status,
     return tslt_fault_catch(arena, &found->fault, status, caught, error);
 }
 
-static tslt_status examine_one(void *user, size_t index, size_t worker, tslt_error *error) {
-    (void)worker;
-    survey *work = user;
+static tslt_status examine_one(survey *work, size_t index, tslt_error *error) {
     tslt_error caught;
-    tslt_status status = examine(work->file->tensors.items[index], &caught);
+    tslt_status status = examine(work, work->file->tensors.items[index], &caught);
     if (status == TSLT_OK)
         return TSLT_OK;
     pthread_mutex_lock(&work->lock);
     status = record_flaw(work, index, status, &caught, error);
     pthread_mutex_unlock(&work->lock);
     return status;
+}
+
+static tslt_status examine_other(void *user, size_t index, size_t worker, tslt_error *error) {
+    (void)worker;
+    survey *work = user;
+    return is_plain_bool(work->file->tensors.items[index]) ? TSLT_OK
+                                                           : examine_one(work, index, error);
+}
+
+typedef struct address {
+    uintptr_t data;
+    size_t index;
+} address;
+
+static int by_address(const void *first, const void *second) {
+    const address *a = first, *b = second;
+    return (a->data > b->data) - (a->data < b->data);
+}
+
+static tslt_status examine_plain_bools(survey *work, tslt_error *error) {
+    TSLT_LIST(address) order = {0};
+    for (size_t i = 0; i < work->file->tensors.count; i++) {
+        const tslt_tensor *tensor = work->file->tensors.items[i];
+        if (is_plain_bool(tensor))
+            TSLT_NEED(TSLT_PUSH(work->findings->arena, order,
+                                (address){(uintptr_t)tensor->bytes.data, i}),
+                      error);
+    }
+    if (order.count)
+        qsort(order.items, order.count, sizeof *order.items, by_address);
+    for (size_t i = 0; i < order.count; i++) {
+        TSLT_TRY(tslt_progress(i, order.count, error));
+        TSLT_TRY(examine_one(work, order.items[i].index, error));
+    }
+    return TSLT_OK;
 }
 
 /* Threads take whole tensors only where each must be read from its front. */
@@ -101,12 +165,13 @@ static tslt_status examine_tensors(const tslt_file *file, tslt_findings *finding
     survey work = {file, findings, TSLT_NEW_ARRAY(findings->arena, flaw *, count),
                    PTHREAD_MUTEX_INITIALIZER};
     TSLT_NEED(work.flaws, error);
+    TSLT_TRY(examine_plain_bools(&work, error));
     if (threads > 1)
-        TSLT_TRY(tslt_parallel_for(count, threads, examine_one, &work, error));
+        TSLT_TRY(tslt_parallel_for(count, threads, examine_other, &work, error));
     for (size_t i = 0; i < count; i++) {
         if (threads == 1) {
             TSLT_TRY(tslt_progress(i, count, error));
-            TSLT_TRY(examine_one(&work, i, 0, error));
+            TSLT_TRY(examine_other(&work, i, 0, error));
         }
         const flaw *found = work.flaws[i];
         if (found)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from command import TENSLATE
 from onnx import TensorProto, helper, numpy_helper
+from onnx_models import external, holding, save
 
 HUGE = 10**12
 
@@ -145,3 +146,21 @@ def test_many_tensors_in_one_range_of_a_data_file_are_verified_cheaply(tmp_path)
     graph = helper.make_graph([], "g", [], [], tensors)
     (tmp_path / "m.onnx").write_bytes(helper.make_model(graph).SerializeToString())
     assert cheaply("verify", tmp_path / "m.onnx")[0] == 0
+
+
+def test_booleans_in_overlapping_ranges_are_scanned_once(tmp_path):
+    size, count = 2**24, 3000
+    data = bytearray(size + count)
+    data[0], data[-3] = 2, 7
+    (tmp_path / "d").write_bytes(data)
+    tensors = [
+        external(f"w{i}", [size], TensorProto.BOOL, location="d", offset=i, length=size)
+        for i in reversed(range(count))
+    ]
+    status, output = cheaply("verify", save(holding(*tensors), tmp_path / "m.onnx"), "--json")
+    assert status == 1
+    assert [(f["path"], f["message"].split(",")[0]) for f in json.loads(output)["findings"]] == [
+        ("graph.initializer[0]", f"element {size - 2} is 7"),
+        ("graph.initializer[1]", f"element {size - 1} is 7"),
+        (f"graph.initializer[{count - 1}]", "element 0 is 2"),
+    ]

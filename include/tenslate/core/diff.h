@@ -24,8 +24,8 @@ typedef struct tslt_difference {
     /* The tensor (by its first name), the metadata key, or the node, input or output. */
     tslt_string name;
     /* In a graph, what differs: "node", "op", "inputs", "outputs", "name", "attribute NAME",
-     * "graph input", "graph output" or "property". For the metadata of a tensor, "dim_names".
-     * Otherwise empty. */
+     * "graph input", "graph output", "function" or "property". In metadata, "dim_names" for a
+     * tensor and "property" for a field of the model. Otherwise empty. */
     tslt_string part;
     /* What each file has: a name, shape, type or text, or for values the element at `index`. `data`
      * is NULL where a file has nothing. */
