@@ -114,8 +114,21 @@ static PyObject *save(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return done ? Py_NewRef(Py_None) : NULL;
 }
 
+/* A file that the job opens itself gets one note of what is dropped, not another on opening. */
 static PyObject *convert(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    return run_on_file(arguments, WRITING | TSLT_JOB_CONVERT, tslt_file_save);
+    PyObject *source, *path, *keywords, *input = NULL;
+    if (!PyArg_ParseTuple(arguments, "OOO!", &source, &path, &PyDict_Type, &keywords))
+        return NULL;
+    if (!tslt_py_is_path(source))
+        return run_on_file(arguments, WRITING | TSLT_JOB_CONVERT, tslt_file_save);
+    job self;
+    bool done = job_start(&self, path, keywords, WRITING | TSLT_JOB_CONVERT) &&
+                PyUnicode_FSConverter(source, &input);
+    const char *input_path = done ? PyBytes_AsString(input) : NULL;
+    done = done && TSLT_PY_RUN(self.options.threads, true,
+                               tslt_convert(input_path, self.path, self.options.library, error));
+    Py_XDECREF(input);
+    return job_finish(&self, done);
 }
 
 static bool open_weights(PyObject *weights, job *self) {

@@ -107,6 +107,47 @@ static void assert_every_pair_holds(const tslt_tensor *tensor, const void *expec
     }
 }
 
+/* Every other element of the first axis, backwards, at the last place of the third. */
+static tslt_tensor *turned_part(const tslt_tensor *tensor) {
+    tslt_range ranges[5];
+    for (size_t axis = 0; axis < tensor->rank; axis++) {
+        int64_t length = tensor->shape[axis];
+        ranges[axis] = axis == 0             ? (tslt_range){length - 1, length / 2, -2}
+                       : axis == 2 && length ? (tslt_range){length - 1, 1, 1, true}
+                                             : (tslt_range){0, length, 1};
+    }
+    tslt_error error;
+    tslt_tensor *part, *turned;
+    assert_ok(tslt_tensor_slice(tensor, ranges, &part, &error));
+    assert_ok(tslt_tensor_transpose(part, NULL, &turned, &error));
+    tslt_tensor_release(part);
+    return turned;
+}
+
+static void assert_parts_agree_with_dense(const tslt_tensor *tensor) {
+    tslt_error error;
+    tslt_tensor *dense = to_form(tensor, TSLT_DENSE), *expected = turned_part(dense);
+    size_t size = expected->bytes.size;
+    char *bytes = malloc(size + 1);
+    require(bytes, "out of memory");
+    assert_ok(tslt_tensor_read(expected, 0, size, bytes, &error));
+    /* In the turn of the dense form comes the tensor as it is, unsorted. */
+    for (unsigned form = 0; form <= TSLT_LAYOUT_COUNT; form++) {
+        tslt_tensor *whole =
+            form == TSLT_DENSE ? tslt_tensor_retain(tensor) : to_form(tensor, form);
+        if (!whole)
+            continue;
+        tslt_tensor *part = turned_part(whole);
+        tslt_tensor_release(whole);
+        assert_true(part->sparse && part->sparse->canonical);
+        assert_holds(part, bytes, size);
+        tslt_tensor_release(part);
+    }
+    free(bytes);
+    tslt_tensor_release(expected);
+    tslt_tensor_release(dense);
+}
+
 static void check_sample(const sample *wanted) {
     size_t count = 1;
     for (size_t axis = 0; axis < wanted->rank; axis++)
@@ -115,6 +156,7 @@ static void check_sample(const sample *wanted) {
     require(dense, "out of memory");
     tslt_tensor *tensor = make_coo(wanted, dense);
     assert_every_pair_holds(tensor, dense, count * sizeof *dense);
+    assert_parts_agree_with_dense(tensor);
     tslt_tensor_release(tensor);
     free(dense);
 }

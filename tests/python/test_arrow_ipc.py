@@ -111,6 +111,9 @@ def test_other_columns_are_skipped_and_named(tmp_path, name):
     for note in run("ls", path).err, run("convert", path, tmp_path / "out.npz").err:
         assert [note.count(f"'{other}'") for other in others] == [1] * len(others)
     assert "'text'" in refusal("convert", path, path, "--force")
+    with pytest.warns(tenslate.Note, match="'dictionary'") as notes:
+        tenslate.convert(path, tmp_path / "out.npz", force=True)
+    assert len(notes) == 1
 
 
 @pytest.mark.parametrize("axes", list(itertools.permutations(range(3))))

@@ -128,6 +128,22 @@ def test_slices_and_transposes_stay_sparse(array, data):
         assert turned.to_scipy().has_canonical_format
 
 
+@pytest.mark.parametrize("extension", ["npz", "tensor", "onnx", "pb", "tns"])
+@given(coo_arrays() | coo_arrays((2, 2)), st.data())
+def test_every_layout_through_every_file(tmp_path, extension, array, data):
+    array, path = array.real.astype(np.float32), tmp_path / f"m.{extension}"
+    order = data.draw(st.permutations(range(array.ndim)))
+    stored = tenslate.tensor(array)
+    if 0 in array.shape and extension in ("onnx", "pb"):  # ONNX's checker would reject it
+        with pytest.raises(tenslate.Error, match="not valid in ONNX"):
+            tenslate.save(path, {"m": stored})
+        return
+    for tensor in [stored, *(stored.to_layout(*form) for form in forms(array.ndim, order)[1:])]:
+        tenslate.save(path, {"m": tensor})
+        assert tenslate.verify(path).findings == []
+        np.testing.assert_array_equal(tenslate.load(path)["m"].toarray(), array.toarray())
+
+
 @pytest.mark.parametrize("dtype", [object, ml_dtypes.int4, ml_dtypes.float6_e2m3fn])
 def test_slices_of_values_that_are_not_whole_words(dtype):
     numbers = np.arange(3000).reshape(50, 60) % 7 % 4

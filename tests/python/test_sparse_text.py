@@ -1,7 +1,9 @@
 """Matrix Market and FROSTT, against SciPy and NumPy."""
 
 import gzip
+import os
 import zlib
+from decimal import Decimal
 from random import Random
 
 import numpy as np
@@ -104,6 +106,34 @@ def test_decimals_round_as_in_python():
     ]
     text = f"{BANNER}1 1 {len(numbers)}\n" + "".join(f"1 1 {number}\n" for number in numbers)
     assert read(text).data.tobytes() == np.array([float(n) for n in numbers]).tobytes()
+
+
+@pytest.mark.parametrize("cpu", ["portable", "avx2"])
+def test_each_parser_takes_awkward_numbers_in_awkward_lines(folder, cpu):
+    random = Random(1)
+
+    def near_a_tie():
+        low = random.random() * 10.0 ** random.randint(-320, 15)
+        tie = (Decimal(low) + Decimal(np.nextafter(low, 1e99))) / 2
+        return f"{tie:.{random.randint(14, 20)}e}"
+
+    def odd():
+        digits = "".join(random.choices("0019", k=random.choice([1, 8, 9, 16, 17, 19, 20, 70])))
+        point = random.randint(0, len(digits))
+        exponent = random.choice(["", "e-0000000007", "E+1", "e-" + digits])
+        return digits[:point] + random.choice([".", ""]) + digits[point:] + exponent
+
+    def gap():
+        return random.choice([" ", " ", "\t", " " * random.randint(2, 70)])
+
+    numbers = [random.choice(["", "-", "+"]) + make() for make in [near_a_tie, odd] * 4000]
+    ends = random.choices(["\n", "\n", "\r\n", " \n", "\n\n", "\n\t"], k=len(numbers))
+    lines = [f"{i + 1:0{i % 22}}{gap()}1{gap()}{n}{ends[i]}" for i, n in enumerate(numbers)]
+    source, out = folder / "awkward.mtx", folder / f"{cpu}.npz"
+    source.write_text(f"{BANNER}{len(lines)} 1 {len(lines)}\n" + "".join(lines))
+    run("convert", source, out, env=os.environ | {"TENSLATE_CPU": cpu})
+    assert sp.load_npz(out).row.tolist() == list(range(len(lines)))
+    assert sp.load_npz(out).data.tobytes() == np.array([float(n) for n in numbers]).tobytes()
 
 
 def test_digits_are_the_shortest(folder):

@@ -162,7 +162,8 @@ static void note_outcome(const scales *self) {
                   "have another type and are not kept",
                   TSLT_ONNX_SMALL_TENSOR);
     if (self->options->has_layout && self->options->layout != TSLT_DENSE && !self->layouts)
-        tslt_note("no weight was made sparse, since none would get smaller");
+        tslt_note("no weight was made sparse: a model does that only to initializers that would "
+                  "get smaller, and that ONNX Runtime would still take");
 }
 
 tslt_status tslt_onnx_weigh_offers(tslt_arena *arena, const tslt_file *file,
