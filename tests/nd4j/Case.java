@@ -32,6 +32,7 @@ class Case {
         LayerCases.define();
         ModelCases.define();
         CornerCases.define();
+        ImportCases.define();
         var results = new LinkedHashMap<String, Object>();
         CASES.forEach((name, build) -> {
             sd = SameDiff.create();
@@ -98,7 +99,7 @@ class Case {
     static long[] of(long... values) { return values; }
     static SDVariable[] all(SDVariable... values) { return values; }
 
-    static <T> T with(SDVariable value, Function<SDVariable, T> use) { return use.apply(value); }
+    static <V, T> T with(V value, Function<V, T> use) { return use.apply(value); }
 
     /** An op as the importers make them: its class, its inputs, and bare arguments. */
     static SDVariable[] raw(DynamicCustomOp op, SDVariable[] arguments, Object... settings) {

@@ -84,6 +84,9 @@ class CornerCases extends ModelCases {
 
     static void types() {
         op("float_power_int", () -> sd.math.pow(x(2, 3), whole(0, 4, 2, 3)));
+        op("gelu_double", () -> sd.nn.gelu(x64(4, 3)));
+        op("rational_tanh_double", () -> sd.math.rationalTanh(x64(4, 3)));
+        op("merge_avg_double", () -> sd.math.mergeAvg(x64(4), x64(4), x64(4)));
         op("float_plus_double", () -> given(1e8f).add(batch(Nd4j.createFromArray(1 - 1e8))));
         op("long_plus_int", () -> typed(I64, -9, 9, 2, 3).add(whole(-9, 9, 2, 3)));
         op("long_scalar", () -> typed(I64, -9, 9, 2, 3).add(16777217));

@@ -9,7 +9,7 @@ import nd4j_oracle
 import numpy as np
 import onnx
 import pytest
-from command import ROOT, TENSLATE, cat, refusal, run
+from command import ROOT, TENSLATE, cat, ls, refusal, run
 from translation import Translation, assert_matches, case_names
 
 REAL = ROOT.parent / "shared" / "cases" / "samediff"
@@ -77,6 +77,15 @@ def test_every_name_is_kept_and_no_weight_is_stored_twice(name, tmp_path):
     assert stored == {
         name for name, tensor in initializers.items() if len(tensor.raw_data) > 64
     } | (stored & initializers.keys())
+
+
+@pytest.mark.parametrize("name", ["weight_permuted", "model_transformer", "lstm_concat"])
+def test_a_weight_that_keeps_its_shape_keeps_its_values(name, tmp_path):
+    model = Translation(saved(name), tmp_path)
+    shapes = {tensor.name: list(tensor.dims) for tensor in model.graph.initializer}
+    alike = [t["name"] for t in ls(saved(name))["tensors"] if shapes.get(t["name"]) == t["shape"]]
+    assert alike
+    assert all(cat(model.path, weight) == cat(saved(name), weight) for weight in alike)
 
 
 def test_the_batch_size_stays_open(tmp_path):
@@ -232,18 +241,42 @@ def test_large_filters_are_rearranged_as_they_stream(tmp_path):
     filters = np.arange(3 * 2 * 3 * 100_000, dtype=np.float32).reshape(3, 2, 3, -1)
     np.save(tmp_path / "filters.npy", filters)
     run("convert", tmp_path / "filters.npy", tmp_path / "filters.fb")
-    array = json.loads(run("dump", tmp_path / "filters.fb").stdout)["data"]["variables"][0][
-        "ndarray"
-    ]
+    stored = json.loads(run("dump", tmp_path / "filters.fb").stdout)["data"]["variables"][0]
     inputs = node_of(document, "conv2d")["inputPaired"]
     inputs.pop()
     variable = next(each for each in document["data"]["variables"] if each["id"] == inputs[1])
-    variable["ndarray"] = array
+    variable["ndarray"] = stored["ndarray"]
     run("convert", packed(document, tmp_path), tmp_path / "m.onnx")
     assert cat(tmp_path / "m.onnx", variable["name"]) == filters.transpose(3, 2, 0, 1).tobytes()
 
 
 # ---- Files from older releases ----
+
+# Those that ND4J 1.0.0-M2.1 itself can still load and run.
+STILL_RUN = [
+    "2019_tf_assert_type_rank2_int64",
+    "2019_tf_channels_last_b1_k2_s1_d1_SAME_crelu",
+    "2019_tf_identity_n_2",
+    "2019_tf_pad_1D",
+    "2019_tf_reduce_all_rank2_d0_keep",
+    "2020_cnn3d",
+    "2020_mlp_mnist",
+    "2020_mlp_moon",
+    "2020_tf_simpleif_0_alt",
+    "2020_tf_simplewhile_1",
+    "2020_tf_while_iter3",
+    "2022_mnist_mlp_trained",
+]
+
+
+def inputs_for(model, make):
+    return {
+        value.name: np.asarray(
+            make([size if isinstance(size, int) else 2 for size in model.inputs[value.name]]),
+            onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type),
+        )
+        for value in model.graph.input
+    }
 
 
 @pytest.mark.parametrize("path", REAL_GRAPHS, ids=lambda path: path.stem)
@@ -252,15 +285,18 @@ def test_each_real_graph_runs(path, tmp_path):
         assert "op 'tensorarrayv3'" in refusal("convert", path, tmp_path / "m.onnx")
         return
     model = Translation(path, tmp_path)
-    inputs = {
-        value.name: np.ones(
-            [size if isinstance(size, int) else 2 for size in model.inputs[value.name]],
-            onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type),
-        )
-        for value in model.graph.input
-    }
+    inputs = inputs_for(model, np.ones)
     assert "label" not in inputs
     assert all(np.isfinite(result).all() for result in model.run(inputs).values())
+
+
+@needs_real_files
+@pytest.mark.parametrize("name", STILL_RUN)
+def test_real_graphs_match_nd4j(name, tmp_path):
+    model = Translation(path := REAL / "fb" / f"{name}.fb", tmp_path)
+    rng = np.random.default_rng(0)
+    inputs = inputs_for(model, lambda shape: rng.uniform(0, 3, shape))
+    assert_matches(model.run(inputs), nd4j_oracle.run(path, inputs, model.outputs))
 
 
 @needs_real_files

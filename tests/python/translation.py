@@ -14,7 +14,7 @@ def case_names():
     text = "".join(path.read_text() for path in sorted(SOURCES.glob("*Cases.java")))
     both_ways = re.findall(r'bothWays\("(\w+)",', text)
     sides = [f"{name}_{side}" for name in both_ways for side in ("true", "false")]
-    return re.findall(r'\bops?\("(\w+)",', text) + sides
+    return re.findall(r'\b(?:ops?|imported)\("(\w+)",', text) + sides
 
 
 class Translation:

@@ -37,17 +37,16 @@ static inline bool tslt_clash(int64_t a, int64_t b) {
 
 static inline int64_t tslt_size_sum(int64_t a, int64_t b) {
     int64_t sum;
-    return tslt_known(a) && tslt_known(b) && tslt_add(a, b, &sum) && tslt_known(sum) ? sum
-                                                                                     : TSLT_OPEN;
+    bool fits = tslt_known(a) && tslt_known(b) && tslt_add(a, b, &sum) && tslt_known(sum);
+    return fits ? sum : TSLT_OPEN;
 }
 
 static inline int64_t tslt_size_product(int64_t a, int64_t b) {
     int64_t product;
     if (a == 1 || b == 1)
         return a == 1 ? b : a;
-    return tslt_known(a) && tslt_known(b) && tslt_multiply(a, b, &product) && tslt_known(product)
-               ? product
-               : TSLT_OPEN;
+    bool fits = tslt_known(a) && tslt_known(b) && tslt_multiply(a, b, &product);
+    return fits && tslt_known(product) ? product : TSLT_OPEN;
 }
 
 typedef struct tslt_ints {

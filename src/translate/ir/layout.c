@@ -137,7 +137,8 @@ tslt_val *tslt_ir_transpose(tslt_ir *ir, tslt_val *x, tslt_ints order) {
     }
     if (!moves)
         return x;
-    if (x->movable) {
+    /* A weight that kept both its name and its shape would pass for the original. */
+    if (x->movable && memcmp(shape.at, x->shape, x->rank * sizeof(int64_t)) != 0) {
         tslt_tensor *transposed;
         tslt_ir_check(ir, tslt_tensor_transpose(x->tensor, axes, &transposed, ir->error));
         tslt_ir_check(ir, tslt_tensor_keep(ir->arena, transposed, ir->error));

@@ -11,16 +11,17 @@
 /* A node that several merges need is written in the If of each. */
 #define MAX_COPIES 16
 
+typedef struct placement {
+    const tslt_ir_node *node;
+    tslt_onnx_node *message;
+} placement;
+
 typedef struct scope {
     struct scope *outer;
     const tslt_ir_body *body;
     size_t id;
     size_t depth;
-    TSLT_LIST(struct placed {
-        const tslt_ir_node *node;
-        tslt_onnx_node *message;
-    })
-    nodes;
+    TSLT_LIST(placement) nodes;
 } scope;
 
 typedef struct writer {
@@ -131,7 +132,7 @@ static void place_producers(writer *w, scope *s, tslt_vals values) {
             continue;
         TSLT_REQUIRE(w->ir, w->nodes_left--, "its branches share too many nodes");
         node->written_in = home->id;
-        TSLT_IR_NEED(w->ir, TSLT_PUSH(w->ir->arena, home->nodes, (struct placed){node}));
+        TSLT_IR_NEED(w->ir, TSLT_PUSH(w->ir->arena, home->nodes, (placement){node}));
     }
 }
 
@@ -154,7 +155,7 @@ static tslt_onnx_node *write_node(writer *w, scope *s, const tslt_ir_node *node)
     return message;
 }
 
-static void connect(writer *w, tslt_onnx_graph *graph, struct placed placed) {
+static void connect(writer *w, tslt_onnx_graph *graph, placement placed) {
     const tslt_ir_node *node = placed.node;
     for (size_t i = 0; i < node->inputs.count; i++)
         CHECKED(w, tslt_onnx_node_add_input, placed.message, name_of(w, node->inputs.at[i]));
@@ -166,8 +167,8 @@ static void connect(writer *w, tslt_onnx_graph *graph, struct placed placed) {
 }
 
 static int by_creation(const void *a, const void *b) {
-    size_t first = ((const struct placed *)a)->node->index;
-    size_t second = ((const struct placed *)b)->node->index;
+    size_t first = ((const placement *)a)->node->index;
+    size_t second = ((const placement *)b)->node->index;
     return (first > second) - (first < second);
 }
 

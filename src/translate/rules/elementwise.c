@@ -1,4 +1,5 @@
-/* Ops that work element by element. In a formula, a and b are the operands. */
+/* Ops that work element by element. In a formula, a and b are the operands. Constants with many
+ * digits are float32 numbers, which ND4J uses for float64 too. */
 #include "translate/rules/rules.h"
 
 static tslt_val *compute(tslt_ir *ir, tslt_vals operands) {
@@ -46,10 +47,11 @@ static tslt_val *combine(tslt_ir *ir) {
     return parts.at[0];
 }
 
+/* ND4J's factor is a float32 in any type. */
 static tslt_val *average(tslt_ir *ir) {
     tslt_val *sum = combine(ir);
-    return TSLT_FORMULA(ir, "Div(a, b)", sum,
-                        tslt_ir_number(ir, sum->dtype, (double)tslt_arg_count(ir)));
+    float factor = 1 / (float)tslt_arg_count(ir);
+    return TSLT_FORMULA(ir, "Mul(a, b)", sum, tslt_ir_number(ir, sum->dtype, factor));
 }
 
 static tslt_val *relu(tslt_ir *ir) {
@@ -203,13 +205,14 @@ const tslt_rule tslt_elementwise_rules[] = {
     {"hardtanh", TSLT_FLOATS, unary, "Clip(a, -1, 1)"},
     {"rectified_tanh", TSLT_FLOATS, unary, "Relu(Tanh(a))"},
     {"rational_tanh", TSLT_FLOATS, unary,
-     "b = Div(Abs(a), 1.5); c = Mul(b, b); d = Add(Add(Add(b, 1), c), Mul(Mul(c, c), 1.41645)); "
-     "Mul(Mul(Sign(a), 1.7159), Sub(1, Reciprocal(d)))"},
+     "b = Div(Abs(a), 1.5); c = Mul(b, b); "
+     "d = Add(Add(Add(b, 1), c), Mul(Mul(c, c), 1.416450023651123)); "
+     "Mul(Mul(Sign(a), 1.71589994430542), Sub(1, Reciprocal(d)))"},
     {"softplus", TSLT_FLOATS, unary, "Softplus(a)"},
     {"softsign", TSLT_FLOATS, unary, "Softsign(a)"},
     {"swish", TSLT_FLOATS, unary, "Mul(a, Sigmoid(a))"},
     {"mish", TSLT_FLOATS, unary, "Mish(a)"},
-    /* Neither of these is ONNX's Gelu. ND4J's 1.702 is a float32 in any type. */
+    /* Neither of these is ONNX's Gelu. */
     {"gelu", TSLT_FLOATS, unary, "Mul(a, Sigmoid(Mul(a, 1.7020000219345093)))"},
     {"precise_gelu", TSLT_FLOATS, unary,
      "b = Add(a, Pow(Mul(a, 0.044715), 3)); "

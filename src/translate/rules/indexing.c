@@ -166,6 +166,7 @@ const tslt_rule tslt_indexing_rules[] = {
     {"strided_slice", TSLT_ANY, strided_slice},
     {"stridedslice", TSLT_ANY, strided_slice},
     {"reverse", TSLT_ANY, reverse},
+    {"reverse_v2", TSLT_ANY, reverse},
     {"reverse_sequence", TSLT_NUMBERS | TSLT_BOOLS, reverse_sequence},
     {"gather", TSLT_ANY, gather},
     {"embedding_lookup", TSLT_ANY, look_up},

@@ -35,6 +35,8 @@ static tslt_val *read_gates(tslt_ir *ir, const layer *l, size_t index, unsigned 
     TSLT_REQUIRE(ir, x->shape[0] == l->directions && x->shape[1] == count * l->width,
                  "input %zu does not hold %" PRId64 " gates of width %" PRId64, index, count,
                  l->width);
+    /* Biases and peepholes for two directions keep their shape, so they keep their order too. */
+    x->movable &= rank > 2 || l->directions == 1;
     tslt_ints rows = {0};
     for (int64_t i = 0; i < l->directions * count; i++)
         tslt_ints_push(ir, &rows, i - i % count + gates.at[i % count]);
@@ -84,20 +86,23 @@ static tslt_val *gru(tslt_ir *ir) {
     return tslt_ir_squeeze(ir, y, TSLT_INTS(1));
 }
 
-enum {
+/* Time, N examples, channels and directions, in the order of the axes. */
+enum lstm_layout {
     TNC,
     NTC,
     NCT,
     TDNC
 };
-enum {
+
+enum lstm_direction {
     FORWARD,
     BACKWARD,
     BOTH_SUMMED,
     BOTH_JOINED,
     BOTH_APART
 };
-enum {
+
+enum lstm_flag {
     HAS_BIAS,
     HAS_LENGTHS,
     HAS_H,
@@ -107,9 +112,8 @@ enum {
     GIVES_H,
     GIVES_C
 };
-enum {
-    HARD_SIGMOID = 7
-};
+
+#define HARD_SIGMOID 7
 
 /* The others take constants that Java never stores. */
 static const char *activation(tslt_ir *ir, size_t which) {
@@ -252,13 +256,8 @@ static tslt_val *lstm_step(tslt_ir *ir) {
                             tslt_ir_number(ir, x->dtype, tslt_arg_real(ir, 1)));
     tslt_val *output = peeping_gate(ir, gate(ir, sums, 3, 4), cell, 6);
     tslt_val *squashed = TSLT_FORMULA(ir, "Tanh(a)", cell);
-    tslt_val *results[] = {input,
-                           cell,
-                           forget,
-                           output,
-                           candidate,
-                           squashed,
-                           TSLT_FORMULA(ir, "Mul(a, b)", output, squashed)};
+    tslt_val *state = TSLT_FORMULA(ir, "Mul(a, b)", output, squashed);
+    tslt_val *results[] = {input, cell, forget, output, candidate, squashed, state};
     for (size_t i = 1; i < TSLT_COUNT(results); i++)
         tslt_step_result(ir, i, results[i]);
     return input;

@@ -55,11 +55,15 @@ static tslt_val *restore_layout(tslt_ir *ir, const window *w, tslt_val *y) {
     return w->channels_last ? tslt_ir_move_axis(ir, y, 1, w->axes + 1) : y;
 }
 
+typedef struct filter_axes {
+    int64_t out, in, kernel; /* the first of the kernel's */
+} filter_axes;
+
 /* Gives [out, in, kernel...], or with `swapped` [in, out, kernel...], and notes the kernel. */
 static tslt_val *read_filters(tslt_ir *ir, window *w, size_t index, const tslt_val *x,
                               bool swapped) {
     int64_t n = (int64_t)w->axes;
-    const struct { int64_t out, in, kernel; } formats[] = {{n + 1, n, 0}, {0, 1, 2}, {0, n + 1, 1}};
+    const filter_axes formats[] = {{n + 1, n, 0}, {0, 1, 2}, {0, n + 1, 1}};
     int64_t format = tslt_arg_choice(ir, 4 * w->axes + 2, 2, "weight format");
     tslt_ints order = swapped ? TSLT_INTS(formats[format].in, formats[format].out)
                               : TSLT_INTS(formats[format].out, formats[format].in);
