@@ -1,4 +1,4 @@
-"""What becomes of a model's data files when the model is replaced, and of broken downloads."""
+"""A model's data files: their names, what goes in them, and what becomes of older ones."""
 
 from pathlib import Path
 
@@ -6,13 +6,24 @@ import numpy as np
 import pytest
 import tenslate
 from command import findings, refusal, run
-from onnx_models import external, holding, initializers, save, tensor, weights
+from onnx_models import (
+    external,
+    holding,
+    infer,
+    initializers,
+    model,
+    node,
+    save,
+    tensor,
+    value,
+    weights,
+)
 
 VALUES = weights(2, 300)
 
 
 @pytest.fixture(autouse=True)
-def model(tmp_path, monkeypatch):
+def hub_model(tmp_path, monkeypatch):
     """With the data file named as on the Hub."""
     monkeypatch.chdir(tmp_path)
     Path("m.onnx_data").write_bytes(VALUES.tobytes())
@@ -56,3 +67,27 @@ def test_a_download_that_reserved_its_space_and_stopped():
     whole = holding(tensor(VALUES, "v"), tensor(VALUES, "w")).SerializeToString()
     Path("cut.onnx").write_bytes(whole[:1000].ljust(len(whole), b"\0"))
     assert "download reserved space" in findings("cut.onnx")[0]["message"]
+
+
+def test_a_server_s_reply_in_place_of_a_data_file_is_quoted():
+    Path("m.onnx_data").write_text("Entry not found")
+    assert "'Entry not found'" in findings("m.onnx")[0]["message"]
+
+
+@pytest.mark.parametrize("name", ["v1...onnx", "back\\slash.onnx", "latin\udce9.onnx"])
+def test_the_data_file_gets_a_name_that_onnx_loads(name):
+    run("convert", "other.onnx", name, "--external")
+    Path(name).rename("renamed.onnx")
+    np.testing.assert_array_equal(initializers("renamed.onnx")["w"], VALUES)
+
+
+def test_what_shape_inference_reads_stays_inline():
+    nodes = [
+        node("Gather", ["x", "order"], ["g"]),
+        node("Split", ["g", "sizes"], [f"y{i}" for i in range(200)]),
+    ]
+    held = [tensor(np.ones(200, "i8"), "sizes"), tensor(np.arange(200)[::-1], "order")]
+    save(model(nodes, [value("x", [200])], [value("y0", [1])], held), Path("split.onnx"))
+    run("convert", "split.onnx", "apart.onnx", "--external")
+    assert Path("apart.onnx.data").read_bytes() == held[1].raw_data
+    assert infer("apart.onnx", x=np.arange(200, dtype="f4"))["y0"].tolist() == [199]

@@ -1,6 +1,7 @@
 /* The values of a TensorProto that lie in another file. */
 #include "base/chunks.h"
 #include "base/number.h"
+#include "formats/impostor.h"
 #include "formats/onnx/reader.h"
 
 #include <sha1.h>
@@ -107,6 +108,18 @@ static tslt_status parse_key(const tslt_onnx_tensor *message, const char *key, u
                              key, tslt_quote(text).text);
 }
 
+static tslt_status fail_range(tslt_string location, const tslt_source *data, uint64_t offset,
+                              uint64_t length, tslt_error *error) {
+    tslt_error foreign;
+    bool is_foreign = tslt_refuse_foreign(data, NULL, &foreign) != TSLT_OK;
+    return tslt_fail_invalid(error, "external_range",
+                             "the data file %s is truncated: %" PRIu64
+                             " bytes are needed at byte %" PRIu64 ", and it has only %" PRIu64
+                             "%s%s",
+                             tslt_quote(location).text, length, offset, data->size,
+                             is_foreign ? "; " : "", is_foreign ? foreign.cause : "");
+}
+
 tslt_status tslt_onnx_read_external(tslt_onnx_reader *reader, tslt_tensor *tensor,
                                     tslt_error *error) {
     tslt_onnx_stored *stored = tensor->state;
@@ -123,11 +136,7 @@ tslt_status tslt_onnx_read_external(tslt_onnx_reader *reader, tslt_tensor *tenso
     if (!length)
         length = tslt_dtype_size(tensor->dtype, tensor->count);
     if (!tslt_range_fits(offset, length, stored->data_file->size))
-        return tslt_fail_invalid(error, "external_range",
-                                 "the data file %s is truncated: %" PRIu64
-                                 " bytes are needed at byte %" PRIu64 ", and it has only %" PRIu64,
-                                 tslt_quote(location).text, length, offset,
-                                 stored->data_file->size);
+        return fail_range(location, stored->data_file, offset, length, error);
     TSLT_TRY(tslt_tensor_set_bytes(tensor, tslt_blob_of_source(stored->data_file, offset, length),
                                    error));
     return add_checksum(reader, tensor, location, error);

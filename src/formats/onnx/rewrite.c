@@ -1,5 +1,6 @@
 /* Writing a file again with changes, through an overlay that shares all the rest. */
 #include "formats/onnx/hooks.h"
+#include "formats/onnx/movable.h"
 #include "formats/onnx/offers.h"
 #include "formats/onnx/opset.h"
 #include "formats/onnx/revise.h"
@@ -10,6 +11,7 @@ typedef struct item {
     const tslt_tensor *old;
     const tslt_onnx_place *place;
     const tslt_tensor *content;         /* NULL if it stays as it is */
+    bool is_movable;                    /* to a data file */
     const tslt_onnx_revision *revision; /* NULL if its name and type stay too */
     void *message, *holder;             /* in the overlay; a root has no holder */
 } item;
@@ -38,13 +40,15 @@ static tslt_status list_items(rewriter *self, tslt_error *error) {
     TSLT_NEED(contents && self->items, error);
     for (size_t i = 0; i < self->count; i++)
         contents[i] = self->changes->tensors[i].tensor;
+    const bool *movable;
+    TSLT_TRY(tslt_onnx_find_movable(self->arena, self->file, &movable, error));
     if (!self->changes->is_edit && self->file->has_graph)
         TSLT_TRY(
             tslt_onnx_weigh_offers(self->arena, self->file, self->store.options, contents, error));
     for (size_t i = 0; i < self->count; i++) {
         const tslt_tensor *old = self->file->tensors.items[i];
         item *tensor = &self->items[i];
-        *tensor = (item){old, tslt_onnx_stored_of(old)->place, contents[i]};
+        *tensor = (item){old, tslt_onnx_stored_of(old)->place, contents[i], movable[i]};
         TSLT_TRY(tslt_onnx_place_mutable(tensor->place, self->overlay, &tensor->message, error));
         if (tensor->place->parent)
             TSLT_TRY(tslt_onnx_place_mutable(tensor->place->parent, self->overlay, &tensor->holder,
@@ -136,14 +140,6 @@ static tslt_status set_metadata(rewriter *self, tslt_error *error) {
 
 /* ---- Values ---- */
 
-/* onnx.load looks in the main graph and its subgraphs, and in the nodes of functions. */
-static bool is_movable(const tslt_onnx_place *place) {
-    if (tslt_onnx_place_within(place, TSLT_ONNX_PART_FUNCTION))
-        return !tslt_onnx_is_initializer(place) &&
-               place->parent->parent->part == TSLT_ONNX_PART_NODE;
-    return !tslt_onnx_place_within(place, TSLT_ONNX_PART_TRAINING);
-}
-
 /* A range of the model's own file goes with that file. */
 static bool stays_put(const rewriter *self, const tslt_tensor *dense) {
     const tslt_source *data = tslt_onnx_stored_of(dense)->data_file, *model = self->file->source;
@@ -153,31 +149,30 @@ static bool stays_put(const rewriter *self, const tslt_tensor *dense) {
 }
 
 static tslt_status keep_dense(rewriter *self, const tslt_tensor *dense, tslt_onnx_tensor *message,
-                              tslt_error *error) {
+                              bool is_movable, tslt_error *error) {
     if (stays_put(self, dense))
         return tslt_output_keep_older(self->store.output,
                                       tslt_onnx_external_key(message, "location"), true, error);
     const tslt_onnx_stored *stored = tslt_onnx_stored_of(dense);
     /* onnx.load would not find the parts of a sparse tensor in a data file. */
     tslt_onnx_payload payload = {message, NULL, !stored->data_file,
-                                 stored->place && stored->data_file,
-                                 stored->place && is_movable(stored->place)};
+                                 stored->place && stored->data_file, is_movable};
     TSLT_TRY(tslt_tensor_resolve(dense, &payload.content, error));
     return tslt_onnx_store_dense(&self->store, payload, error);
 }
 
 static tslt_status keep_values(rewriter *self, const item *tensor, tslt_error *error) {
     if (tensor->old->layout == TSLT_DENSE)
-        return keep_dense(self, tensor->old, tensor->message, error);
+        return keep_dense(self, tensor->old, tensor->message, tensor->is_movable, error);
     const tslt_onnx_stored *stored = tslt_onnx_stored_of(tensor->old);
     tslt_onnx_tensor *part;
     TSLT_TRY(tslt_tensor_resolve(tensor->old, &(const tslt_tensor *){NULL}, error));
     TSLT_TRY(tslt_onnx_sparse_tensor_mutable_values(tensor->message, &part, error));
-    TSLT_TRY(keep_dense(self, stored->values, part, error));
+    TSLT_TRY(keep_dense(self, stored->values, part, false, error));
     if (!tslt_onnx_sparse_tensor_has_indices(tensor->message))
         return TSLT_OK;
     TSLT_TRY(tslt_onnx_sparse_tensor_mutable_indices(tensor->message, &part, error));
-    return keep_dense(self, stored->indices, part, error);
+    return keep_dense(self, stored->indices, part, false, error);
 }
 
 /* The TensorProto lives on in another layout, and with it the name and whatever else it has. */
@@ -189,7 +184,7 @@ static tslt_status replace_values(rewriter *self, item *tensor, tslt_error *erro
         return tslt_onnx_store_dense(&self->store,
                                      (tslt_onnx_payload){values, tensor->content, false,
                                                          tslt_onnx_is_external(values),
-                                                         is_movable(tensor->place)},
+                                                         tensor->is_movable},
                                      error);
     }
     if (is_laid_out_anew(tensor)) {

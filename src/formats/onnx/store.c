@@ -142,11 +142,21 @@ typedef struct data_file {
     tslt_map ranges; /* from a range of an input to where it was written: tied weights stay tied */
 } data_file;
 
+/* OUT.data, but for what onnx.load refuses in a location: two dots in a row, a backslash, and bytes
+ * that are not UTF-8. NULL if memory runs out. */
+static const char *data_file_name(const tslt_output *output) {
+    tslt_string name = tslt_arena_printf(output->arena, "%s.data", tslt_path_base(output->path));
+    bool is_utf8 = !name.data || tslt_utf8_valid(name);
+    for (char *at = (char *)name.data; at && *at; at++)
+        if (*at == '\\' || (*at == '.' && at[1] == '.') || (!is_utf8 && *at & 0x80))
+            *at = '_';
+    return name.data;
+}
+
 static tslt_status append_data(data_file *data, tslt_output *output, tslt_blob bytes,
                                uint64_t *offset, tslt_error *error) {
     if (!data->sink) {
-        const char *wanted =
-            tslt_arena_printf(output->arena, "%s.data", tslt_path_base(output->path)).data;
+        const char *wanted = data_file_name(output);
         TSLT_NEED(wanted, error);
         TSLT_TRY(tslt_output_add(output, wanted, &data->sink, &data->name, error));
     }

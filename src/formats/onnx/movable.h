@@ -1,0 +1,11 @@
+/* Which tensors of a model its readers would still find in a data file. */
+#ifndef TSLT_FORMATS_ONNX_MOVABLE_H
+#define TSLT_FORMATS_ONNX_MOVABLE_H
+
+#include "formats/onnx/reader.h"
+
+/* Sets `*out` to one flag for each tensor of the file. */
+tslt_status tslt_onnx_find_movable(tslt_arena *arena, const tslt_file *file, const bool **out,
+                                   tslt_error *error);
+
+#endif
