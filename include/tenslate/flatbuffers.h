@@ -76,7 +76,7 @@ static inline size_t tslt_flat_count(const char *place) {
 /* The bytes of a string, or of a vector's little-endian items. */
 static inline tslt_string tslt_flat_bytes(const char *place, size_t item_size) {
     tslt_string bytes = {place ? (const char *)tslt_flat_follow(place) + 4 : NULL,
-                         tslt_flat_count(place) * item_size};
+                         place ? tslt_flat_count(place) * item_size : 0};
     return bytes;
 }
 

@@ -40,7 +40,7 @@ static tslt_sd_variable *original_of(tslt_sd_variable *variable) {
 static bool join_frame(finder *f, tslt_sd_node *enter) {
     int64_t frame = tslt_samediff_node_extra_integer(enter->stored, 0);
     size_t index = tslt_map_get(&f->frames, (tslt_string){(const char *)&frame, sizeof frame});
-    if (index == TSLT_ABSENT) {
+    if (index >= f->loops.count) {
         loop *l = TSLT_NEW(f->arena, loop);
         if (!l || !TSLT_PUSH(f->arena, f->loops, l))
             return false;

@@ -35,7 +35,7 @@ static tslt_status read_variable(reader *r, const tslt_samediff_variable *stored
     if (name.size > MAX_NAME_SIZE)
         return tslt_fail_limit(r->error, "the name %s is longer than %d bytes",
                                tslt_quote(name).text, MAX_NAME_SIZE);
-    if (tslt_sd_find(r->graph, name) != variable)
+    if (tslt_map_get(&r->graph->names, name) != index)
         return tslt_fail_invalid(r->error, "duplicate_name", "two variables are called %s",
                                  tslt_quote(name).text);
     *variable = (tslt_sd_variable){.name = name, .kind = TSLT_SAMEDIFF_VAR_TYPE_ARRAY};
