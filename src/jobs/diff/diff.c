@@ -39,9 +39,8 @@ static tslt_string key_of_pair(void *user, size_t side, size_t index) {
 }
 
 /* One of `before` and `after` may be NULL. */
-static void add_pair(tslt_diff *diff, tslt_difference model, const tslt_pair *before,
-                     const tslt_pair *after) {
-    tslt_string key = (before ? before : after)->key;
+static void add_pair(tslt_diff *diff, tslt_difference model, tslt_string key,
+                     const tslt_pair *before, const tslt_pair *after) {
     tslt_buffer part = {0};
     if (model.name.data) {
         tslt_buffer_printf(&part, "%s ", model.part.data);
@@ -76,12 +75,18 @@ tslt_status tslt_diff_pairs(tslt_diff *diff, tslt_arena *arena, const tslt_pair_
         size_t partner = pairing.partners[0][i];
         const tslt_pair *after = partner == TSLT_ABSENT ? NULL : &lists[1].items[partner];
         if (!after || !tslt_string_equal(lists[0].items[i].value, after->value))
-            add_pair(diff, model, &lists[0].items[i], after);
+            add_pair(diff, model, lists[0].items[i].key, &lists[0].items[i], after);
     }
     for (size_t i = 0; i < lists[1].count; i++)
         if (pairing.partners[1][i] == TSLT_ABSENT)
-            add_pair(diff, model, NULL, &lists[1].items[i]);
+            add_pair(diff, model, lists[1].items[i].key, NULL, &lists[1].items[i]);
     return TSLT_OK;
+}
+
+static bool starts_with_any(tslt_string text, const char *const *prefixes) {
+    while (*prefixes && !tslt_string_starts(text, *prefixes))
+        prefixes++;
+    return *prefixes;
 }
 
 tslt_status tslt_diff_properties(tslt_diff *diff, tslt_arena *arena,
@@ -90,12 +95,12 @@ tslt_status tslt_diff_properties(tslt_diff *diff, tslt_arena *arena,
     tslt_pair_list lists[2];
     for (size_t side = 0; side < 2; side++) {
         const tslt_pairs *all = &files[side]->properties;
-        tslt_pairs chosen = {0};
-        for (const char *const *prefix = prefixes; *prefix; prefix++)
-            for (size_t i = 0; i < all->count; i++)
-                if (tslt_string_starts(all->items[i].key, *prefix))
-                    TSLT_NEED(TSLT_PUSH(arena, chosen, all->items[i]), error);
-        lists[side] = (tslt_pair_list){chosen.items, chosen.count};
+        tslt_pair *chosen = TSLT_NEW_ARRAY(arena, tslt_pair, all->count);
+        TSLT_NEED(chosen, error);
+        lists[side] = (tslt_pair_list){chosen};
+        for (size_t i = 0; i < all->count; i++)
+            if (starts_with_any(all->items[i].key, prefixes))
+                chosen[lists[side].count++] = all->items[i];
     }
     return tslt_diff_pairs(diff, arena, lists, model, error);
 }
