@@ -74,7 +74,7 @@ tslt_status tslt_diff_pairs(tslt_diff *diff, tslt_arena *arena, const tslt_pair_
     for (size_t i = 0; i < lists[0].count; i++) {
         size_t partner = pairing.partners[0][i];
         const tslt_pair *after = partner == TSLT_ABSENT ? NULL : &lists[1].items[partner];
-        if (!after || !tslt_string_equal(lists[0].items[i].value, after->value))
+        if (partner == TSLT_ABSENT || !tslt_string_equal(lists[0].items[i].value, after->value))
             add_pair(diff, model, lists[0].items[i].key, &lists[0].items[i], after);
     }
     for (size_t i = 0; i < lists[1].count; i++)
