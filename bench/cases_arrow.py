@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import tenslate
-from harness import ROOT, Row, best, cached, case, command, native, peak_mib, scratch
+from harness import FLOOR, ROOT, Row, best, cached, case, command, native, peak_mib, scratch
 
 sys.path.append(str(ROOT / "tests" / "python"))
 from arrow_cpp import oracle
@@ -121,7 +121,7 @@ def write() -> Iterator[Row]:
     for suffix in ".tensor", ".arrow":
         job = ("convert", source, scratch(f"out{suffix}"))
         seconds, peak = best(command(*job)), peak_mib(*job)
-        yield Row(f"Write 1 GiB as {suffix}", "command", seconds, "copy", copy, 1 / 1.3, True, peak)
+        yield Row(f"Write 1 GiB as {suffix}", "command", seconds, "copy", copy, FLOOR, True, peak)
 
 
 @case

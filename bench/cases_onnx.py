@@ -1,6 +1,5 @@
 """ONNX models and tensors beside onnx, onnx-ir and a plain copy."""
 
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -11,9 +10,22 @@ import onnx
 import onnx_ir
 import safetensors.numpy
 import tenslate
-from harness import DATA, Row, best, cached, case, command, fastest, native, peak_mib, scratch
-from inputs import chain_onnx, large_onnx
+from harness import (
+    DATA,
+    FLOOR,
+    Row,
+    best,
+    cached,
+    case,
+    command,
+    native,
+    peak_mib,
+    scratch,
+)
+from inputs import as_float16, chain_onnx, large_onnx, onnx_arrays, plain_copy
 from onnx import TensorProto, helper, numpy_helper
+
+from jobs import listing
 
 
 def convert_row(
@@ -24,26 +36,15 @@ def convert_row(
 
 
 def beside_a_copy(row: Row, path: Path) -> Row:
-    copy = scratch("copy")
-    peer = fastest(
-        {
-            "cp": lambda: subprocess.run(["cp", "--reflink=never", path, copy], check=True),
-            "shutil.copyfile": lambda: shutil.copyfile(path, copy),
-        }
-    )
-    return Row(row.job, row.interface, row.seconds, *peer, 1 / 1.3, True, row.peak_mib)
+    return Row(row.job, row.interface, row.seconds, *plain_copy(path), FLOOR, True, row.peak_mib)
 
 
 @case
-def listing() -> Iterator[Row]:
+def list_large() -> Iterator[Row]:
     path, job = large_onnx(), "List a 1 GiB ONNX model"
 
-    def describe() -> object:
-        with tenslate.open(path) as file:
-            return [(name, tensor.dtype, tensor.shape) for name, tensor in file.items()]
-
     peer = ("onnx.load", best(lambda: onnx.load(path)))
-    yield Row(job, "Python", best(describe), *peer, 200)
+    yield Row(job, "Python", best(lambda: listing(path)), *peer, 200)
     yield Row(job, "command", best(command("ls", path)), *peer, 200, peak_mib=peak_mib("ls", path))
 
 
@@ -51,12 +52,9 @@ def listing() -> Iterator[Row]:
 def to_safetensors() -> Iterator[Row]:
     path, output = large_onnx(), scratch("out.safetensors")
 
-    def peer() -> None:
-        stored = onnx.load(path).graph.initializer
-        safetensors.numpy.save_file({t.name: numpy_helper.to_array(t) for t in stored}, output)
-
+    peer = best(lambda: safetensors.numpy.save_file(onnx_arrays(path), output))
     job = "1 GiB ONNX model to safetensors"
-    row = convert_row(job, (path, output), "onnx + safetensors", best(peer), 6)
+    row = convert_row(job, (path, output), "onnx + safetensors", peer, 6)
     yield from (row, beside_a_copy(row, path))
 
 
@@ -73,15 +71,9 @@ def to_external() -> Iterator[Row]:
 def to_float16() -> Iterator[Row]:
     path, output = large_onnx(), scratch("out.onnx")
 
-    def peer() -> None:
-        model = onnx.load(path)
-        for tensor in model.graph.initializer:
-            half = numpy_helper.to_array(tensor).astype(np.float16)
-            tensor.CopyFrom(numpy_helper.from_array(half, tensor.name))
-        onnx.save(model, output)
-
+    peer = best(lambda: as_float16(path, output))
     arguments = (path, output, "--dtype", "float16")
-    yield convert_row("1 GiB ONNX model to float16", arguments, "onnx + NumPy", best(peer), 20)
+    yield convert_row("1 GiB ONNX model to float16", arguments, "onnx + NumPy", peer, 20)
 
 
 def hollow_model(path: Path, count: int, size: int) -> None:
@@ -105,9 +97,8 @@ def ten_gib() -> Iterator[Row]:
         hollow_model(path, 40, 256 << 20)
         copy = ["cp", "--reflink=never", "--sparse=never", path.parent / "data", output]
         floor = best(lambda: subprocess.run(copy, check=True))
-        row = convert_row("10 GiB ONNX model to safetensors", (path, output), "cp", floor, 1 / 1.3)
-        row.is_floor = True
-        yield row
+        row = convert_row("10 GiB ONNX model to safetensors", (path, output), "cp", floor, FLOOR)
+        yield row.beside_floor()
 
 
 def verify_rows(job: str, path: Path, target: float) -> Iterator[Row]:

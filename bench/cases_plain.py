@@ -8,10 +8,8 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 import tenslate
-from harness import Row, best, cached, case, command, native, peak_mib, scratch
+from harness import FLOOR, Row, best, cached, case, command, native, peak_mib, scratch
 from inputs import large_safetensors, plain_copy
-
-FLOOR = 1 / 1.3
 
 
 def matrix() -> np.ndarray:
@@ -33,22 +31,7 @@ def load_archive(path: Path) -> dict[str, np.ndarray]:
 
 
 @case
-def npy() -> Iterator[Row]:
-    path = cached("matrix.npy", lambda path: np.save(path, matrix()))
-    peer = "np.load", best(lambda: np.load(path))
-    yield Row("npy: load 256 MiB", "Python", best(lambda: tenslate.load(path)), *peer, FLOOR, True)
-    yield Row("npy: load 256 MiB", "C", native("load", path), *peer, FLOOR, True)
-    array, out = np.load(path), scratch("out.npy")
-    ours = best(lambda: tenslate.save(out, {"a": array}))
-    yield Row(
-        "npy: save 256 MiB",
-        "Python",
-        ours,
-        "np.save",
-        best(lambda: np.save(out, array)),
-        FLOOR,
-        True,
-    )
+def tiny_npy() -> Iterator[Row]:
     tiny = cached("tiny.npy", lambda path: np.save(path, np.arange(64.0)))
     peer = "np.load", best(lambda: np.load(tiny), loops=500)
     yield Row("npy: load 64 values", "Python", best(lambda: tenslate.load(tiny), loops=500), *peer)
@@ -91,7 +74,6 @@ def strings() -> Iterator[Row]:
 @case
 def npz_load() -> Iterator[Row]:
     for job, path in {
-        "256 MiB": cached("stored.npz", lambda path: np.savez(path, **parts())),
         "256 MiB deflated": cached("deflated.npz", lambda p: np.savez_compressed(p, **parts())),
         "10,000 arrays": cached("many.npz", lambda path: np.savez(path, **small_arrays())),
     }.items():
@@ -103,10 +85,9 @@ def npz_load() -> Iterator[Row]:
 @case
 def npz_save() -> Iterator[Row]:
     out = scratch("out.npz")
-    for job, arrays in {"256 MiB": parts(), "10,000 arrays": small_arrays()}.items():
-        ours = best(lambda arrays=arrays: tenslate.save(out, arrays))
-        peer = "np.savez", best(lambda arrays=arrays: np.savez(out, **arrays))
-        yield Row(f"npz: save {job}", "Python", ours, *peer)
+    arrays = small_arrays()
+    ours, peer = best(lambda: tenslate.save(out, arrays)), best(lambda: np.savez(out, **arrays))
+    yield Row("npz: save 10,000 arrays", "Python", ours, "np.savez", peer)
 
 
 @case

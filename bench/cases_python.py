@@ -9,7 +9,7 @@ import onnx
 import safetensors.numpy
 import tenslate
 from harness import BUILD, Row, best, cached, case, scratch
-from inputs import large_onnx, large_safetensors
+from inputs import large_onnx, large_safetensors, onnx_arrays
 from onnx import numpy_helper
 
 
@@ -26,10 +26,8 @@ def views() -> Iterator[Row]:
         with tenslate.open(path) as file:
             return {name: tensor.numpy() for name, tensor in file.items()}
 
-    def theirs() -> object:
-        return {t.name: numpy_helper.to_array(t) for t in onnx.load(path).graph.initializer}
-
-    yield Row("1 GiB ONNX: all weights as views", "Python", best(ours), "onnx", best(theirs), 100)
+    theirs = best(lambda: onnx_arrays(path))
+    yield Row("1 GiB ONNX: all weights as views", "Python", best(ours), "onnx", theirs, 100)
 
 
 @case

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import tenslate
-from harness import ROOT, Row, best, cached, case, command, peak_mib, scratch
+from harness import FLOOR, ROOT, Row, best, cached, case, command, peak_mib, scratch
 
 sys.path.append(str(ROOT / "tests" / "python"))
 import nd4j_oracle
@@ -55,7 +55,7 @@ def write() -> Iterator[Row]:
     }
     for job, arguments in jobs.items():
         seconds = best(command(*arguments))
-        yield Row(job, "command", seconds, "file copy", copy, 1 / 1.3, True, peak_mib(*arguments))
+        yield Row(job, "command", seconds, "file copy", copy, FLOOR, True, peak_mib(*arguments))
 
 
 def array_rows(label: str, count: int, loops: int) -> Iterator[Row]:

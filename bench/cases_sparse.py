@@ -2,7 +2,7 @@
 
 import gzip
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -12,11 +12,16 @@ import pyarrow.csv
 import scipy.io
 import scipy.sparse as sp
 import tenslate
-from harness import Row, Work, best, cached, case, command, fastest, scratch
+from harness import Row, Work, best, cached, case, cases, command, fastest, scratch
 
 LARGE, TINY = 10_000_000, 1_000
 # The targets hold for the first input; on the others no job may be slower than its peer.
-INPUTS = [("random", LARGE), ("power-law", LARGE), ("banded", LARGE), ("random", TINY)]
+INPUTS = {
+    "random": ("random", LARGE),
+    "power_law": ("power-law", LARGE),
+    "banded": ("banded", LARGE),
+    "tiny": ("random", TINY),
+}
 
 
 def coordinates(kind: str, count: int, shape: tuple[int, ...]) -> np.ndarray:
@@ -53,21 +58,10 @@ def row(job: str, kind: str, count: int, ours: Work, peers: dict[str, Work], tar
     return Row(
         f"{job}, {kind}, {count:,} entries",
         "Python",
-        best(ours, loops=loops, budget=0.5),
+        best(ours, loops=loops),
         *fastest(peers, loops=loops),
-        target=target if (kind, count) == INPUTS[0] else 1.0,
+        target=target if (kind, count) == INPUTS["random"] else 1.0,
     )
-
-
-def each_input(rows: Callable[[str, int], Iterator[Row]]) -> None:
-    """Makes a case of each input, so that it can be run alone."""
-    for kind, count in INPUTS:
-
-        def run(kind: str = kind, count: int = count) -> Iterator[Row]:
-            return rows(kind, count)
-
-        run.__name__ = f"{rows.__name__}_{'tiny' if count == TINY else kind.replace('-', '_')}"
-        case(run)
 
 
 def converting(array: object, layout: str) -> Work:
@@ -76,8 +70,9 @@ def converting(array: object, layout: str) -> Work:
     return lambda: tenslate.tensor(array).to_layout(layout).to_scipy()
 
 
-@each_input
-def sort(kind: str, count: int) -> Iterator[Row]:
+@cases(INPUTS)
+def sort(name: str) -> Iterator[Row]:
+    kind, count = INPUTS[name]
     coo = unsorted(kind, count)
     yield row("Unsorted COO to CSR", kind, count, converting(coo, "csr"), {"scipy": coo.tocsr}, 5)
     csr = coo.tocsr()
@@ -104,8 +99,9 @@ def levels_by_hand(keys: np.ndarray, shape: tuple[int, ...]) -> list[np.ndarray]
     return [*arrays, keys]
 
 
-@each_input
-def tree(kind: str, count: int) -> Iterator[Row]:
+@cases(INPUTS)
+def tree(name: str) -> Iterator[Row]:
+    kind, count = INPUTS[name]
     coo = unsorted(kind, count, rank=3)
     peers = {"NumPy by hand": lambda: csf_by_hand(coo.coords, coo.data, coo.shape)}
     yield row("COO to CSF, rank 3", kind, count, converting(coo, "csf"), peers, 8)
@@ -139,14 +135,16 @@ def compress(layout: str, kind: str, count: int) -> Row:
     return row(f"Dense to {layout.upper()} at 10%", kind, count, ours, peers, 8)
 
 
-@each_input
-def from_dense(kind: str, count: int) -> Iterator[Row]:
+@cases(INPUTS)
+def from_dense(name: str) -> Iterator[Row]:
+    kind, count = INPUTS[name]
     for layout in ("csr", "coo", "csf"):
         yield compress(layout, kind, count)
 
 
-@each_input
-def to_dense(kind: str, count: int) -> Iterator[Row]:
+@cases(INPUTS)
+def to_dense(name: str) -> Iterator[Row]:
+    kind, count = INPUTS[name]
     csr = tenth_full(kind, count)
     peers = {"scipy": csr.toarray}
     yield row("CSR to dense", kind, count, lambda: tenslate.tensor(csr).numpy(), peers, 1.5)
@@ -160,8 +158,9 @@ def saving(name: str, array: object) -> Work:
     return lambda: tenslate.save(scratch(name), {"m": array})
 
 
-@each_input
-def mtx(kind: str, count: int) -> Iterator[Row]:
+@cases(INPUTS)
+def mtx(name: str) -> Iterator[Row]:
+    kind, count = INPUTS[name]
     coo = unsorted(kind, count, dtype=np.float64)
     path = cached(f"{kind}-{count}.mtx", lambda path: scipy.io.mmwrite(path, coo))
     peers = {"scipy.io": lambda: scipy.io.mmread(path)}

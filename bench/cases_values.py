@@ -12,7 +12,7 @@ import ml_dtypes  # noqa: F401 (it gives NumPy the names of the small types)
 import numpy as np
 import onnx
 import tenslate
-from harness import Row, best, cached, case, command, fastest, native, peak_mib, scratch
+from harness import Row, best, cached, case, command, fastest, native, peak_mib
 from inputs import large_onnx
 from onnx import numpy_helper
 
@@ -110,21 +110,6 @@ def int4() -> Iterator[Row]:
 
 def arrays_of(path: Path) -> Iterator[np.ndarray]:
     return map(numpy_helper.to_array, onnx.load(path).graph.initializer)
-
-
-@case
-def model_to_float16() -> Iterator[Row]:
-    def with_numpy() -> None:
-        model = onnx.load(large_onnx())
-        for tensor in model.graph.initializer:
-            half = numpy_helper.to_array(tensor).astype(np.float16)
-            tensor.CopyFrom(numpy_helper.from_array(half, tensor.name))
-        onnx.save(model, scratch("half.onnx"))
-
-    arguments = ["convert", large_onnx(), scratch("half.onnx"), "--dtype", "float16"]
-    seconds, peak = best(command(*arguments)), peak_mib(*arguments)
-    peer = fastest({"onnx with NumPy": with_numpy})
-    yield Row("1 GiB ONNX model to float16", "command", seconds, *peer, 20, peak_mib=peak)
 
 
 def copy_of_large_onnx() -> Path:

@@ -5,8 +5,9 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -14,6 +15,8 @@ BUILD = ROOT / "build" / "dev"
 TENSLATE = BUILD / "tenslate"
 DATA = Path(os.environ.get("TENSLATE_BENCH_DATA", ROOT / "build" / "bench-data"))
 SCRATCH = DATA / f"scratch-{os.getpid()}"
+
+FLOOR = 1 / 1.3  # the target beside a physical limit
 
 Work = Callable[[], object]
 
@@ -27,7 +30,7 @@ class Row:
     seconds: float
     peer: str
     peer_seconds: float
-    target: float = 2.0  # the ratio to reach; 1 / 1.3 means within 1.3 times
+    target: float = 2.0  # the ratio to reach
     is_floor: bool = False  # the peer is a physical limit, such as a plain copy
     peak_mib: float | None = None
 
@@ -35,14 +38,30 @@ class Row:
     def ratio(self) -> float:
         return self.peer_seconds / self.seconds
 
+    def beside_floor(self) -> "Row":
+        return replace(self, target=FLOOR, is_floor=True)
+
 
 Case = Callable[[], Iterator[Row]]
 CASES: dict[str, Case] = {}
 
 
+def name_of(function: Callable[..., object]) -> str:
+    return f"{function.__module__.removeprefix('cases_')}.{function.__name__}"
+
+
 def case(function: Case) -> Case:
-    CASES[f"{function.__module__.removeprefix('cases_')}.{function.__name__}"] = function
+    CASES[name_of(function)] = function
     return function
+
+
+def cases(keys: Iterable[str]) -> Callable[[Callable[[str], Iterator[Row]]], None]:
+    """Makes a case of each key of a table, so that it can be run alone."""
+
+    def register(function: Callable[[str], Iterator[Row]]) -> None:
+        CASES.update({f"{name_of(function)}_{key}": partial(function, key) for key in keys})
+
+    return register
 
 
 def scratch(name: str) -> Path:
@@ -55,12 +74,12 @@ def clear_scratch() -> None:
     SCRATCH.mkdir(parents=True)
 
 
-def best(work: Work, *, loops: int = 1, budget: float = 1.0) -> float:
+def best(work: Work, *, loops: int = 1, budget: float = 0.5) -> float:
     """The least seconds for one call, over 2 to 15 runs of `loops` calls that fill `budget`."""
     times: list[float] = []
+    gc.collect()
     while len(times) < 2 or (len(times) < 15 and sum(times) < budget):
         clear_scratch()
-        gc.collect()
         start = time.perf_counter()
         for _ in range(loops):
             result = work()

@@ -77,3 +77,16 @@ def plain_copy(path: Path) -> tuple[str, float]:
             "shutil.copyfile": lambda: shutil.copyfile(path, copy),
         }
     )
+
+
+def onnx_arrays(path: Path) -> dict[str, np.ndarray]:
+    return {t.name: numpy_helper.to_array(t) for t in onnx.load(path).graph.initializer}
+
+
+def as_float16(path: Path, out: Path) -> None:
+    model = onnx.load(path)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            half = numpy_helper.to_array(tensor).astype(np.float16)
+            tensor.CopyFrom(numpy_helper.from_array(half, tensor.name))
+    onnx.save(model, out)

@@ -1,11 +1,32 @@
 """Runs the cases whose names contain any argument, or all, and prints them worst first."""
 
 import importlib
+import multiprocessing
+import os
 import shutil
 import sys
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from harness import BUILD, CASES, SCRATCH, Row
+
+# Cases that run again with one CPU, for the peers too, and without AVX-512.
+AGAIN = {
+    "one thread": [
+        "real.model_MiniLM",
+        "formats.dense_npz",
+        "sparse.sort_random",
+        "sparse.mtx_random",
+    ],
+    "AVX2 only": [
+        "onnx.varints",
+        "values.cast_bfloat16",
+        "values.cast_float8",
+        "sparse.from_dense_random",
+    ],
+}
 
 
 def duration(seconds: float) -> str:
@@ -36,22 +57,43 @@ def print_table(rows: list[Row]) -> None:
         print("|", " | ".join(map(str.ljust, line, widths)), "|")
 
 
-def main(patterns: list[str]) -> None:
+def run_cases(patterns: list[str], condition: str | None) -> list[Row]:
+    if condition == "one thread":
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    if condition == "AVX2 only":
+        os.environ.update(TENSLATE_CPU="avx2", ATEN_CPU_CAPABILITY="avx2")
     sys.path.insert(0, str(BUILD / "python"))
+    warnings.simplefilter("ignore")
     # A pattern with a dot names its file, which spares importing the other files' peers.
-    areas = {pattern.split(".")[0] if "." in pattern else "*" for pattern in patterns} or {"*"}
-    for area in areas:
+    for area in {pattern.split(".")[0] if "." in pattern else "*" for pattern in patterns}:
         for path in sorted(Path(__file__).parent.glob(f"cases_{area}.py")):
             importlib.import_module(path.stem)
     rows: list[Row] = []
     try:
         for name, run_case in CASES.items():
-            if not patterns or any(pattern in name for pattern in patterns):
-                for row in run_case():
-                    print(name, *cells(row), sep="  ", file=sys.stderr, flush=True)
-                    rows.append(row)
+            for row in run_case() if any(pattern in name for pattern in patterns) else ():
+                if condition:
+                    row = replace(row, job=f"{row.job}, {condition}", target=min(row.target, 2))
+                print(name, *cells(row), sep="  ", file=sys.stderr, flush=True)
+                rows.append(row)
     finally:
         shutil.rmtree(SCRATCH, ignore_errors=True)
+    return rows
+
+
+def in_new_process(patterns: list[str], condition: str | None = None) -> list[Row]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(run_cases, patterns, condition).result()
+
+
+def main(arguments: list[str]) -> None:
+    areas = sorted(Path(__file__).parent.glob("cases_*.py"))
+    everything = [f"{path.stem.removeprefix('cases_')}." for path in areas] + list(AGAIN)
+    rows = []
+    for wanted in arguments or everything:
+        rows += (
+            in_new_process(AGAIN[wanted], wanted) if wanted in AGAIN else in_new_process([wanted])
+        )
     print_table(rows)
 
 

@@ -138,7 +138,7 @@ static void check_output(session *run, const tslt_file *file, const char *path, 
 
 static void convert(session *run, const tslt_file *file) {
     static const char *const layouts[] = {NULL, NULL, NULL, "dense", "coo", "csr", "csc", "csf"};
-    size_t formats = 0;
+    size_t formats = 1;
     while (tslt_format_name(formats))
         formats++;
     const char *to = run->how->to ? run->how->to : tslt_format_name(choose(run, formats));

@@ -12,10 +12,14 @@ static inline double seconds_now(void) {
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-/* Prints the least time of one call, over 2 to 15 runs of `loops` calls that fill a second. */
-static inline void print_best(void (*work)(void *), void *user, int loops) {
+/* Prints the least time of one call, over 2 to 15 runs of `loops` calls that fill half a second.
+ * `prepare`, which may be NULL, comes before each run and is not timed. */
+static inline void print_best_after(void (*prepare)(void *), void (*work)(void *), void *user,
+                                    int loops) {
     double least = 1e9, began = seconds_now();
-    for (int run = 0; run < 2 || (run < 15 && seconds_now() - began < 1); run++) {
+    for (int run = 0; run < 2 || (run < 15 && seconds_now() - began < 0.5); run++) {
+        if (prepare)
+            prepare(user);
         double start = seconds_now();
         for (int i = 0; i < loops; i++)
             work(user);
@@ -23,6 +27,10 @@ static inline void print_best(void (*work)(void *), void *user, int loops) {
         least = taken < least ? taken : least;
     }
     printf("%.9g\n", least / loops);
+}
+
+static inline void print_best(void (*work)(void *), void *user, int loops) {
+    print_best_after(NULL, work, user, loops);
 }
 
 /* Expects a `tslt_error error` in scope. */

@@ -87,7 +87,9 @@ static bool compose(PyObject *mapping, const tslt_pair *metadata, size_t metadat
         return false;
     size_t count = PyList_Size(items);
     tslt_tensor **tensors = PyMem_Calloc(count + 1, sizeof *tensors);
-    bool done = (tensors || PyErr_NoMemory()) && wrap_items(items, count, tensors) &&
+    if (!tensors)
+        PyErr_NoMemory();
+    bool done = tensors && wrap_items(items, count, tensors) &&
                 TSLT_PY_RUN(0, false,
                             tslt_file_compose((const tslt_tensor *const *)tensors, count, metadata,
                                               metadata_count, &out->handle, error));

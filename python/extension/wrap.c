@@ -32,7 +32,7 @@ static PyObject *string_bytes(PyObject *item, tslt_string *out) {
 static Py_ssize_t frame_strings(PyObject *const *items, size_t count, char *out) {
     size_t size = 0;
     for (size_t i = 0; i < count; i++) {
-        tslt_string text;
+        tslt_string text = {0};
         PyObject *owner = string_bytes(items[i] ? items[i] : Py_None, &text);
         if (!owner)
             return -1;

@@ -60,6 +60,7 @@ static void park(place *at) {
     uint64_t position = at->position;
     tslt_cursors *cursors = blob->cursors;
     slot *chosen = NULL;
+    TSLT_INVARIANT(cursors->count);
     for (size_t i = 0; i < cursors->count && !chosen; i++)
         if (atomic_compare_exchange_strong(&cursors->slots[i].parked, &(place *){NULL}, at))
             chosen = &cursors->slots[i];

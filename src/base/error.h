@@ -9,6 +9,9 @@
 #define TSLT_PRINTF(format_at) __attribute__((format(printf, format_at, format_at + 1)))
 #define TSLT_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
+/* Tells the analyser what the code guarantees. UBSan checks it. */
+#define TSLT_INVARIANT(holds) ((holds) ? (void)0 : __builtin_unreachable())
+
 #define TSLT_TRY(call)                                                                             \
     do {                                                                                           \
         tslt_status tried_ = (call);                                                               \

@@ -13,7 +13,6 @@
 #define TSLT_MAX_TENSORS UINT64_C(20000000)       /* in one file */
 #define TSLT_MAX_MESSAGES UINT64_C(20000000)      /* in one protobuf file */
 #define TSLT_MAX_FINDINGS UINT64_C(100000)        /* listed for one file; the rest are counted */
-#define TSLT_MAX_FLAT_OBJECTS UINT64_C(100000000) /* tables, vectors and strings in a FlatBuffer   \
-                                                   */
+#define TSLT_MAX_FLAT_OBJECTS UINT64_C(100000000) /* tables, vectors and strings */
 
 #endif

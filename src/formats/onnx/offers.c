@@ -85,6 +85,7 @@ static bool takes_cast(scales *self, const tslt_tensor *old, const tslt_tensor *
 static tslt_status choose_for_weight(scales *self, const tslt_tensor *old, const tslt_tensor *offer,
                                      tslt_dtype *dtype, tslt_layout *layout, tslt_error *error) {
     const tslt_onnx_place *place = tslt_onnx_stored_of(old)->place;
+    TSLT_INVARIANT(place->parent);
     if (self->graph != place->parent) {
         self->graph = place->parent;
         self->outputs = (tslt_map){0};

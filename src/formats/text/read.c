@@ -93,7 +93,8 @@ static tslt_status resize(void **array, uint64_t count, uint64_t capacity, tslt_
                           tslt_error *error) {
     void *resized;
     TSLT_TRY(tslt_array_allocate(&resized, capacity, tslt_dtype_width(dtype), error));
-    tslt_copy(resized, *array, count * tslt_dtype_width(dtype));
+    if (*array)
+        memcpy(resized, *array, count * tslt_dtype_width(dtype));
     free(*array);
     *array = resized;
     return TSLT_OK;

@@ -167,6 +167,7 @@ static void add_run(const compressing *work, const uint8_t *cells, size_t count,
 
 static tslt_status compress_chunk(void *user, tslt_turn *turn, tslt_error *error) {
     compressing *work = user;
+    TSLT_INVARIANT(work->rank);
     uint64_t first = turn->index * work->chunk, place[TSLT_MAX_RANK];
     size_t count = tslt_min(work->chunk, work->count - first), last = work->rank - 1;
     tslt_window *window = &work->windows[turn->worker];
