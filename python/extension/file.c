@@ -193,7 +193,7 @@ typedef PyObject *(*item_maker)(tslt_py_file *self, size_t index);
 static PyObject *list_of(tslt_py_file *self, size_t (*count_of)(const tslt_file *),
                          item_maker make) {
     tslt_py_input input;
-    if (!tslt_py_input_open((PyObject *)self, NULL, &input))
+    if (!tslt_py_input_open((PyObject *)self, &(tslt_py_options){0}, &input))
         return NULL;
     size_t count = count_of(input.handle);
     PyObject *list = PyList_New(count);
@@ -235,7 +235,7 @@ static PyObject *data_files(tslt_py_file *self, PyObject *Py_UNUSED(arguments)) 
 static PyObject *get_pairs(tslt_py_file *self, void *closure) {
     const tslt_pair *(*pairs_of)(const tslt_file *, size_t *) = closure;
     tslt_py_input input;
-    if (!tslt_py_input_open((PyObject *)self, NULL, &input))
+    if (!tslt_py_input_open((PyObject *)self, &(tslt_py_options){0}, &input))
         return NULL;
     size_t count;
     const tslt_pair *pairs = pairs_of(input.handle, &count);

@@ -41,6 +41,7 @@ tslt_status tslt_blob_read(const tslt_blob *blob, uint64_t offset, size_t size, 
         return produce(blob->producer, blob->offset + offset, size, out, error);
     if (tslt_blob_is_mapped(blob))
         return tslt_source_read(blob->source, blob->offset + offset, size, out, error);
+    TSLT_INVARIANT(blob->data);
     memcpy(out, blob->data + offset, size);
     return TSLT_OK;
 }

@@ -2,13 +2,14 @@
 #ifndef TSLT_BASE_TEXT_H
 #define TSLT_BASE_TEXT_H
 
-#include "tenslate/core/base.h"
+#include "base/error.h"
 
 #include <string.h>
 
 #define TSLT_LITERAL(text) ((tslt_string){text, sizeof(text) - 1})
 
 static inline bool tslt_string_equal(tslt_string a, tslt_string b) {
+    TSLT_INVARIANT(a.data || !a.size);
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 

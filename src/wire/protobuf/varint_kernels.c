@@ -152,7 +152,7 @@ TSLT_INLINE size_t check_range(tslt_varint_cursor *cursor, const int64_t *values
     if (allows_all || all_in_range(values, count, target))
         return count;
     size_t good = 0;
-    while (all_in_range(values + good, 1, target))
+    while (good + 1 < count && all_in_range(values + good, 1, target))
         good++;
     cursor->has_stray = true;
     cursor->stray = target->is_int32 ? (int32_t)values[good] : values[good];
