@@ -33,6 +33,7 @@ struct tslt_file {
     /* What a conversion to another format loses besides metadata and axis names, each as a phrase:
      * "the graph", "the column 'label'". */
     tslt_texts extras;
+    const char *shard_extra; /* one more, unless each tensor stays in its shard */
     bool has_graph;
     const char *message; /* the root's type, for `dump`: "ModelProto" */
     void *state;         /* the reader's own */

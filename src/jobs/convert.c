@@ -47,7 +47,7 @@ static tslt_status write_tensors(tslt_plan *plan, tslt_conversion *job, tslt_err
                               .in_place = job->to.in_place};
     TSLT_TRY(tslt_plan_layout(plan, job->target, false, error));
     TSLT_TRY(tslt_plan_contents(plan, job->target, &contents, error));
-    TSLT_TRY(tslt_losses(plan->arena, file, job->target, &contents, &job->losses, error));
+    TSLT_TRY(tslt_losses(plan, job->target, job->to.output, &contents, &job->losses, error));
     if (job->losses && job->to.replaces_input)
         return tslt_fail_refused(error, "replacing the input would lose %s; write to another file",
                                  job->losses);

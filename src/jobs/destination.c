@@ -100,9 +100,19 @@ tslt_status tslt_destination_open_apart(const tslt_file *file, const char *path,
     return TSLT_OK;
 }
 
-tslt_status tslt_losses(tslt_arena *arena, const tslt_file *file, const tslt_format *target,
+static bool keeps_shards(const tslt_contents *contents, const tslt_options *options,
+                         const char *path) {
+    return contents->origin && !options->shard_size &&
+           (contents->in_place ||
+            tslt_path_has_extension(path, contents->origin->format->index_suffix));
+}
+
+tslt_status tslt_losses(const tslt_plan *plan, const tslt_format *target, const tslt_output *output,
                         const tslt_contents *contents, const char **out, tslt_error *error) {
+    const tslt_file *file = plan->file;
     tslt_buffer list = {0};
+    if (file->shard_extra && !keeps_shards(contents, plan->options, output->path))
+        tslt_buffer_printf(&list, ", %s", file->shard_extra);
     size_t named = tslt_min(file->extras.count, MOST_EXTRAS_NAMED);
     for (size_t i = 0; i < named; i++)
         tslt_buffer_printf(&list, ", %s", file->extras.items[i]);
@@ -122,7 +132,7 @@ tslt_status tslt_losses(tslt_arena *arena, const tslt_file *file, const tslt_for
         tslt_buffer_free(&list);
         return TSLT_OK;
     }
-    const char *text = tslt_buffer_finish(&list, arena).data;
+    const char *text = tslt_buffer_finish(&list, plan->arena).data;
     TSLT_NEED(text, error);
     *out = text + strlen(", ");
     return TSLT_OK;

@@ -2,7 +2,7 @@
 #ifndef TSLT_JOBS_DESTINATION_H
 #define TSLT_JOBS_DESTINATION_H
 
-#include "formats/format.h"
+#include "jobs/plan.h"
 
 typedef struct tslt_destination {
     tslt_output *output;
@@ -24,7 +24,7 @@ tslt_status tslt_destination_open_apart(const tslt_file *file, const char *path,
 tslt_status tslt_destination_spare(const tslt_file *file, const char *path, tslt_error *error);
 
 /* Lists what `target` has no place for, as in "the graph, the axis names"; NULL if nothing. */
-tslt_status tslt_losses(tslt_arena *arena, const tslt_file *file, const tslt_format *target,
+tslt_status tslt_losses(const tslt_plan *plan, const tslt_format *target, const tslt_output *output,
                         const tslt_contents *contents, const char **out, tslt_error *error);
 
 #endif

@@ -123,7 +123,7 @@ static tslt_status write_again(tslt_plan *plan, const tslt_destination *to, tslt
     const char *losses;
     TSLT_TRY(tslt_plan_layout(plan, format, false, error));
     TSLT_TRY(tslt_plan_contents(plan, format, &contents, error));
-    TSLT_TRY(tslt_losses(plan->arena, file, format, &contents, &losses, error));
+    TSLT_TRY(tslt_losses(plan, format, to->output, &contents, &losses, error));
     if (losses)
         return tslt_fail_refused(error, "an edit would lose %s", losses);
     return tslt_contents_write(&contents, format, plan->options, to->output, error);

@@ -190,6 +190,13 @@ def test_an_edit_keeps_the_shards_and_all_that_the_index_says(hub_checkpoint, tm
             assert file.get_tensor(name).tolist() == [name != "c"] * 4
 
 
+def test_merging_shards_names_what_only_they_hold(hub_checkpoint, tmp_path):
+    path, _ = hub_checkpoint
+    lost = "the index's other members, the metadata in which the shards differ"
+    assert lost in run("convert", path, tmp_path / "one.safetensors").err
+    assert lost in refusal("edit", path, tmp_path / "two.safetensors", "--set-meta", "k=v")
+
+
 def test_a_cast_keeps_the_shards(hub_checkpoint, tmp_path):
     path, index = hub_checkpoint
     (out := tmp_path / "out").mkdir()

@@ -17,6 +17,14 @@ tslt_match tslt_safetensors_probe_index(const tslt_source *source) {
                                                     : TSLT_MATCH_NONE;
 }
 
+static tslt_status merge_metadata(tslt_file *file, tslt_pair entry, tslt_error *error) {
+    size_t earlier = tslt_map_get(&file->metadata_keys, entry.key);
+    if (earlier != TSLT_ABSENT &&
+        !tslt_string_equal(file->metadata.items[earlier].value, entry.value))
+        file->shard_extra = "the metadata in which the shards differ";
+    return tslt_file_set_metadata(file, entry, error);
+}
+
 static tslt_status read_shard(tslt_file *file, tslt_companion *companion, tslt_file **out,
                               tslt_error *error) {
     tslt_file *shard = TSLT_NEW(file->arena, tslt_file);
@@ -35,7 +43,7 @@ static tslt_status read_shard(tslt_file *file, tslt_companion *companion, tslt_f
     companion->about.fault = companion->fault.cause;
     *out = status == TSLT_OK ? shard : NULL;
     for (size_t i = 0; *out && i < shard->metadata.count; i++)
-        TSLT_TRY(tslt_file_set_metadata(file, shard->metadata.items[i], error));
+        TSLT_TRY(merge_metadata(file, shard->metadata.items[i], error));
     return TSLT_OK;
 }
 
@@ -118,8 +126,12 @@ static tslt_status read_index(tslt_file *file, json_t *root, tslt_error *error) 
     json_object_keylen_foreach(metadata, key.data, key.size, value) {
         tslt_pair entry = {key, {json_string_value(value), json_string_length(value)}};
         if (entry.value.data && value != total_size.value)
-            TSLT_TRY(tslt_file_set_metadata(file, entry, error));
+            TSLT_TRY(merge_metadata(file, entry, error));
     }
+    if (json_object_size(root) > 1 + (size_t)(metadata != NULL))
+        file->shard_extra =
+            file->shard_extra ? "the index's other members, the metadata in which the shards differ"
+                              : "the index's other members";
     return add_unindexed(file, error);
 }
 
