@@ -7,13 +7,16 @@
 #include <float.h>
 #include <math.h>
 
-#define TO_FLOAT32(type) TSLT_MAP(type, float, x) break
+#define TO_FLOAT32(type)                                                                           \
+    TSLT_MAP(type, float, x)                                                                       \
+    break
 
 TSLT_INLINE void integers_to_floats_body(tslt_dtype from, const void *restrict in, size_t count,
                                          void *restrict out) {
     switch (from) {
     case TSLT_BOOL:
-        TSLT_MAP(uint8_t, float, x != 0) break;
+        TSLT_MAP(uint8_t, float, x != 0)
+        break;
     case TSLT_INT8:
         TO_FLOAT32(int8_t);
     case TSLT_UINT8:
@@ -79,15 +82,14 @@ TSLT_INLINE uint32_t round_to_odd(double value) {
     return (tslt_load_u32(&nearest) - (rounded > exact)) | (rounded > exact) | (rounded < exact);
 }
 
-TSLT_INLINE void doubles_to_odd_body(const void *restrict in, size_t count, void *restrict out){
-    TSLT_MAP(double, uint32_t, round_to_odd(x))} TSLT_VOID_KERNEL(doubles_to_odd,
-                                                                  (const void *in, size_t count,
-                                                                   void *out),
-                                                                  (in, count, out))
+TSLT_INLINE void doubles_to_odd_body(const void *restrict in, size_t count, void *restrict out) {
+    TSLT_MAP(double, uint32_t, round_to_odd(x))
+}
+TSLT_VOID_KERNEL(doubles_to_odd, (const void *in, size_t count, void *out), (in, count, out))
 
-    /* True if the result has an Inf. */
-    TSLT_INLINE
-    bool doubles_to_nearest_body(const char *restrict in, size_t count, char *restrict out) {
+/* True if the result has an Inf. */
+TSLT_INLINE bool doubles_to_nearest_body(const char *restrict in, size_t count,
+                                         char *restrict out) {
     uint32_t infinite = 0;
     for (size_t i = 0; i < count; i++) {
         float value = (float)tslt_load_f64(in + 8 * i);

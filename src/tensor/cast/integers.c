@@ -31,19 +31,26 @@ TSLT_INLINE bool load_body(tslt_dtype from, const void *restrict in, size_t coun
                            int64_t *restrict out) {
     switch (from) {
     case TSLT_BOOL:
-        TSLT_MAP(uint8_t, int64_t, x != 0) break;
+        TSLT_MAP(uint8_t, int64_t, x != 0)
+        break;
     case TSLT_INT8:
-        TSLT_MAP(uint8_t, int64_t, (x ^ 0x80) - 0x80) break;
+        TSLT_MAP(uint8_t, int64_t, (x ^ 0x80) - 0x80)
+        break;
     case TSLT_UINT8:
-        TSLT_MAP(uint8_t, int64_t, x) break;
+        TSLT_MAP(uint8_t, int64_t, x)
+        break;
     case TSLT_INT16:
-        TSLT_MAP(int16_t, int64_t, x) break;
+        TSLT_MAP(int16_t, int64_t, x)
+        break;
     case TSLT_UINT16:
-        TSLT_MAP(uint16_t, int64_t, x) break;
+        TSLT_MAP(uint16_t, int64_t, x)
+        break;
     case TSLT_INT32:
-        TSLT_MAP(int32_t, int64_t, x) break;
+        TSLT_MAP(int32_t, int64_t, x)
+        break;
     case TSLT_UINT32:
-        TSLT_MAP(uint32_t, int64_t, x) break;
+        TSLT_MAP(uint32_t, int64_t, x)
+        break;
     default:
         memcpy(out, in, count * sizeof *out);
     }

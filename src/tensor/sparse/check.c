@@ -113,9 +113,9 @@ TSLT_INLINE uint64_t count_restarts(tslt_index indices, size_t width, const uint
     uint64_t restarts = 0;
     for (size_t i = first; i < end; i++) {
         const uint8_t *child = tslt_index_address(&indices, starts[i]);
-        restarts += (starts[i] != starts[i + 1]) &
-                    (tslt_load_unsigned(child, width) <=
-                     tslt_load_unsigned(child - indices.stride, width));
+        restarts +=
+            (starts[i] != starts[i + 1]) &
+            (tslt_load_unsigned(child, width) <= tslt_load_unsigned(child - indices.stride, width));
     }
     return restarts;
 }

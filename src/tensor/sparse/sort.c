@@ -192,14 +192,15 @@ TSLT_INLINE void sort_as(const sorting *work, size_t key_width, size_t width, ui
 }
 
 TSLT_INLINE void sort_records_body(const sorting *work, uint8_t *spare, uint64_t high,
-                                   const tslt_bucket *bucket){
-    WITH_RECORD(work, sort_as(work, KEY_WIDTH, WIDTH, spare, high, bucket))}
+                                   const tslt_bucket *bucket) {
+    WITH_RECORD(work, sort_as(work, KEY_WIDTH, WIDTH, spare, high, bucket))
+}
 
 TSLT_VOID_KERNEL(sort_records,
                  (const sorting *work, uint8_t *spare, uint64_t high, const tslt_bucket *bucket),
                  (work, spare, high, bucket))
 
-    static tslt_status sort_bucket(void *user, tslt_turn *turn, tslt_error *error) {
+static tslt_status sort_bucket(void *user, tslt_turn *turn, tslt_error *error) {
     const sorting *work = user;
     uint64_t first = work->starts[turn->index];
     size_t count = work->starts[turn->index + 1] - first, width = work->plan.payload_width;

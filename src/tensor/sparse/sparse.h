@@ -36,8 +36,8 @@ tslt_status tslt_tensor_make_canonical(tslt_arena *arena, const tslt_tensor **te
 /* Does once, on all threads, the sorting that reading the tensor's `bytes` needs. */
 tslt_status tslt_sparse_prepare_bytes(const tslt_tensor *tensor, tslt_error *error);
 
-/* Whether a blob is all of a sparse tensor's `bytes`. If so, tslt_sparse_scatter copies it to memory
- * that is zero already, and touches only what the entries need. */
+/* Whether a blob is all of a sparse tensor's `bytes`. If so, tslt_sparse_scatter copies it to
+ * memory that is zero already, and touches only what the entries need. */
 bool tslt_blob_is_densified(const tslt_blob *blob);
 tslt_status tslt_sparse_scatter(const tslt_blob *densified, void *zeros, tslt_error *error);
 

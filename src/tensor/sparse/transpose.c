@@ -117,7 +117,8 @@ tslt_status tslt_sparse_transpose(tslt_tensor *tensor, const tslt_tensor *source
     size_t width = tslt_dtype_width(source->dtype);
     void *indptr, *indices, *values;
     TSLT_TRY(tslt_sparse_allocate(tensor->arena, columns + 1, sizeof(int32_t), &indptr, error));
-    TSLT_TRY(allocate_apart(tensor->arena, nnz, sizeof(int32_t), source->sparse->indices->data, &indices, error));
+    TSLT_TRY(allocate_apart(tensor->arena, nnz, sizeof(int32_t), source->sparse->indices->data,
+                            &indices, error));
     TSLT_TRY(allocate_apart(tensor->arena, nnz, width, source->sparse->values, &values, error));
     /* Each part has a cursor for every column, and these must not outweigh the entries. */
     size_t parts = tslt_min(tslt_threads_for(nnz), nnz / (columns + 1) + 1);
