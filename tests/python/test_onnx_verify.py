@@ -4,8 +4,8 @@ import hashlib
 
 import numpy as np
 import pytest
-from command import cat, findings, refusal
-from onnx import TensorProto, helper
+from command import cat, findings, ls, refusal
+from onnx import TensorProto, helper, numpy_helper
 from onnx_models import (
     branches,
     external,
@@ -184,3 +184,18 @@ def test_every_cut_of_a_model_is_an_error(tmp_path):
     for size in range(1, len(whole), 3):
         (tmp_path / "m.onnx").write_bytes(whole[:size])
         assert set(codes(tmp_path / "m.onnx")) <= {"truncated", "missing_opset", "missing_graph"}
+
+
+@pytest.mark.parametrize("key", [np.int64, np.int8, str])
+def test_a_map_of_many_keys_is_recognised_and_its_keys_are_counted(tmp_path, key):
+    path, made = tmp_path / "map.pb", numpy_helper.from_dict({np.int64(0): weights(2)}, "map")
+    made.values.tensor_values.extend([made.values.tensor_values[0]] * 99)
+    made.key_type = helper.np_dtype_to_tensor_dtype(np.dtype(object if key is str else key))
+    made.ClearField("keys")
+    keys = made.string_keys if key is str else made.keys
+    keys.extend(b"key%d" % i if key is str else i for i in range(100))
+    path.write_bytes(made.SerializeToString())
+    assert (len(ls(path)["tensors"]), findings(path, status=0)) == (100, [])
+    keys.pop()
+    path.write_bytes(made.SerializeToString())
+    assert [found["message"] for found in findings(path)] == ["the map has 99 keys and 100 values"]

@@ -109,7 +109,10 @@ static tslt_onnx_part classify(const tslt_source *source, const outline *seen) {
     if (!is_container(seen))
         return TSLT_ONNX_PART_TENSOR;
     uint32_t payload = (seen->numbers | seen->bytes) & FIELDS(3, 7);
-    if (payload & TSLT_BIT(5) && payload != TSLT_BIT(5))
+    /* A map's keys may be all that was seen, and no tensor has such fields. */
+    bool has_keys = seen->numbers & TSLT_BIT(3) ||
+                    (seen->kind == TSLT_ONNX_TENSOR_STRING && payload == TSLT_BIT(4));
+    if (has_keys || (payload & TSLT_BIT(5) && payload != TSLT_BIT(5)))
         return TSLT_ONNX_PART_MAP;
     /* Field 5 alone may also be int32_data. */
     if (payload == TSLT_BIT(5) && !holds_container(source, seen))

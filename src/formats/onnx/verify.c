@@ -128,6 +128,28 @@ static tslt_status verify_tensor(const tslt_onnx_verifier *self, const tslt_tens
                                         : verify_sparse(self, stored, resolved, error);
 }
 
+static tslt_status verify_map(void *user, tslt_onnx_place *place, tslt_error *error) {
+    (void)error;
+    const tslt_onnx_map *map = place->message;
+    const tslt_onnx_sequence *sequence = tslt_onnx_map_values(map);
+    int32_t type = tslt_onnx_map_key_type(map);
+    bool is_integer = (type >= TSLT_ONNX_TENSOR_UINT8 && type <= TSLT_ONNX_TENSOR_INT64) ||
+                      type == TSLT_ONNX_TENSOR_UINT32 || type == TSLT_ONNX_TENSOR_UINT64;
+    size_t keys = is_integer ? tslt_onnx_map_count_keys(map) : tslt_onnx_map_count_string_keys(map);
+    size_t values = tslt_onnx_sequence_count_tensor_values(sequence) +
+                    tslt_onnx_sequence_count_sparse_tensor_values(sequence) +
+                    tslt_onnx_sequence_count_sequence_values(sequence) +
+                    tslt_onnx_sequence_count_map_values(sequence) +
+                    tslt_onnx_sequence_count_optional_values(sequence);
+    if (!is_integer && type != TSLT_ONNX_TENSOR_STRING)
+        tslt_onnx_report(user, place, "bad_dtype",
+                         "a map's keys are integers or strings, not of type %d", type);
+    else if (keys != values)
+        tslt_onnx_report(user, place, "size_mismatch", "the map has %zu keys and %zu values", keys,
+                         values);
+    return TSLT_OK;
+}
+
 /* ---- The model ---- */
 
 /* Reports each message in a list whose text fields, up to a zero, equal those of an earlier one. */
@@ -198,6 +220,9 @@ static tslt_status verify_file(tslt_onnx_verifier *self, tslt_error *error) {
     else if (file->path && !file->is_format_given && tslt_path_has_extension(file->path, ".onnx"))
         tslt_onnx_report(self, &root, "not_a_model",
                          "this is a %s, not a model; its extension should be .pb", file->message);
+    static const tslt_onnx_visitor maps = {.enter = {[TSLT_ONNX_PART_MAP] = verify_map}};
+    if (root.part != TSLT_ONNX_PART_MODEL)
+        TSLT_TRY(tslt_onnx_walk(&root, &maps, self, error));
     for (size_t i = 0; i < file->tensors.count; i++) {
         TSLT_TRY(tslt_progress(i, file->tensors.count, error));
         TSLT_TRY(verify_tensor(self, file->tensors.items[i], error));
