@@ -2,6 +2,9 @@
 
 #include "wire/protobuf/layout.h"
 
+#define LOOK_AHEAD 8
+#define USUAL_NODE_SIZE 512
+
 typedef struct step {
     uint32_t field;
     tslt_onnx_part part;
@@ -38,19 +41,58 @@ static const step steps[TSLT_ONNX_PART_COUNT][7] = {
                                   STEP(ATTRIBUTE_GRAPHS, GRAPH)},
 };
 
-tslt_status tslt_onnx_walk(tslt_onnx_place *root, const tslt_onnx_visitor *visitor, void *user,
-                           tslt_error *error) {
-    if (visitor->enter[root->part])
-        TSLT_TRY(visitor->enter[root->part](user, root, error));
-    for (const step *next = steps[root->part]; next->field; next++) {
+/* The parser lays a node's parts right after it, and a large graph does not fit the cache. */
+static void prefetch_with_parts(const char *message) {
+    for (size_t at = 0; at < USUAL_NODE_SIZE; at += 64)
+        __builtin_prefetch(message + at);
+}
+
+/* The fields of a part that lead on, as a mask. */
+static uint32_t fields_to_follow(tslt_onnx_part part) {
+    uint32_t mask = 0;
+    for (const step *next = steps[part]; next->field; next++)
+        mask |= TSLT_PB_BIT(next->field);
+    return mask;
+}
+
+typedef struct walker {
+    const tslt_onnx_visitor *visitor;
+    void *user;
+    tslt_error *error;
+    uint32_t followed[TSLT_ONNX_PART_COUNT];
+} walker;
+
+static tslt_status visit_children(const walker *self, tslt_onnx_place *parent);
+
+TSLT_INLINE tslt_status visit(const walker *self, tslt_onnx_place *place) {
+    tslt_onnx_visit enter = self->visitor->enter[place->part], leave = self->visitor->leave[place->part];
+    if (enter)
+        TSLT_TRY(enter(self->user, place, self->error));
+    if (((const tslt_pb_message *)place->message)->present & self->followed[place->part])
+        TSLT_TRY(visit_children(self, place));
+    return leave ? leave(self->user, place, self->error) : TSLT_OK;
+}
+
+static tslt_status visit_children(const walker *self, tslt_onnx_place *parent) {
+    for (const step *next = steps[parent->part]; next->field; next++) {
         size_t count;
-        void *const *children = tslt_pb_children(root->message, next->field, &count);
+        void *const *children = tslt_pb_children(parent->message, next->field, &count);
         for (size_t i = 0; i < count; i++) {
-            tslt_onnx_place child = {children[i], next->part, next->field, i, root};
-            TSLT_TRY(tslt_onnx_walk(&child, visitor, user, error));
+            if (i + LOOK_AHEAD < count)
+                prefetch_with_parts(children[i + LOOK_AHEAD]);
+            TSLT_TRY(visit(self, &(tslt_onnx_place){children[i], next->part, next->field, i, parent}));
         }
     }
-    return visitor->leave[root->part] ? visitor->leave[root->part](user, root, error) : TSLT_OK;
+    return TSLT_OK;
+}
+
+tslt_status tslt_onnx_walk(tslt_onnx_place *root, const tslt_onnx_visitor *visitor, void *user,
+                           tslt_error *error) {
+    walker self = {visitor, user, error};
+    /* A lone tensor has nothing to follow, and is opened in well under a microsecond. */
+    for (tslt_onnx_part part = 0; root->part != TSLT_ONNX_PART_TENSOR && part < TSLT_ONNX_PART_COUNT; part++)
+        self.followed[part] = fields_to_follow(part);
+    return visit(&self, root);
 }
 
 tslt_onnx_place *tslt_onnx_place_keep(tslt_arena *arena, tslt_onnx_place *place) {
