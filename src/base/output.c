@@ -14,7 +14,7 @@
 
 typedef struct tslt_output_file {
     tslt_sink sink;
-    const char *path;
+    const char *path, *folder;
     const char *hidden;  /* a temporary name, for when it cannot be nameless */
     const char *current; /* the name to remove if the job fails, or NULL */
 } output_file;
@@ -60,20 +60,34 @@ static void inherit(const tslt_output *output, const output_file *file) {
     }
 }
 
-static tslt_status create(tslt_output *output, output_file *file, tslt_error *error) {
+static tslt_status choose_hidden_name(const tslt_output *output, output_file *file,
+                                      tslt_error *error) {
     uint64_t random;
     if (getrandom(&random, sizeof random, 0) != sizeof random)
         return tslt_fail_system(error, errno, file->path, "cannot create");
-    const char *folder = tslt_path_folder(output->arena, file->path);
-    TSLT_NEED(folder, error);
     file->hidden =
-        tslt_arena_printf(output->arena, "%s/.tenslate-%016" PRIx64, folder, random).data;
+        tslt_arena_printf(output->arena, "%s/.tenslate-%016" PRIx64, file->folder, random).data;
     TSLT_NEED(file->hidden, error);
+    return TSLT_OK;
+}
+
+/* A nameless file is linked through /proc. Looking costs a tenth of writing a small file. */
+static bool has_proc(void) {
+    static atomic_bool seen;
+    if (!seen)
+        seen = exists("/proc/self/fd");
+    return seen;
+}
+
+static tslt_status create(tslt_output *output, output_file *file, tslt_error *error) {
+    file->folder = tslt_path_folder(output->arena, file->path);
+    TSLT_NEED(file->folder, error);
     mode_t mode = output->inherits ? 0600 : 0666;
-    /* A nameless file is linked through /proc, and not every file system has them. */
-    if (exists("/proc/self/fd"))
-        file->sink.fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
+    if (has_proc())
+        file->sink.fd = open(file->folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
+    /* Not every file system has nameless files. */
     if (file->sink.fd < 0) {
+        TSLT_TRY(choose_hidden_name(output, file, error));
         file->sink.fd = open(file->hidden, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
         if (file->sink.fd < 0)
             return tslt_fail_system(error, errno, file->path, "cannot create");
@@ -90,11 +104,19 @@ static bool names_descriptor(const char *path) {
            tslt_string_starts(text, "/dev/fd/") || tslt_string_starts(text, "/proc/self/fd/");
 }
 
-bool tslt_output_is_stream(const char *path) {
+/* 0 if nothing is there. */
+static mode_t mode_at(const char *path) {
     struct stat about;
+    return lstat(path, &about) == 0 ? about.st_mode : 0;
+}
+
+static bool is_stream(const char *path, mode_t mode) {
     return strcmp(path, "-") == 0 || names_descriptor(path) ||
-           (lstat(path, &about) == 0 && !S_ISREG(about.st_mode) && !S_ISLNK(about.st_mode) &&
-            !S_ISDIR(about.st_mode));
+           (mode && !S_ISREG(mode) && !S_ISLNK(mode) && !S_ISDIR(mode));
+}
+
+bool tslt_output_is_stream(const char *path) {
+    return is_stream(path, mode_at(path));
 }
 
 static tslt_status open_stream(output_file *file, tslt_error *error) {
@@ -114,9 +136,10 @@ static tslt_status fail_exists(const char *path, tslt_error *error) {
 static tslt_status open_main(tslt_output *output, tslt_error *error) {
     const char *path = output->path;
     struct stat about;
-    output->is_stream = tslt_output_is_stream(path);
-    if (!output->is_stream && lstat(path, &about) == 0) {
-        if (S_ISDIR(about.st_mode))
+    mode_t mode = mode_at(path);
+    output->is_stream = is_stream(path, mode);
+    if (!output->is_stream && mode) {
+        if (S_ISDIR(mode))
             return tslt_fail_system(error, EISDIR, path, "cannot write");
         output->replaces = true;
     }
@@ -156,8 +179,11 @@ static int link_nameless(const output_file *file, const char *path) {
     return linkat(AT_FDCWD, descriptor, AT_FDCWD, path, AT_SYMLINK_FOLLOW);
 }
 
-static tslt_status hide(output_file *file, tslt_error *error) {
-    if (!file->current && link_nameless(file, file->hidden))
+static tslt_status hide(const tslt_output *output, output_file *file, tslt_error *error) {
+    if (file->current)
+        return TSLT_OK;
+    TSLT_TRY(choose_hidden_name(output, file, error));
+    if (link_nameless(file, file->hidden))
         return tslt_fail_system(error, errno, file->path, "cannot create");
     file->current = file->hidden;
     return TSLT_OK;
@@ -180,7 +206,7 @@ static tslt_status complete(const tslt_output *output, output_file *file, tslt_e
 /* Closes the latest companion, so that any number of shards fit the limit on descriptors. */
 static tslt_status set_aside(const tslt_output *output, output_file *file, tslt_error *error) {
     TSLT_TRY(complete(output, file, error));
-    TSLT_TRY(hide(file, error));
+    TSLT_TRY(hide(output, file, error));
     close(file->sink.fd);
     file->sink.fd = -1;
     tslt_sink_free(&file->sink);
@@ -277,9 +303,10 @@ static int rename_without_replacing(const char *from, const char *to) {
     return exists(to) ? -1 : rename(from, to);
 }
 
-static tslt_status give_name(output_file *file, bool replace, tslt_error *error) {
+static tslt_status give_name(const tslt_output *output, output_file *file, bool replace,
+                             tslt_error *error) {
     if (replace)
-        TSLT_TRY(hide(file, error));
+        TSLT_TRY(hide(output, file, error));
     int failed = replace         ? rename(file->hidden, file->path)
                  : file->current ? rename_without_replacing(file->hidden, file->path)
                                  : link_nameless(file, file->path);
@@ -315,10 +342,10 @@ tslt_status tslt_output_commit(tslt_output *output, tslt_error *error) {
         return TSLT_OK;
     TSLT_TRY(tslt_progress(1, 1, error));
     for (size_t i = 1; i < count; i++)
-        TSLT_TRY(give_name(files[i], false, error));
+        TSLT_TRY(give_name(output, files[i], false, error));
     if (output->replaces && count > 1)
         sync_folder(output);
-    TSLT_TRY(give_name(files[0], output->replaces, error));
+    TSLT_TRY(give_name(output, files[0], output->replaces, error));
     if (output->replaces)
         sync_folder(output);
     for (size_t i = 0; i < count; i++)

@@ -65,7 +65,8 @@ typedef struct walker {
 static tslt_status visit_children(const walker *self, tslt_onnx_place *parent);
 
 TSLT_INLINE tslt_status visit(const walker *self, tslt_onnx_place *place) {
-    tslt_onnx_visit enter = self->visitor->enter[place->part], leave = self->visitor->leave[place->part];
+    tslt_onnx_visit enter = self->visitor->enter[place->part],
+                    leave = self->visitor->leave[place->part];
     if (enter)
         TSLT_TRY(enter(self->user, place, self->error));
     if (((const tslt_pb_message *)place->message)->present & self->followed[place->part])
@@ -80,7 +81,8 @@ static tslt_status visit_children(const walker *self, tslt_onnx_place *parent) {
         for (size_t i = 0; i < count; i++) {
             if (i + LOOK_AHEAD < count)
                 prefetch_with_parts(children[i + LOOK_AHEAD]);
-            TSLT_TRY(visit(self, &(tslt_onnx_place){children[i], next->part, next->field, i, parent}));
+            TSLT_TRY(
+                visit(self, &(tslt_onnx_place){children[i], next->part, next->field, i, parent}));
         }
     }
     return TSLT_OK;
@@ -90,7 +92,8 @@ tslt_status tslt_onnx_walk(tslt_onnx_place *root, const tslt_onnx_visitor *visit
                            tslt_error *error) {
     walker self = {visitor, user, error};
     /* A lone tensor has nothing to follow, and is opened in well under a microsecond. */
-    for (tslt_onnx_part part = 0; root->part != TSLT_ONNX_PART_TENSOR && part < TSLT_ONNX_PART_COUNT; part++)
+    for (tslt_onnx_part part = 0;
+         root->part != TSLT_ONNX_PART_TENSOR && part < TSLT_ONNX_PART_COUNT; part++)
         self.followed[part] = fields_to_follow(part);
     return visit(&self, root);
 }
