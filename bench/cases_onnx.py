@@ -19,6 +19,7 @@ from harness import (
     case,
     command,
     native,
+    new_path,
     peak_mib,
     scratch,
 )
@@ -157,13 +158,16 @@ def tiny() -> Iterator[Row]:
     row = decode_row("Read a 64-value TensorProto", data, 2, 10_000)
     path = cached("tiny-w.pb", lambda path: path.write_bytes(data))
     yield from (row, Row(row.job, "C", native("arrow_open", path), row.peer, row.peer_seconds))
-    names = (scratch(f"{i}.pb") for i in range(10**9))
+
+    def peer() -> None:
+        onnx.save_tensor(numpy_helper.from_array(array, "w"), new_path(".pb"))
+
     yield Row(
         "Write a 64-value TensorProto",
         "Python",
-        best(lambda: tenslate.save(next(names), {"w": array}), loops=200),
+        best(lambda: tenslate.save(new_path(".pb"), {"w": array}), loops=200),
         "onnx",
-        best(lambda: onnx.save_tensor(numpy_helper.from_array(array, "w"), next(names)), loops=200),
+        best(peer, loops=200),
     )
 
 

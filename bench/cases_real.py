@@ -29,7 +29,12 @@ def largest_errors(first: dict[str, np.ndarray], second: dict[str, np.ndarray]) 
 
 
 def statistics(arrays: dict[str, np.ndarray]) -> object:
-    return [(a.min(), a.max(), a.mean(), a.std(), np.histogram(a, 32)) for a in arrays.values()]
+    found = []
+    for array in arrays.values():
+        low, high = array.min(), array.max()
+        counts = np.histogram(array, 32, (low, high)) if high - low > 1e-3 else None
+        found.append((low, high, array.mean(), array.std(), counts))
+    return found
 
 
 def set_metadata(path: Path, out: Path) -> None:

@@ -1,6 +1,5 @@
 """SameDiff graphs beside the real ND4J, and its .bin and .zip files beside NumPy."""
 
-import itertools
 import shutil
 import subprocess
 import sys
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import tenslate
-from harness import FLOOR, ROOT, Row, best, cached, case, command, peak_mib, scratch
+from harness import FLOOR, ROOT, Row, best, cached, case, command, new_path, peak_mib, scratch
 
 sys.path.append(str(ROOT / "tests" / "python"))
 import nd4j_oracle
@@ -79,15 +78,14 @@ def array_rows(label: str, count: int, loops: int) -> Iterator[Row]:
             lambda: np.fromfile(path, ">f4", offset=start).astype("f4"),
         ),
         f"Write a {label} ND4J array": (
-            lambda: tenslate.save(scratch(f"{next(numbers)}.bin"), {"row": row}),
-            lambda: row.astype(">f4").tofile(scratch(f"{next(numbers)}.bin")),
+            lambda: tenslate.save(new_path(".bin"), {"row": row}),
+            lambda: row.astype(">f4").tofile(new_path(".bin")),
         ),
         f"Read a {label} DL4J archive": (lambda: tenslate.load(archive), unzip),
     }
-    numbers = itertools.count()
     for job, (ours, theirs) in jobs.items():
         peer = "NumPy, header known", best(theirs, loops=loops)
-        yield Row(job, "Python", best(ours, loops=loops), *peer, target=1, is_floor=True)
+        yield Row(job, "Python", best(ours, loops=loops), *peer, ).beside_floor()
 
 
 @case

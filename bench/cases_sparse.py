@@ -12,7 +12,7 @@ import pyarrow.csv
 import scipy.io
 import scipy.sparse as sp
 import tenslate
-from harness import Row, Work, best, cached, case, cases, command, fastest, scratch
+from harness import Row, Work, best, cached, case, cases, command, fastest, new_path, scratch
 
 LARGE, TINY = 10_000_000, 1_000
 # The targets hold for the first input; on the others no job may be slower than its peer.
@@ -154,8 +154,8 @@ def loading(path: Path) -> Work:
     return lambda: tenslate.load(path)
 
 
-def saving(name: str, array: object) -> Work:
-    return lambda: tenslate.save(scratch(name), {"m": array})
+def saving(suffix: str, array: object) -> Work:
+    return lambda: tenslate.save(new_path(suffix), {"m": array})
 
 
 @cases(INPUTS)
@@ -165,8 +165,8 @@ def mtx(name: str) -> Iterator[Row]:
     path = cached(f"{kind}-{count}.mtx", lambda path: scipy.io.mmwrite(path, coo))
     peers = {"scipy.io": lambda: scipy.io.mmread(path)}
     yield row("Read .mtx", kind, count, loading(path), peers, 2)
-    peers = {"scipy.io": lambda: scipy.io.mmwrite(scratch("m.mtx"), coo)}
-    yield row("Write .mtx", kind, count, saving("m.mtx", coo), peers, 2)
+    peers = {"scipy.io": lambda: scipy.io.mmwrite(new_path(".mtx"), coo)}
+    yield row("Write .mtx", kind, count, saving(".mtx", coo), peers, 2)
 
 
 @case
@@ -182,10 +182,10 @@ def mtx_gzipped() -> Iterator[Row]:
     path = cached("random.mtx.gz", write_with_scipy)
     read = fastest({"scipy.io": lambda: scipy.io.mmread(path)})
     yield Row("Read .mtx.gz, 1,000,000 entries", "Python", best(loading(path)), *read)
-    write = fastest({"scipy.io and gzip -1": lambda: write_with_scipy(scratch("m.mtx.gz"))})
-    yield Row("Write .mtx.gz, 1,000,000 entries", "Python", best(saving("m.mtx.gz", coo)), *write)
+    write = fastest({"scipy.io and gzip -1": lambda: write_with_scipy(new_path(".mtx.gz"))})
+    yield Row("Write .mtx.gz, 1,000,000 entries", "Python", best(saving(".mtx.gz", coo)), *write)
     seconds = best(command("convert", path, scratch("m.npz")))
-    peer = fastest({"scipy": lambda: sp.save_npz(scratch("m.npz"), scipy.io.mmread(path), False)})
+    peer = fastest({"scipy": lambda: sp.save_npz(new_path(".npz"), scipy.io.mmread(path), False)})
     yield Row(".mtx.gz to .npz, 1,000,000 entries", "command", seconds, *peer)
 
 
@@ -200,8 +200,8 @@ def tns_rows(count: int) -> Iterator[Row]:
     options = pa.csv.ReadOptions(autogenerate_column_names=True), pa.csv.ParseOptions(delimiter=" ")
     peers: dict[str, Work] = {"pyarrow.csv": lambda: pa.csv.read_csv(path, *options)}
     yield row("Read .tns", "random", count, loading(path), peers, 2)
-    peers = {"pyarrow.csv": lambda: write_with_arrow(scratch("m.tns"))}
-    yield row("Write .tns", "random", count, saving("m.tns", coo), peers, 2)
+    peers = {"pyarrow.csv": lambda: write_with_arrow(new_path(".tns"))}
+    yield row("Write .tns", "random", count, saving(".tns", coo), peers, 2)
 
 
 @case
@@ -219,8 +219,8 @@ def npz_rows(count: int) -> Iterator[Row]:
         )
         peers: dict[str, Work] = {"scipy": partial(sp.load_npz, path)}
         yield row(f"Read sparse .npz, {form}", "random", count, loading(path), peers, 2)
-    peers = {"scipy": lambda: sp.save_npz(scratch("m.npz"), csr, compressed=False)}
-    yield row("Write sparse .npz", "random", count, saving("m.npz", csr), peers, 2)
+    peers = {"scipy": lambda: sp.save_npz(new_path(".npz"), csr, compressed=False)}
+    yield row("Write sparse .npz", "random", count, saving(".npz", csr), peers, 2)
 
 
 @case

@@ -1,6 +1,7 @@
 """Timing, and the rows that the cases yield."""
 
 import gc
+import itertools
 import os
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ TENSLATE = BUILD / "tenslate"
 DATA = Path(os.environ.get("TENSLATE_BENCH_DATA", ROOT / "build" / "bench-data"))
 SCRATCH = DATA / f"scratch-{os.getpid()}"
 
+NUMBERS = itertools.count()
 FLOOR = 1 / 1.3  # the target beside a physical limit
 
 Work = Callable[[], object]
@@ -69,16 +71,22 @@ def scratch(name: str) -> Path:
     return SCRATCH / name
 
 
+def new_path(suffix: str) -> Path:
+    """For output in a loop. To replace a file is another job, since tenslate then syncs it."""
+    return scratch(f"{next(NUMBERS)}{suffix}")
+
+
 def clear_scratch() -> None:
     shutil.rmtree(SCRATCH, ignore_errors=True)
     SCRATCH.mkdir(parents=True)
 
 
 def best(work: Work, *, loops: int = 1, budget: float = 0.5) -> float:
-    """The least seconds for one call, over 2 to 15 runs of `loops` calls that fill `budget`."""
+    """The least seconds for one call, over 2 to 15 runs of `loops` calls."""
     times: list[float] = []
     gc.collect()
-    while len(times) < 2 or (len(times) < 15 and sum(times) < budget):
+    # The first runs pay for memory that the machine has not touched lately.
+    while len(times) < 2 or (len(times) < 15 and sum(times) < (3 if len(times) < 5 else budget)):
         clear_scratch()
         start = time.perf_counter()
         for _ in range(loops):

@@ -12,12 +12,12 @@ static inline double seconds_now(void) {
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-/* Prints the least time of one call, over 2 to 15 runs of `loops` calls that fill half a second.
+/* Prints the least time of one call, over 5 to 15 runs of `loops` calls that fill half a second.
  * `prepare`, which may be NULL, comes before each run and is not timed. */
 static inline void print_best_after(void (*prepare)(void *), void (*work)(void *), void *user,
                                     int loops) {
     double least = 1e9, began = seconds_now();
-    for (int run = 0; run < 2 || (run < 15 && seconds_now() - began < 0.5); run++) {
+    for (int run = 0; run < 5 || (run < 15 && seconds_now() - began < 0.5); run++) {
         if (prepare)
             prepare(user);
         double start = seconds_now();
