@@ -85,7 +85,12 @@ def array_rows(label: str, count: int, loops: int) -> Iterator[Row]:
     }
     for job, (ours, theirs) in jobs.items():
         peer = "NumPy, header known", best(theirs, loops=loops)
-        yield Row(job, "Python", best(ours, loops=loops), *peer, ).beside_floor()
+        yield Row(
+            job,
+            "Python",
+            best(ours, loops=loops),
+            *peer,
+        ).beside_floor()
 
 
 @case

@@ -156,6 +156,11 @@ tslt_tensor *tslt_py_wrap(PyObject *object);
 PyObject *tslt_py_encode(PyArrayObject *array, tslt_dtype dtype);
 extern PyMethodDef tslt_py_wrap_functions[];
 
+/* strings.c */
+
+bool tslt_py_decode_strings(const char *bytes, uint64_t size, PyObject **items, size_t count);
+PyObject *tslt_py_encode_strings(PyArrayObject *array);
+
 /* sparse.c */
 
 PyObject *tslt_py_sparse_parts(tslt_py_tensor *tensor, PyObject *unused);

@@ -72,32 +72,6 @@ PyObject *tslt_py_view(void *owner, tslt_dtype dtype, size_t rank, const int64_t
     return array;
 }
 
-static PyObject *decode_string(const char *data, uint64_t size) {
-    PyObject *text = PyUnicode_DecodeUTF8(data, size, NULL);
-    if (text || !PyErr_ExceptionMatches(PyExc_UnicodeDecodeError))
-        return text;
-    PyErr_Clear();
-    return PyBytes_FromStringAndSize(data, size);
-}
-
-static bool decode_strings(const char *bytes, uint64_t size, PyObject **items, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        uint64_t length = 0;
-        if (size >= sizeof length)
-            memcpy(&length, bytes, sizeof length);
-        if (size < sizeof length || length > size - sizeof length)
-            return tslt_py_refuse("the strings changed while they were read");
-        PyObject *item = decode_string(bytes + sizeof length, length);
-        if (!item)
-            return false;
-        Py_XDECREF(items[i]);
-        items[i] = item;
-        bytes += sizeof length + length;
-        size -= sizeof length + length;
-    }
-    return true;
-}
-
 PyObject *tslt_py_decode(tslt_dtype dtype, size_t rank, const int64_t *shape, const char *bytes,
                          uint64_t size) {
     PyObject *array = new_array(dtype, rank, shape, dtype == TSLT_STRING ? 0 : size);
@@ -108,7 +82,7 @@ PyObject *tslt_py_decode(tslt_dtype dtype, size_t rank, const int64_t *shape, co
         PyThreadState *thread = PyEval_SaveThread();
         tslt_bits_unpack(bytes, count, tslt_dtype_bits(dtype), data_of(array));
         PyEval_RestoreThread(thread);
-    } else if (!decode_strings(bytes, size, data_of(array), count)) {
+    } else if (!tslt_py_decode_strings(bytes, size, data_of(array), count)) {
         Py_CLEAR(array);
     }
     return array;

@@ -18,51 +18,9 @@ static PyObject *pack_bits(PyArrayObject *array, unsigned bits) {
     return bytes;
 }
 
-/* Gives the object that keeps `*out` valid. */
-static PyObject *string_bytes(PyObject *item, tslt_string *out) {
-    if (PyUnicode_Check(item))
-        return tslt_py_text(item, out);
-    if (!PyBytes_Check(item))
-        return tslt_py_refuse("an array of objects may hold only str and bytes, not %.80R", item);
-    *out = (tslt_string){PyBytes_AsString(item), PyBytes_Size(item)};
-    return Py_NewRef(item);
-}
-
-/* Gives the size of the canonical bytes, or -1, and writes them unless `out` is NULL. */
-static Py_ssize_t frame_strings(PyObject *const *items, size_t count, char *out) {
-    size_t size = 0;
-    for (size_t i = 0; i < count; i++) {
-        tslt_string text = {0};
-        PyObject *owner = string_bytes(items[i] ? items[i] : Py_None, &text);
-        if (!owner)
-            return -1;
-        if (out) {
-            memcpy(out + size, &(uint64_t){text.size}, sizeof(uint64_t));
-            memcpy(out + size + sizeof(uint64_t), text.data, text.size);
-        }
-        size += sizeof(uint64_t) + text.size;
-        Py_DECREF(owner);
-    }
-    return size;
-}
-
-static PyObject *encode_strings(PyArrayObject *array) {
-    /* A copy, so that no other thread changes it between the two passes. */
-    PyArrayObject *objects = (PyArrayObject *)PyArray_FromArray(
-        array, PyArray_DescrFromType(NPY_OBJECT), NPY_ARRAY_CARRAY | NPY_ARRAY_ENSURECOPY);
-    if (!objects)
-        return NULL;
-    size_t count = PyArray_SIZE(objects);
-    Py_ssize_t size = frame_strings(PyArray_DATA(objects), count, NULL);
-    PyObject *bytes = size < 0 ? NULL : PyBytes_FromStringAndSize(NULL, size);
-    if (bytes && frame_strings(PyArray_DATA(objects), count, PyBytes_AsString(bytes)) < 0)
-        Py_CLEAR(bytes);
-    Py_DECREF((PyObject *)objects);
-    return bytes;
-}
-
 PyObject *tslt_py_encode(PyArrayObject *array, tslt_dtype dtype) {
-    return dtype == TSLT_STRING ? encode_strings(array) : pack_bits(array, tslt_dtype_bits(dtype));
+    return dtype == TSLT_STRING ? tslt_py_encode_strings(array)
+                                : pack_bits(array, tslt_dtype_bits(dtype));
 }
 
 static tslt_tensor *wrap_array(PyArrayObject *array) {

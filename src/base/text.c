@@ -12,45 +12,6 @@ int tslt_string_compare(tslt_string a, tslt_string b) {
     return order ? order : (a.size > b.size) - (a.size < b.size);
 }
 
-static bool is_scalar_value(uint32_t code_point) {
-    return code_point <= 0x10FFFF && (code_point < 0xD800 || code_point > 0xDFFF);
-}
-
-size_t tslt_utf8_decode(tslt_string text, uint32_t *code_point) {
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    const uint8_t *bytes = (const uint8_t *)text.data;
-    if (!text.size)
-        return 0;
-    *code_point = bytes[0];
-    if (bytes[0] < 0x80)
-        return 1;
-    size_t length = bytes[0] >= 0xF0 ? 4 : bytes[0] >= 0xE0 ? 3 : 2;
-    if (bytes[0] < 0xC0 || bytes[0] > 0xF4 || length > text.size)
-        return 0;
-    uint32_t value = bytes[0] & (0x7Fu >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xC0) != 0x80)
-            return 0;
-        value = value << 6 | (bytes[i] & 0x3F);
-    }
-    *code_point = value;
-    return value >= smallest[length] && is_scalar_value(value) ? length : 0;
-}
-
-size_t tslt_utf8_encode(uint32_t code_point, char *out) {
-    if (code_point < 0x80) {
-        *out = (char)code_point;
-        return 1;
-    }
-    if (!is_scalar_value(code_point))
-        return 0;
-    size_t length = code_point < 0x800 ? 2 : code_point < 0x10000 ? 3 : 4;
-    for (size_t i = length - 1; i > 0; i--, code_point >>= 6)
-        out[i] = (char)(0x80 | (code_point & 0x3F));
-    out[0] = (char)(0xFF00u >> length | code_point);
-    return length;
-}
-
 bool tslt_utf8_valid(tslt_string text) {
     for (size_t at = 0, length; at < text.size; at += length) {
         uint32_t code_point;

@@ -271,3 +271,10 @@ def test_a_torch_tensor_without_memory_is_refused():
 def test_what_is_no_array_is_called_so(tmp_path, value):
     with pytest.raises(tenslate.ArgumentError, match="'w': expected an array, not"):
         tenslate.save(tmp_path / "w.npz", {"w": value})
+
+
+@pytest.mark.parametrize("odd", ["", "a\0b", "é" * 100, "\U0001f600", b"\xc3", b"\xa9"])
+def test_one_odd_string_among_many_keeps_its_value(odd):
+    words = np.array([f"tökén{i}" for i in range(600)], object)
+    words[255:258] = odd
+    assert tenslate.tensor(words).numpy().tolist() == words.tolist()

@@ -78,7 +78,10 @@ static tslt_status reorder(tslt_tensor *tensor, tslt_error *error) {
 static tslt_status load_strings(tslt_tensor *tensor, tslt_error *error) {
     const items *stored = tensor->state;
     tslt_window window = {0};
-    tslt_buffer canonical = {0};
+    /* Untouched room costs nothing, and regrowing costs more than the work. */
+    size_t room = stored->blob.data ? stored->blob.size + 8 * tensor->count + 1 : 0;
+    tslt_buffer canonical = {tslt_allocate(room), 0, room};
+    TSLT_NEED(canonical.data, error);
     tslt_status status = append_items(stored, tensor->count, &window, &canonical, error);
     tslt_window_close(&window);
     if (status != TSLT_OK) {
@@ -148,10 +151,12 @@ tslt_status tslt_npy_encode_strings(tslt_arena *arena, const tslt_tensor *tensor
                                      "string %" PRIu64 " ends in a NUL, which NumPy would "
                                      "drop; --exclude would leave the tensor out",
                                      i);
-        header->unicode = header->unicode && tslt_utf8_valid(text);
         size_t characters = 0;
-        for (size_t at = 0; text.size > most_characters && at < text.size; at++)
-            characters += (text.data[at] & 0xC0) != 0x80;
+        for (size_t at = 0, length; header->unicode && at < text.size; at += length, characters++) {
+            length =
+                tslt_utf8_decode((tslt_string){text.data + at, text.size - at}, &(uint32_t){0});
+            header->unicode = length;
+        }
         most_bytes = tslt_max(most_bytes, text.size);
         most_characters = tslt_max(most_characters, characters);
     }

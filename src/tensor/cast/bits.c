@@ -3,8 +3,9 @@
 #include "tenslate/core/values.h"
 #include "tensor/cast/kernels.h"
 
-/* Elements in a thread's task. Eight of any width fill whole bytes. */
-#define SHARE ((uint64_t)1 << 21)
+/* Elements in a thread's task. Eight of any width fill whole bytes, and two tasks do not
+ * clear the same huge page. */
+#define SHARE ((uint64_t)1 << 23)
 
 static uint64_t gather(const uint8_t *bytes, size_t count, unsigned bits) {
     uint64_t word = 0;
