@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -34,3 +35,19 @@ def findings(path, *options, status=1):
 def refusal(*arguments):
     """The message of a job that must fail."""
     return run(*arguments, status=2).err
+
+
+def measured(line, most_mib=None, status=0):
+    """The output of a command line, which must stay under `most_mib` of resident memory."""
+    start = time.perf_counter()
+    done = subprocess.run(
+        ["time", "-q", "-f%M", "-o", "peak", TENSLATE, *line.split()],
+        capture_output=True,
+        text=True,
+    )
+    with open("peak") as report:
+        peak = int(report.read()) / 1024
+    print(f"\n{line}: {time.perf_counter() - start:.2f} s, {peak:.0f} MiB", end="")
+    assert done.returncode == status, done.stderr
+    assert most_mib is None or peak < most_mib
+    return done.stdout

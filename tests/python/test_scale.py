@@ -2,8 +2,6 @@
 
 import json
 import os
-import subprocess
-import time
 
 import numpy as np
 import onnx
@@ -11,7 +9,7 @@ import pytest
 import safetensors.numpy
 import scipy.sparse
 import tenslate
-from command import TENSLATE
+from command import measured
 from onnx import TensorProto, helper
 
 pytestmark = pytest.mark.scale
@@ -24,22 +22,6 @@ def folder(tmp_path, monkeypatch):
     yield
     for path in tmp_path.iterdir():
         path.unlink()
-
-
-def measured(line, most_mib=None, status=0):
-    """The output of a command line, which must stay under `most_mib` of resident memory."""
-    start = time.perf_counter()
-    done = subprocess.run(
-        ["time", "-q", "-f%M", "-o", "peak", TENSLATE, *line.split()],
-        capture_output=True,
-        text=True,
-    )
-    with open("peak") as report:
-        peak = int(report.read()) / 1024
-    print(f"\n{line}: {time.perf_counter() - start:.2f} s, {peak:.0f} MiB", end="")
-    assert done.returncode == status, done.stderr
-    assert most_mib is None or peak < most_mib
-    return done.stdout
 
 
 def test_a_10_gib_model_with_a_tensor_over_4_gib():

@@ -41,6 +41,9 @@ static tslt_status add_array(reader *r, const tslt_samediff_array *array,
     if (r->file->tensors.count > 1024 + r->file->source->size / 32)
         return tslt_fail_limit(r->error, "the graph lists more arrays than it has room for");
     tslt_flat_trail_touch(&r->trail, array);
+    /* The buffer's length lies with its values, which may be far from the table. */
+    if (tslt_samediff_array_has_buffer(array))
+        tslt_flat_trail_touch(&r->trail, tslt_samediff_array_buffer_bytes(array).data);
     tslt_tensor *tensor;
     TSLT_TRY(tslt_file_add_tensor(r->file, name, path, &tensor, r->error));
     tensor->role = role;

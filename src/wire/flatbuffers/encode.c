@@ -98,6 +98,8 @@ static tslt_status put_vector(encoder *e, size_t referrer, const tslt_flat_field
     if (value && value->state == TSLT_FLAT_STREAMED)
         return defer(e, referrer, field->size, *value->blob);
     const char *items = value ? value->vector.items : tslt_flat_bytes(place, 1).data;
+    if (!value)
+        tslt_flat_trail_touch(&e->trail, items);
     size_t count = value ? value->vector.count : tslt_flat_count(place);
     size_t size = count * field->size, at;
     bool is_plain = field->kind < TSLT_FLAT_STRING;

@@ -58,6 +58,7 @@ static void print_value(printer *p, const tslt_flat_field *field, const tslt_fla
 
 static void print_vector(printer *p, const tslt_flat_field *field, const char *place) {
     tslt_string items = tslt_flat_bytes(place, field->size);
+    tslt_flat_trail_touch(&p->trail, items.data);
     if (is_bytes(field)) {
         tslt_json_bytes(p->writer, tslt_blob_of_pointer(p->source, items.data, items.size));
         return;

@@ -1,0 +1,32 @@
+"""No job keeps a file's values resident, even where they lie between its descriptions."""
+
+import os
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from command import measured
+
+MOST_MIB = 80
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """160 MiB in tensors that are far smaller than a huge page."""
+    path, values = tmp_path_factory.mktemp("memory") / "in.safetensors", np.ones(12_000, "f4")
+    safetensors.numpy.save_file({f"t{i}": values[: 8400 + i] for i in range(4000)}, path)
+    yield path
+    path.unlink()
+
+
+@pytest.mark.parametrize("extension", ["onnx", "npz", "arrow", "tensor", "fb", "safetensors"])
+def test_each_job_stays_small(source, extension, monkeypatch):
+    monkeypatch.chdir(source.parent)
+    name, out = f"m.{extension}", f"out.{extension}"
+    measured(f"convert {source.name} {name}", MOST_MIB)
+    for job in ("ls --stats", "verify", f"diff {source.name}"):
+        measured(f"{job} {name}", MOST_MIB)
+    for job in ("convert", "edit --rename t1=first", "convert --dtype float16"):
+        measured(f"{job} {name} {out}", MOST_MIB)
+        os.unlink(out)
+    os.unlink(name)
