@@ -162,7 +162,7 @@ def test_pip_gives_the_package_and_a_native_command(request, model, tmp_path, so
     output(sys.executable, "-m", "venv", venv)
     output(venv / "bin" / "pip", "install", requirement, cwd=tmp_path)
 
-    alone = {"cwd": tmp_path, "env": {"PATH": venv / "bin"}}
+    alone = {"cwd": tmp_path, "env": {"PATH": str(venv / "bin")}}
     output("tenslate", "convert", model, "command.safetensors", **alone)
     program = "import tenslate; tenslate.convert('model.onnx', 'python.safetensors')"
     output("python", "-c", program, **alone)
