@@ -15,19 +15,19 @@ _Noreturn void broken_promise(const char *promise, const char *detail) {
 }
 
 /* The state of one exercise. */
-typedef struct session {
+typedef struct trial {
     const exercise *how;
     tslt_error error;
     uint64_t choice; /* a hash of the input, from which it picks its jobs */
     bool is_valid;
-} session;
+} trial;
 
-static uint64_t choose(session *run, uint64_t count) {
+static uint64_t choose(trial *run, uint64_t count) {
     run->choice = run->choice * 6364136223846793005u + 1442695040888963407u;
     return (run->choice >> 33) % count;
 }
 
-static bool succeeds(session *run, tslt_status status) {
+static bool succeeds(trial *run, tslt_status status) {
     if (status == TSLT_OK)
         return true;
     if (run->error.status != status || !run->error.cause[0] || !run->error.code[0])
@@ -40,13 +40,13 @@ static bool succeeds(session *run, tslt_status status) {
 }
 
 /* For a job that only a lack of memory or a stated limit may stop. */
-static bool must(session *run, tslt_status status, const char *promise) {
+static bool must(trial *run, tslt_status status, const char *promise) {
     if (!succeeds(run, status) && status != TSLT_ERROR_LIMIT && !run->how->scarce_memory)
         broken_promise(promise, run->error.message);
     return status == TSLT_OK;
 }
 
-static bool if_valid(session *run, tslt_status status, const char *promise) {
+static bool if_valid(trial *run, tslt_status status, const char *promise) {
     return run->is_valid ? must(run, status, promise) : succeeds(run, status);
 }
 
@@ -62,7 +62,7 @@ static scratch open_scratch(void) {
 }
 
 /* Pairs of a name and a value, up to a NULL name. NULL if that fails. */
-static tslt_options *options_of(session *run, const char *const *settings) {
+static tslt_options *options_of(trial *run, const char *const *settings) {
     tslt_options *options = NULL;
     bool set = succeeds(run, tslt_options_new(&options, &run->error));
     for (; set && settings[0]; settings += 2)
@@ -90,7 +90,7 @@ static bool is_small(const tslt_file *file) {
     return elements <= MOST_ELEMENTS;
 }
 
-static void read_tensor(session *run, const tslt_tensor *tensor) {
+static void read_tensor(trial *run, const tslt_tensor *tensor) {
     uint64_t size;
     if (!if_valid(run, tslt_tensor_byte_size(tensor, &size, &run->error),
                   "a valid tensor has a size"))
@@ -113,7 +113,7 @@ static void read_tensor(session *run, const tslt_tensor *tensor) {
     succeeds(run, tslt_tensor_statistics(&tensor, 1, &statistics, &run->error));
 }
 
-static void expect_same_values(session *run, const tslt_file *file, const tslt_file *copy) {
+static void expect_same_values(trial *run, const tslt_file *file, const tslt_file *copy) {
     tslt_diff *diff;
     if (!must(run, tslt_file_diff(file, copy, NULL, &diff, &run->error), "a copy compares"))
         return;
@@ -124,7 +124,7 @@ static void expect_same_values(session *run, const tslt_file *file, const tslt_f
     tslt_diff_free(diff);
 }
 
-static void check_output(session *run, const tslt_file *file, const char *path, const char *format,
+static void check_output(trial *run, const tslt_file *file, const char *path, const char *format,
                          bool compare) {
     tslt_options *options = OPTIONS(run, "from", format);
     tslt_file *copy = NULL;
@@ -136,7 +136,7 @@ static void check_output(session *run, const tslt_file *file, const char *path, 
     tslt_options_free(options);
 }
 
-static void convert(session *run, const tslt_file *file) {
+static void convert(trial *run, const tslt_file *file) {
     static const char *const layouts[] = {NULL, NULL, NULL, "dense", "coo", "csr", "csc", "csf"};
     size_t formats = 1;
     while (tslt_format_name(formats))
@@ -154,7 +154,7 @@ static void convert(session *run, const tslt_file *file) {
     close(out.fd);
 }
 
-static void dump_and_pack(session *run, const tslt_file *file) {
+static void dump_and_pack(trial *run, const tslt_file *file) {
     scratch json = open_scratch(), out = open_scratch();
     if (succeeds(run, tslt_file_dump(file, json.path, NULL, &run->error)) &&
         if_valid(run, tslt_pack(json.path, out.path, NULL, &run->error), "a dump packs"))
@@ -163,7 +163,7 @@ static void dump_and_pack(session *run, const tslt_file *file) {
     close(out.fd);
 }
 
-static void edit(session *run, const tslt_file *file) {
+static void edit(trial *run, const tslt_file *file) {
     const tslt_tensor *first = tslt_file_tensor_at(file, 0);
     tslt_options *options = OPTIONS(run, "set-meta", choose(run, 2) ? "key=value" : NULL);
     tslt_pair rename = {first ? tslt_tensor_name(first) : tslt_string_of("x"),
@@ -173,7 +173,7 @@ static void edit(session *run, const tslt_file *file) {
     tslt_options_free(options);
 }
 
-static bool run_jobs(session *run, tslt_file *file) {
+static bool run_jobs(trial *run, tslt_file *file) {
     tslt_findings *findings = NULL;
     tslt_graph *graph = NULL;
     if (must(run, tslt_file_verify(file, &findings, &run->error), "an open file can be verified"))
@@ -195,7 +195,7 @@ static bool run_jobs(session *run, tslt_file *file) {
 }
 
 bool exercise_input(const exercise *how, const uint8_t *data, size_t size) {
-    session run = {how};
+    trial run = {how};
     for (size_t i = 0; i < size; i++)
         run.choice = run.choice * 31 + data[i];
     tslt_options *options = OPTIONS(&run, "from", how->from);
@@ -207,13 +207,13 @@ bool exercise_input(const exercise *how, const uint8_t *data, size_t size) {
 }
 
 bool exercise_path(const exercise *how, const char *path) {
-    session run = {how};
+    trial run = {how};
     tslt_file *file;
     return succeeds(&run, tslt_file_open(path, NULL, &file, &run.error)) && run_jobs(&run, file);
 }
 
 bool exercise_pack(const exercise *how, const uint8_t *data, size_t size) {
-    session run = {how};
+    trial run = {how};
     scratch json = open_scratch(), out = open_scratch();
     bool valid = write(json.fd, data, size) == (ssize_t)size &&
                  succeeds(&run, tslt_pack(json.path, out.path, NULL, &run.error)) &&

@@ -42,10 +42,6 @@ char *tslt_format_f32(char *out, float value) {
     return format(out, value);
 }
 
-const char *tslt_parse_f32(const char *first, const char *last, float *out) {
-    return parse_float(first, last, out);
-}
-
 char *tslt_format_f64(char *out, double value) {
     return format(out, value);
 }

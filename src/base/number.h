@@ -23,7 +23,6 @@ char *tslt_format_rounded(char *out, double value, int digits);
  * overflows. No blanks and no '+' are taken. */
 const char *tslt_parse_i64(const char *first, const char *last, int64_t *out);
 const char *tslt_parse_u64(const char *first, const char *last, uint64_t *out);
-const char *tslt_parse_f32(const char *first, const char *last, float *out);
 const char *tslt_parse_f64(const char *first, const char *last, double *out);
 
 /* The bits of the float64 nearest to digits * 10^exponent; those of a NaN in the rare cases that

@@ -32,7 +32,6 @@ void tslt_json_begin_array(tslt_json_writer *writer, bool is_row);
 void tslt_json_end_array(tslt_json_writer *writer);
 void tslt_json_key(tslt_json_writer *writer, const char *name); /* it needs no escaping */
 
-void tslt_json_null(tslt_json_writer *writer);
 void tslt_json_bool(tslt_json_writer *writer, bool value);
 void tslt_json_integer(tslt_json_writer *writer, int64_t value); /* of 32 bits or fewer: a number */
 void tslt_json_i64(tslt_json_writer *writer, int64_t value);     /* these two are strings */

@@ -1,4 +1,4 @@
-"""The real ND4J, in one JVM for the whole session. Arrays go in and come out as NumPy arrays."""
+"""The real ND4J, in one JVM for the whole run. Arrays go in and come out as NumPy arrays."""
 
 import atexit
 import base64

@@ -62,9 +62,6 @@ tslt_status tslt_flat_encode(const void *draft, unsigned flags, tslt_flat_encodi
                              tslt_error *error);
 
 /* The sink may read the payloads as late as its next flush. */
-tslt_status tslt_flat_write_encoding(const tslt_flat_encoding *encoding, tslt_sink *sink,
-                                     tslt_error *error);
-
 /* Both of the above. */
 tslt_status tslt_flat_write(const void *draft, unsigned flags, tslt_sink *sink, tslt_error *error);
 

@@ -292,8 +292,8 @@ tslt_status tslt_flat_encode(const void *draft, unsigned flags, tslt_flat_encodi
     return status;
 }
 
-tslt_status tslt_flat_write_encoding(const tslt_flat_encoding *encoding, tslt_sink *sink,
-                                     tslt_error *error) {
+static tslt_status write_encoding(const tslt_flat_encoding *encoding, tslt_sink *sink,
+                                  tslt_error *error) {
     for (size_t i = 0; i < encoding->parts.count; i++) {
         const tslt_blob *part = &encoding->parts.items[i];
         bool is_payload = i && i % 2 == 0;
@@ -306,7 +306,7 @@ tslt_status tslt_flat_write_encoding(const tslt_flat_encoding *encoding, tslt_si
 tslt_status tslt_flat_write(const void *draft, unsigned flags, tslt_sink *sink, tslt_error *error) {
     tslt_flat_encoding encoding;
     TSLT_TRY(tslt_flat_encode(draft, flags, &encoding, error));
-    return tslt_flat_write_encoding(&encoding, sink, error);
+    return write_encoding(&encoding, sink, error);
 }
 
 tslt_status tslt_flat_finish(const void *draft, unsigned flags, void **out_data, size_t *out_size,

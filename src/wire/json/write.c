@@ -121,10 +121,6 @@ void tslt_json_key(tslt_json_writer *writer, const char *name) {
     writer->follows_key = true;
 }
 
-void tslt_json_null(tslt_json_writer *writer) {
-    write_word(writer, "null");
-}
-
 void tslt_json_bool(tslt_json_writer *writer, bool value) {
     write_word(writer, value ? "true" : "false");
 }
