@@ -1,7 +1,7 @@
 /* Preloaded into the command, it counts the calls that change the disk and disturbs one of them.
  *   FAULT=kill|interrupt|full  FAULT_STEP=N   at call N: SIGKILL, SIGINT, or ENOSPC from then on
  *   FAULT=short                               every write takes at most 7 bytes, or gets EINTR
- *   FAULT=shrink  FAULT_FILE=PATH             each mapping is followed by cutting that file
+ *   FAULT=shrink  FAULT_FILE=PATH             that file is cut as soon as it is mapped
  *   FAULT_LOG=PATH                            the calls' names are appended there
  *   FAULT_NO_TMPFILE=1                        as on a file system without nameless files */
 #include <errno.h>
@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -86,7 +87,10 @@ void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t 
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): the system call returns an address */
     void *mapping = (void *)syscall(SYS_mmap, address, size, protection, flags, fd, offset);
     const char *path = getenv("FAULT_FILE");
-    if (fd >= 0 && path && fault_is("shrink") && truncate(path, 4096))
+    struct stat mapped, named;
+    bool is_that_file = path && fstat(fd, &mapped) == 0 && stat(path, &named) == 0 &&
+                        mapped.st_ino == named.st_ino && mapped.st_dev == named.st_dev;
+    if (is_that_file && fault_is("shrink") && truncate(path, 4096))
         abort();
     return mapping;
 }

@@ -61,8 +61,7 @@ typedef struct tslt_flat_encoding {
 tslt_status tslt_flat_encode(const void *draft, unsigned flags, tslt_flat_encoding *out,
                              tslt_error *error);
 
-/* The sink may read the payloads as late as its next flush. */
-/* Both of the above. */
+/* Encodes and writes. The sink may read the payloads as late as its next flush. */
 tslt_status tslt_flat_write(const void *draft, unsigned flags, tslt_sink *sink, tslt_error *error);
 
 #endif
