@@ -1,5 +1,6 @@
 """Every job on real models from Hugging Face."""
 
+import subprocess
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -37,6 +38,18 @@ def statistics(arrays: dict[str, np.ndarray]) -> object:
     return found
 
 
+def report_by_hand(path: Path) -> object:
+    """The figures and the drawing, without a page around them."""
+    graph = onnx.load(path).graph
+    nodes = [node for node in graph.node if node.op_type != "Constant"]
+    makers = {output: i for i, node in enumerate(nodes) for output in node.output}
+    lines = [f'{i} [label="{node.op_type}"]' for i, node in enumerate(nodes)]
+    lines += [f"{makers[x]} -> {i}" for i, n in enumerate(nodes) for x in n.input if x in makers]
+    dot = "digraph { nslimit=4 mclimit=0.5 splines=polyline " + "\n".join(lines) + "}"
+    picture = subprocess.check_output(["dot", "-Tsvg"], input=dot.encode())
+    return picture, statistics({t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer})
+
+
 def set_metadata(path: Path, out: Path) -> None:
     model = onnx.load(path)
     model.metadata_props.add(key="k", value="v")
@@ -60,7 +73,7 @@ def model(name: str) -> Iterator[Row]:
     yield from three_ways(f"{name}: edit metadata", peer, "edit", path, out, set_meta={"k": "v"})
     peer = "onnx + NumPy", best(lambda: largest_errors(onnx_arrays(path), onnx_arrays(half)))
     yield from three_ways(f"{name}: diff with its half", peer, "diff", path, half, status=1)
-    peer = "onnx + NumPy, figures only", best(lambda: statistics(onnx_arrays(path)))
+    peer = "onnx + NumPy + dot", best(lambda: report_by_hand(path))
     yield from three_ways(f"{name}: report", peer, "report", path, scratch("out.html"))
 
 

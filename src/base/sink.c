@@ -12,6 +12,8 @@
 #define BUFFER_SIZE ((size_t)1 << 20)
 /* Smaller blobs go through the buffer, which saves a write for each. */
 #define LARGE_BLOB 65536
+/* It fits the second-level cache. */
+#define WARM_PIECE ((size_t)512 << 10)
 
 tslt_sink tslt_sink_of_fd(int fd, bool seekable, const char *name) {
     return (tslt_sink){.fd = fd, .seekable = seekable, .name = name};
@@ -129,12 +131,29 @@ tslt_status tslt_sink_patch(tslt_sink *sink, uint64_t position, const void *data
     return put(sink, data, size, position, error);
 }
 
+/* Writes to one file take turns, so a thread waits for memory before its turn and not during it.
+ * Loads do that best, but only a prefetch is safe in a file that may shrink. */
+static void warm(const uint8_t *data, size_t size, bool is_mapped) {
+    for (size_t at = 0; at < size; at += 64)
+        if (is_mapped)
+            __builtin_prefetch(data + at, 0, 2);
+        else
+            (void)*(const volatile uint8_t *)(data + at);
+}
+
 static tslt_status place_chunk(void *user, const tslt_chunk *chunk, tslt_error *error) {
     const tslt_sink *sink = user;
     const uint64_t *positions = (const uint64_t *)sink->queued_positions.data;
     TSLT_TRY(tslt_chunk_load(chunk, error));
-    return put(sink, chunk->window->data, chunk->size, positions[chunk->index] + chunk->offset,
-               error);
+    uint64_t position = positions[chunk->index] + chunk->offset;
+    size_t step = chunk->blob->data ? WARM_PIECE : chunk->size;
+    for (size_t at = 0; at < chunk->size; at += step) {
+        size_t size = tslt_min(step, chunk->size - at);
+        if (chunk->blob->data)
+            warm(chunk->window->data + at, size, tslt_blob_is_mapped(chunk->blob));
+        TSLT_TRY(put(sink, chunk->window->data + at, size, position + at, error));
+    }
+    return TSLT_OK;
 }
 
 tslt_status tslt_sink_admit(const tslt_sink *sink, uint64_t size, tslt_error *error) {
