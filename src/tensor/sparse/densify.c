@@ -89,12 +89,16 @@ typedef struct filling {
 } filling;
 
 TSLT_INLINE void place_rows(const tslt_entries *entries, filling range, size_t width) {
-    const tslt_index *indptr = &entries->axes[0].starts;
+    /* Copies, which the stores below cannot change. */
+    const tslt_index indptr = entries->axes[0].starts;
+    const uint64_t row_length = (uint64_t)entries->shape[1];
     const uint8_t *columns = entries->axes[1].coordinates.data;
-    size_t indptr_width = tslt_dtype_width(indptr->dtype);
-    for (uint64_t row = tslt_node_of_entry(indptr, range.entry); range.entry < range.end; row++) {
-        uint64_t end = tslt_load_unsigned(tslt_index_address(indptr, row + 1), indptr_width);
-        uint64_t start = row * (uint64_t)entries->shape[1] - range.first;
+    size_t indptr_width = tslt_dtype_width(indptr.dtype);
+    for (uint64_t row = tslt_node_of_entry(&entries->axes[0].starts, range.entry);
+         range.entry < range.end; row++) {
+        uint64_t end = tslt_load_unsigned(tslt_index_address(&indptr, row + 1), indptr_width);
+        uint64_t start = row * row_length - range.first;
+#pragma GCC unroll 2
         for (end = tslt_min(end, range.end); range.entry < end; range.entry++)
             memcpy(range.out + (start + tslt_load_u32(columns + range.entry * 4)) * width,
                    range.values + range.entry * width, width);
