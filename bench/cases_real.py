@@ -46,7 +46,8 @@ def report_by_hand(path: Path) -> object:
     lines = [f'{i} [label="{node.op_type}"]' for i, node in enumerate(nodes)]
     lines += [f"{makers[x]} -> {i}" for i, n in enumerate(nodes) for x in n.input if x in makers]
     dot = "digraph { nslimit=4 mclimit=0.5 splines=polyline " + "\n".join(lines) + "}"
-    picture = subprocess.check_output(["dot", "-Tsvg"], input=dot.encode())
+    is_drawn = len(nodes) <= 2000  # as in our report
+    picture = is_drawn and subprocess.check_output(["dot", "-Tsvg"], input=dot.encode())
     return picture, statistics({t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer})
 
 
