@@ -18,6 +18,7 @@ typedef struct cursor {
 } cursor;
 
 static tslt_string take(cursor *from, size_t size) {
+    TSLT_INVARIANT(from->rest.data);
     from->ran_out |= size > from->rest.size;
     tslt_string taken = {from->rest.data, from->ran_out ? 0 : size};
     from->rest = (tslt_string){taken.data + taken.size, from->rest.size - taken.size};

@@ -163,6 +163,7 @@ TSLT_INLINE void move_records(const uint8_t *from, size_t size, size_t key_width
 TSLT_INLINE void sort_as(const sorting *work, size_t key_width, size_t width, uint8_t *spare,
                          uint64_t high, const tslt_bucket *bucket) {
     size_t count = bucket->count, step = key_width + width, size = count * step;
+    TSLT_INVARIANT(count);
     uint8_t *from = work->records + bucket->first * step, *to = spare;
     unsigned shift = work->plan.ordered_bits, unordered = work->low_bits - shift;
     unsigned passes = tslt_divide_up(unordered, tslt_min(tslt_bit_length(count), MAX_DIGIT_BITS));

@@ -149,7 +149,7 @@ TSLT_INLINE size_t check_range(tslt_varint_cursor *cursor, const int64_t *values
                                const tslt_varint_target *target) {
     bool allows_all = target->is_int32 ? target->least <= INT32_MIN && target->most >= INT32_MAX
                                        : target->least == INT64_MIN && target->most == INT64_MAX;
-    if (allows_all || all_in_range(values, count, target))
+    if (!count || allows_all || all_in_range(values, count, target))
         return count;
     size_t good = 0;
     while (good + 1 < count && all_in_range(values + good, 1, target))
