@@ -25,9 +25,14 @@ typedef struct tslt_older_file {
     bool is_used;          /* by the new main file too */
 } older_file;
 
-static bool exists(const char *path) {
+/* 0 if nothing is there. */
+static mode_t mode_at(const char *path) {
     struct stat about;
-    return lstat(path, &about) == 0;
+    return lstat(path, &about) == 0 ? about.st_mode : 0;
+}
+
+static bool exists(const char *path) {
+    return mode_at(path) != 0;
 }
 
 static void close_file(void *owner) {
@@ -102,12 +107,6 @@ static bool names_descriptor(const char *path) {
     tslt_string text = tslt_string_of(path);
     return tslt_string_is(text, "/dev/stdout") || tslt_string_is(text, "/dev/stderr") ||
            tslt_string_starts(text, "/dev/fd/") || tslt_string_starts(text, "/proc/self/fd/");
-}
-
-/* 0 if nothing is there. */
-static mode_t mode_at(const char *path) {
-    struct stat about;
-    return lstat(path, &about) == 0 ? about.st_mode : 0;
 }
 
 static bool is_stream(const char *path, mode_t mode) {
