@@ -1,7 +1,7 @@
 /* The formats. Where two match a file equally well, the earlier wins. */
 #include "base/path.h"
 #include "base/text.h"
-#include "formats/format.h"
+#include "file/format.h"
 
 /* clang-format off */
 #define FORMATS(ROW) \

@@ -22,26 +22,26 @@ static const char *wider_type(tslt_dtype dtype, uint32_t held) {
     return nearest;
 }
 
-static void check_tensor(const tslt_step *step, const tslt_capacity *holds,
+static void check_tensor(const tslt_plan_entry *entry, const tslt_capacity *holds,
                          tslt_problems *problems) {
-    const tslt_tensor *tensor = step->tensor;
+    const tslt_tensor *tensor = entry->tensor;
     bool dense = tensor->layout == TSLT_DENSE;
     uint32_t dtypes = dense ? holds->dtypes : holds->sparse_dtypes;
     if (!(holds->layouts & TSLT_BIT(tensor->layout))) {
         tslt_problems_add(problems, "%s is %s; --layout %s would convert it",
-                          tslt_quote(step->name).text, dense ? "dense" : "sparse",
+                          tslt_quote(entry->name).text, dense ? "dense" : "sparse",
                           dense ? "coo" : "dense");
     } else if (!(dtypes & TSLT_BIT(tensor->dtype))) {
         const char *wider = wider_type(tensor->dtype, dtypes);
         tslt_problems_add(problems, "%s is %s%s; %s%s%s--exclude would leave it out",
-                          tslt_quote(step->name).text, dense ? "" : "sparse ",
+                          tslt_quote(entry->name).text, dense ? "" : "sparse ",
                           tslt_dtype_name(tensor->dtype), wider ? "--dtype " : "",
                           wider ? wider : "", wider ? " would cast it, and " : "");
     }
-    if (!holds->any_names && holds->many && !tslt_utf8_valid(step->name))
+    if (!holds->any_names && holds->many && !tslt_utf8_valid(entry->name))
         tslt_problems_add(problems,
                           "the name %s is not UTF-8; --map would rename it by its path, %s",
-                          tslt_quote(step->name).text, tslt_quote(tensor->path).text);
+                          tslt_quote(entry->name).text, tslt_quote(tensor->path).text);
 }
 
 static tslt_status check_contents(const tslt_plan *plan, const tslt_format *target,
@@ -53,8 +53,8 @@ static tslt_status check_contents(const tslt_plan *plan, const tslt_format *targ
                                  contents->tensor_count ? "; --only would choose one" : "");
     tslt_problems problems = {0};
     for (size_t i = 0; i < plan->count; i++)
-        if (!plan->steps[i].left_out)
-            check_tensor(&plan->steps[i], holds, &problems);
+        if (!plan->entries[i].left_out)
+            check_tensor(&plan->entries[i], holds, &problems);
     for (size_t i = 0; !holds->any_names && i < contents->metadata_count; i++)
         if (!tslt_utf8_valid(contents->metadata[i].key) ||
             !tslt_utf8_valid(contents->metadata[i].value))
@@ -64,14 +64,14 @@ static tslt_status check_contents(const tslt_plan *plan, const tslt_format *targ
     return tslt_problems_finish(&problems, heading ? heading : target->name, error);
 }
 
-static tslt_status finish_step(const tslt_plan *plan, tslt_step *step, const tslt_tensor **out,
-                               tslt_error *error) {
-    if (!tslt_string_equal(step->name, step->tensor->name)) {
+static tslt_status finish_step(const tslt_plan *plan, tslt_plan_entry *entry,
+                               const tslt_tensor **out, tslt_error *error) {
+    if (!tslt_string_equal(entry->name, entry->tensor->name)) {
         tslt_tensor *named;
-        TSLT_TRY(tslt_tensor_named(step->tensor, step->name, NULL, &named, error));
-        TSLT_TRY(tslt_plan_replace(plan, step, named, error));
+        TSLT_TRY(tslt_tensor_named(entry->tensor, entry->name, NULL, &named, error));
+        TSLT_TRY(tslt_plan_replace(plan, entry, named, error));
     }
-    return tslt_tensor_resolve(step->tensor, out, error);
+    return tslt_tensor_resolve(entry->tensor, out, error);
 }
 
 tslt_status tslt_plan_tensors(tslt_plan *plan, tslt_contents *out, tslt_error *error) {
@@ -79,9 +79,9 @@ tslt_status tslt_plan_tensors(tslt_plan *plan, tslt_contents *out, tslt_error *e
     TSLT_NEED(tensors, error);
     out->tensors = tensors;
     out->tensor_count = 0;
-    for (tslt_step *step = plan->steps; step < plan->steps + plan->count; step++)
-        if (!step->left_out)
-            TSLT_TRY(finish_step(plan, step, &tensors[out->tensor_count++], error));
+    for (tslt_plan_entry *entry = plan->entries; entry < plan->entries + plan->count; entry++)
+        if (!entry->left_out)
+            TSLT_TRY(finish_step(plan, entry, &tensors[out->tensor_count++], error));
     return TSLT_OK;
 }
 

@@ -57,10 +57,10 @@ static tslt_status write_tensors(tslt_plan *plan, tslt_conversion *job, tslt_err
 static tslt_status check_graph_is_whole(const tslt_plan *plan, tslt_error *error) {
     tslt_problems problems = {0};
     for (size_t i = 0; i < plan->count; i++)
-        if (plan->steps[i].left_out || plan->steps[i].transposed)
+        if (plan->entries[i].left_out || plan->entries[i].transposed)
             tslt_problems_add(&problems, "%s would be %s",
                               tslt_quote(plan->file->tensors.items[i]->name).text,
-                              plan->steps[i].left_out ? "left out" : "transposed");
+                              plan->entries[i].left_out ? "left out" : "transposed");
     return tslt_problems_finish(
         &problems, "the graph needs its tensors as they are; a plain tensor format would not",
         error);

@@ -4,7 +4,7 @@
 #include "jobs/destination.h"
 #include "jobs/plan.h"
 
-static void compare(const tslt_step *given, const tslt_tensor *old, tslt_problems *problems) {
+static void compare(const tslt_plan_entry *given, const tslt_tensor *old, tslt_problems *problems) {
     const tslt_tensor *new = given->tensor;
     bool same_shape =
         new->rank == old->rank &&
@@ -28,7 +28,7 @@ static tslt_status check_weights(const tslt_plan *plan, const tslt_plan *weights
     tslt_problems problems = {0};
     if (!weights->count)
         return tslt_fail_argument(error, "--weights matches nothing: the file has no tensor");
-    for (const tslt_step *given = weights->steps; given < weights->steps + weights->count;
+    for (const tslt_plan_entry *given = weights->entries; given < weights->entries + weights->count;
          given++) {
         if (given->left_out)
             continue;
@@ -38,26 +38,26 @@ static tslt_status check_weights(const tslt_plan *plan, const tslt_plan *weights
                               "%s matches no tensor; --map would rename it, or --exclude skip it",
                               tslt_quote(given->name).text);
         else if (!given->tensor->fault)
-            compare(given, plan->steps[index].tensor, &problems);
+            compare(given, plan->entries[index].tensor, &problems);
     }
     return tslt_problems_finish(&problems, "these weights do not fit the model", error);
 }
 
 /* New values take on the place, the layout and the axis names of the old. */
-static tslt_status replace_values(tslt_plan *plan, tslt_step *step, const tslt_tensor *values,
-                                  tslt_error *error) {
-    const tslt_tensor *old = step->tensor;
+static tslt_status replace_values(tslt_plan *plan, tslt_plan_entry *entry,
+                                  const tslt_tensor *values, tslt_error *error) {
+    const tslt_tensor *old = entry->tensor;
     tslt_tensor *made;
     if (values->layout != old->layout) {
         TSLT_TRY(tslt_tensor_to_layout(values, old->layout, NULL, &made, error));
-        TSLT_TRY(tslt_plan_replace(plan, step, made, error));
+        TSLT_TRY(tslt_plan_replace(plan, entry, made, error));
         values = made;
     }
     TSLT_TRY(tslt_tensor_derive(values, false, &made, error));
     made->name = old->name;
     made->role = old->role;
     made->dim_names = old->dim_names;
-    return tslt_plan_replace(plan, step, made, error);
+    return tslt_plan_replace(plan, entry, made, error);
 }
 
 static tslt_status apply_weights(tslt_plan *plan, const tslt_file *file, tslt_error *error) {
@@ -67,14 +67,15 @@ static tslt_status apply_weights(tslt_plan *plan, const tslt_file *file, tslt_er
     TSLT_TRY(tslt_plan_map(&weights, error));
     TSLT_TRY(tslt_in_file(tslt_plan_cast(&weights, error), file->name, error));
     TSLT_TRY(tslt_in_file(check_weights(plan, &weights, error), file->name, error));
-    for (const tslt_step *given = weights.steps; given < weights.steps + weights.count; given++) {
+    for (const tslt_plan_entry *given = weights.entries; given < weights.entries + weights.count;
+         given++) {
         if (given->left_out)
             continue;
         size_t index = tslt_file_index_of(plan->file, given->name);
-        if (plan->steps[index].tensor != plan->file->tensors.items[index])
+        if (plan->entries[index].tensor != plan->file->tensors.items[index])
             return tslt_fail_refused(error, "the weights give %s both by name and by path",
-                                     tslt_quote(plan->steps[index].name).text);
-        TSLT_TRY(replace_values(plan, &plan->steps[index], given->tensor, error));
+                                     tslt_quote(plan->entries[index].name).text);
+        TSLT_TRY(replace_values(plan, &plan->entries[index], given->tensor, error));
     }
     return TSLT_OK;
 }
@@ -95,7 +96,7 @@ static tslt_status apply_renames(tslt_plan *plan, tslt_pairs *others, tslt_error
                                       tslt_quote(rename.key).text);
         *first = i;
         if (index != TSLT_ABSENT)
-            plan->steps[index].name = rename.value;
+            plan->entries[index].name = rename.value;
         else if (plan->file->has_graph)
             TSLT_NEED(TSLT_PUSH(plan->arena, *others, rename), error);
         else

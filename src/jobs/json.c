@@ -2,8 +2,8 @@
 #include "wire/json.h"
 
 #include "base/context.h"
-#include "formats/format.h"
-#include "formats/impostor.h"
+#include "file/format.h"
+#include "file/wrong_content.h"
 #include "jobs/destination.h"
 
 #define VIEW_VERSION 1

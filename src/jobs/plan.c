@@ -9,16 +9,16 @@
 tslt_status tslt_plan_start(tslt_arena *arena, const tslt_file *file, const tslt_options *options,
                             tslt_plan *out, tslt_error *error) {
     size_t count = file->tensors.count;
-    *out = (tslt_plan){arena, file, options, TSLT_NEW_ARRAY(arena, tslt_step, count), count};
-    TSLT_NEED(out->steps && tslt_arena_hold(arena, file->arena), error);
+    *out = (tslt_plan){arena, file, options, TSLT_NEW_ARRAY(arena, tslt_plan_entry, count), count};
+    TSLT_NEED(out->entries && tslt_arena_hold(arena, file->arena), error);
     for (size_t i = 0; i < count; i++)
-        out->steps[i] = (tslt_step){file->tensors.items[i], file->tensors.items[i]->name};
+        out->entries[i] = (tslt_plan_entry){file->tensors.items[i], file->tensors.items[i]->name};
     return TSLT_OK;
 }
 
-tslt_status tslt_plan_replace(const tslt_plan *plan, tslt_step *step, tslt_tensor *tensor,
+tslt_status tslt_plan_replace(const tslt_plan *plan, tslt_plan_entry *entry, tslt_tensor *tensor,
                               tslt_error *error) {
-    step->tensor = tensor;
+    entry->tensor = tensor;
     return tslt_tensor_keep(plan->arena, tensor, error);
 }
 
@@ -44,15 +44,15 @@ tslt_status tslt_plan_cast(tslt_plan *plan, tslt_error *error) {
         return tslt_fail_argument(error, "--dtype takes a float, integer or complex type, not %s",
                                   tslt_dtype_name(dtype));
     bool matched = false;
-    for (tslt_step *step = plan->steps; step < plan->steps + plan->count; step++) {
-        if (step->left_out || !tslt_plan_can_cast(step->tensor->dtype, dtype))
+    for (tslt_plan_entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
+        if (entry->left_out || !tslt_plan_can_cast(entry->tensor->dtype, dtype))
             continue;
         matched = true;
-        if (step->kept || step->tensor->dtype == dtype)
+        if (entry->kept || entry->tensor->dtype == dtype)
             continue;
         tslt_tensor *cast;
-        TSLT_TRY(tslt_tensor_cast(step->tensor, dtype, plan->options->saturate, &cast, error));
-        TSLT_TRY(tslt_plan_replace(plan, step, cast, error));
+        TSLT_TRY(tslt_tensor_cast(entry->tensor, dtype, plan->options->saturate, &cast, error));
+        TSLT_TRY(tslt_plan_replace(plan, entry, cast, error));
     }
     return matched ? TSLT_OK
                    : tslt_fail_argument(error, "--dtype %s matches nothing: there is no %s tensor",
@@ -82,10 +82,10 @@ static tslt_status could_shrink(const tslt_tensor *tensor, bool *out, tslt_error
     return TSLT_OK;
 }
 
-static tslt_status lay_out(tslt_plan *plan, tslt_step *step, const tslt_format *target, bool offers,
-                           tslt_error *error) {
-    const tslt_tensor *tensor = step->tensor;
-    bool asked = plan->options->has_layout && !step->kept, worthwhile = true;
+static tslt_status lay_out(tslt_plan *plan, tslt_plan_entry *entry, const tslt_format *target,
+                           bool offers, tslt_error *error) {
+    const tslt_tensor *tensor = entry->tensor;
+    bool asked = plan->options->has_layout && !entry->kept, worthwhile = true;
     tslt_layout wanted = asked ? plan->options->layout : tensor->layout;
     tslt_layout layout = held_layout(target, wanted, tensor->rank);
     /* Values never turn dense unasked; the target's refusal follows. */
@@ -103,39 +103,39 @@ static tslt_status lay_out(tslt_plan *plan, tslt_step *step, const tslt_format *
             tslt_quote(tensor->name).text, tensor->rank, tslt_layout_name(layout));
     tslt_tensor *changed;
     TSLT_TRY(tslt_tensor_to_layout(tensor, layout, NULL, &changed, error));
-    return tslt_plan_replace(plan, step, changed, error);
+    return tslt_plan_replace(plan, entry, changed, error);
 }
 
 tslt_status tslt_plan_layout(tslt_plan *plan, const tslt_format *target, bool offers,
                              tslt_error *error) {
-    for (tslt_step *step = plan->steps; step < plan->steps + plan->count; step++)
-        if (!step->left_out)
-            TSLT_TRY(lay_out(plan, step, target, offers, error));
+    for (tslt_plan_entry *entry = plan->entries; entry < plan->entries + plan->count; entry++)
+        if (!entry->left_out)
+            TSLT_TRY(lay_out(plan, entry, target, offers, error));
     return TSLT_OK;
 }
 
 static bool is_renamed(const tslt_plan *plan, size_t index) {
-    return !tslt_string_equal(plan->steps[index].name, plan->file->tensors.items[index]->name);
+    return !tslt_string_equal(plan->entries[index].name, plan->file->tensors.items[index]->name);
 }
 
 tslt_status tslt_plan_check_names(const tslt_plan *plan, tslt_error *error) {
     tslt_map given = {0};
     tslt_problems problems = {0};
     for (size_t i = 0; i < plan->count; i++) {
-        const tslt_step *step = &plan->steps[i];
-        if (step->left_out || !is_renamed(plan, i))
+        const tslt_plan_entry *entry = &plan->entries[i];
+        if (entry->left_out || !is_renamed(plan, i))
             continue;
-        size_t *first = tslt_map_at(&given, plan->arena, step->name);
+        size_t *first = tslt_map_at(&given, plan->arena, entry->name);
         if (!first) {
             tslt_buffer_free(&problems.lines);
             return tslt_fail_memory(error);
         }
-        size_t holder = tslt_map_get(&plan->file->tensor_names, step->name);
+        size_t holder = tslt_map_get(&plan->file->tensor_names, entry->name);
         if (*first != TSLT_ABSENT ||
-            (holder != TSLT_ABSENT && !plan->steps[holder].left_out && !is_renamed(plan, holder)))
+            (holder != TSLT_ABSENT && !plan->entries[holder].left_out && !is_renamed(plan, holder)))
             tslt_problems_add(&problems, "%s cannot become %s, which is taken",
                               tslt_quote(plan->file->tensors.items[i]->name).text,
-                              tslt_quote(step->name).text);
+                              tslt_quote(entry->name).text);
         *first = i;
     }
     return tslt_problems_finish(&problems, "two tensors would have one name", error);
@@ -145,11 +145,11 @@ tslt_status tslt_plan_changes(const tslt_plan *plan, const tslt_change **out, ts
     tslt_change *changes = TSLT_NEW_ARRAY(plan->arena, tslt_change, plan->count);
     TSLT_NEED(changes, error);
     for (size_t i = 0; i < plan->count; i++) {
-        const tslt_step *step = &plan->steps[i];
-        if (step->tensor != plan->file->tensors.items[i])
-            TSLT_TRY(tslt_tensor_resolve(step->tensor, &changes[i].tensor, error));
+        const tslt_plan_entry *entry = &plan->entries[i];
+        if (entry->tensor != plan->file->tensors.items[i])
+            TSLT_TRY(tslt_tensor_resolve(entry->tensor, &changes[i].tensor, error));
         if (is_renamed(plan, i))
-            changes[i].name = step->name;
+            changes[i].name = entry->name;
     }
     *out = changes;
     return TSLT_OK;

@@ -2,21 +2,21 @@
 #ifndef TSLT_JOBS_PLAN_H
 #define TSLT_JOBS_PLAN_H
 
-#include "formats/format.h"
+#include "file/format.h"
 
-typedef struct tslt_step {
+typedef struct tslt_plan_entry {
     const tslt_tensor *tensor; /* the input's own, until a stage replaces it */
     tslt_string name;
     bool left_out;
     bool kept; /* exempt from --dtype and --layout */
     bool transposed;
-} tslt_step;
+} tslt_plan_entry;
 
 typedef struct tslt_plan {
     tslt_arena *arena; /* owns what the stages make */
     const tslt_file *file;
     const tslt_options *options;
-    tslt_step *steps; /* one for each tensor of the file */
+    tslt_plan_entry *entries; /* one for each tensor of the file */
     size_t count;
 } tslt_plan;
 
@@ -24,8 +24,8 @@ typedef struct tslt_plan {
 tslt_status tslt_plan_start(tslt_arena *arena, const tslt_file *file, const tslt_options *options,
                             tslt_plan *out, tslt_error *error);
 
-/* Puts a tensor that a stage has made in the step's place, and takes over the reference. */
-tslt_status tslt_plan_replace(const tslt_plan *plan, tslt_step *step, tslt_tensor *tensor,
+/* Puts a tensor that a stage has made in the entry's place, and takes over the reference. */
+tslt_status tslt_plan_replace(const tslt_plan *plan, tslt_plan_entry *entry, tslt_tensor *tensor,
                               tslt_error *error);
 
 /* The stages, in the order in which they run. */

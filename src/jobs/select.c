@@ -10,11 +10,11 @@ typedef enum effect {
     KEEP
 } effect;
 
-static void apply(tslt_step *step, effect what) {
+static void apply(tslt_plan_entry *entry, effect what) {
     if (what == KEEP)
-        step->kept = true;
+        entry->kept = true;
     else
-        step->left_out = what == LEAVE_OUT;
+        entry->left_out = what == LEAVE_OUT;
 }
 
 /* A pattern that is a name or a path means just that tensor, as both may hold brackets. */
@@ -23,20 +23,20 @@ static tslt_status apply_pattern(tslt_plan *plan, const char *pattern, effect wh
     size_t exact = tslt_file_index_of(plan->file, tslt_string_of(pattern));
     *matched = exact != TSLT_ABSENT;
     if (*matched) {
-        apply(&plan->steps[exact], what);
+        apply(&plan->entries[exact], what);
         return TSLT_OK;
     }
     tslt_buffer name = {0};
-    for (tslt_step *step = plan->steps; step < plan->steps + plan->count; step++) {
+    for (tslt_plan_entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
         name.size = 0;
-        tslt_buffer_append(&name, step->name.data, step->name.size);
+        tslt_buffer_append(&name, entry->name.data, entry->name.size);
         if (!tslt_buffer_string(&name).data)
             break;
         /* No pattern can spell a NUL, and it must not end the name early. */
         for (char *nul; (nul = memchr(name.data, '\0', name.size));)
             *nul = '\1';
         if (fnmatch(pattern, name.data, 0) == 0) {
-            apply(step, what);
+            apply(entry, what);
             *matched = true;
         }
     }
@@ -59,9 +59,9 @@ static tslt_status apply_patterns(tslt_plan *plan, const char *option, const tsl
 
 static tslt_status apply_roles(tslt_plan *plan, uint32_t roles, tslt_error *error) {
     uint32_t present = 0;
-    for (tslt_step *step = plan->steps; step < plan->steps + plan->count; step++) {
-        present |= TSLT_BIT(step->tensor->role);
-        step->left_out |= !(roles & TSLT_BIT(step->tensor->role));
+    for (tslt_plan_entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
+        present |= TSLT_BIT(entry->tensor->role);
+        entry->left_out |= !(roles & TSLT_BIT(entry->tensor->role));
     }
     if (roles & ~present)
         return tslt_fail_argument(error, "--role %s matches no tensor",
@@ -76,14 +76,14 @@ tslt_status tslt_plan_select(tslt_plan *plan, tslt_error *error) {
     if (options->keep.count && !options->dtype && !options->has_layout)
         return tslt_fail_argument(error, "--keep means nothing without --dtype or --layout");
     for (size_t i = 0; options->only.count && i < plan->count; i++)
-        plan->steps[i].left_out = true;
+        plan->entries[i].left_out = true;
     TSLT_TRY(apply_patterns(plan, "only", &options->only, TAKE, error));
     TSLT_TRY(apply_patterns(plan, "exclude", &options->exclude, LEAVE_OUT, error));
     TSLT_TRY(apply_patterns(plan, "keep", &options->keep, KEEP, error));
     if (options->roles)
         TSLT_TRY(apply_roles(plan, options->roles, error));
     for (size_t i = 0; i < plan->count; i++)
-        if (!plan->steps[i].left_out)
+        if (!plan->entries[i].left_out)
             return TSLT_OK;
     return plan->count ? tslt_fail_argument(error, "--only, --exclude and --role leave no tensor")
                        : TSLT_OK;

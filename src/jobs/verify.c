@@ -2,8 +2,8 @@
 #include "base/chunks.h"
 #include "base/parallel.h"
 #include "base/text.h"
-#include "formats/format.h"
-#include "formats/impostor.h"
+#include "file/format.h"
+#include "file/wrong_content.h"
 
 #include <pthread.h>
 #include <stdlib.h>

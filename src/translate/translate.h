@@ -6,7 +6,7 @@
 #ifndef TSLT_TRANSLATE_TRANSLATE_H
 #define TSLT_TRANSLATE_TRANSLATE_H
 
-#include "formats/format.h"
+#include "file/format.h"
 
 /* `*out` is NULL if no translation leads from the file's format to `target`. */
 tslt_status tslt_translate(const tslt_file *file, const tslt_format *target,

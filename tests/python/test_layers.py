@@ -5,9 +5,8 @@ import re
 import pytest
 from command import ROOT
 
-LAYERS = ["base", "wire", "tensor", "formats", "translate", "jobs"]
-# Folders of formats/ that hold what several formats share, and the formats that build on others.
-SHARED = {"zip", "text"}
+LAYERS = ["base", "wire", "tensor", "file", "formats", "translate", "jobs"]
+# The formats that build on others.
 BUILDS_ON = {"npz": {"npy"}, "dl4j": {"nd4j"}, "samediff": {"nd4j"}}
 
 
@@ -41,7 +40,6 @@ def test_only_the_translator_knows_two_formats():
         own = path.parent.name if path.parent.parent.name == "formats" else None
         if (other := re.match(r"formats/(\w+)/", name)) and other[1] not in {
             own,
-            *SHARED,
             *BUILDS_ON.get(own, ()),
         }:
             strays.append((path, name))

@@ -2,8 +2,8 @@
 #ifndef TSLT_FORMATS_ARROW_COLUMN_H
 #define TSLT_FORMATS_ARROW_COLUMN_H
 
+#include "file/file.h"
 #include "formats/arrow/compression.h"
-#include "formats/file.h"
 
 #define TSLT_ARROW_NUMBERS (TSLT_INTEGER_DTYPES | TSLT_IEEE_DTYPES)
 #define TSLT_COLUMN_DTYPES (TSLT_ARROW_NUMBERS | TSLT_BIT(TSLT_BOOL) | TSLT_BIT(TSLT_STRING))

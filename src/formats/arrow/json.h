@@ -3,7 +3,7 @@
 #ifndef TSLT_FORMATS_ARROW_JSON_H
 #define TSLT_FORMATS_ARROW_JSON_H
 
-#include "formats/format.h"
+#include "file/format.h"
 
 #define TSLT_VIEW_TENSORS "Message"
 #define TSLT_VIEW_STREAM "Stream"

@@ -2,7 +2,7 @@
 #ifndef TSLT_FORMATS_ARROW_MESSAGE_H
 #define TSLT_FORMATS_ARROW_MESSAGE_H
 
-#include "formats/format.h"
+#include "file/format.h"
 #include "tenslate/arrow.h"
 
 #define TSLT_ARROW_MARKER UINT32_MAX

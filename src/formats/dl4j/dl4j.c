@@ -2,9 +2,9 @@
 #include "base/chunks.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "formats/format.h"
+#include "file/format.h"
+#include "file/zip/zip.h"
 #include "formats/nd4j/bin.h"
-#include "formats/zip/zip.h"
 
 /* The members may lie in a folder, if the archive was unpacked and made again. */
 static bool is_called(tslt_string member, const char *name) {

@@ -1,6 +1,6 @@
-#include "formats/format.h"
+#include "file/format.h"
+#include "file/text/fields.h"
 #include "formats/mtx/mtx.h"
-#include "formats/text/fields.h"
 
 #include <strings.h>
 

@@ -2,7 +2,7 @@
 #ifndef TSLT_FORMATS_MTX_H
 #define TSLT_FORMATS_MTX_H
 
-#include "formats/text/table.h"
+#include "file/text/table.h"
 
 typedef enum tslt_symmetry {
     TSLT_GENERAL,

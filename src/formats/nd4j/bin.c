@@ -3,7 +3,7 @@
 #include "formats/nd4j/bin.h"
 
 #include "base/text.h"
-#include "formats/format.h"
+#include "file/format.h"
 
 static const struct mode {
     const char *name;

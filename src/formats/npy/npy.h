@@ -2,7 +2,7 @@
 #ifndef TSLT_FORMATS_NPY_H
 #define TSLT_FORMATS_NPY_H
 
-#include "formats/format.h"
+#include "file/format.h"
 
 #define TSLT_NPY_MAGIC "\x93NUMPY"
 #define TSLT_NPY_DTYPES                                                                            \

@@ -1,9 +1,9 @@
 /* The members of an archive as dense tensors. */
 #include "base/context.h"
 #include "base/text.h"
+#include "file/zip/zip.h"
 #include "formats/npy/npy.h"
 #include "formats/npz/npz.h"
-#include "formats/zip/zip.h"
 
 #define SUFFIX ".npy"
 #define SUFFIX_SIZE (sizeof SUFFIX - 1)

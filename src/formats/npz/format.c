@@ -1,7 +1,7 @@
 #include "base/text.h"
+#include "file/zip/zip.h"
 #include "formats/npy/npy.h"
 #include "formats/npz/npz.h"
-#include "formats/zip/zip.h"
 
 static tslt_match probe(const tslt_source *source) {
     if (!tslt_zip_has_magic(source))

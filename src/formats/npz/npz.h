@@ -2,7 +2,7 @@
 #ifndef TSLT_FORMATS_NPZ_H
 #define TSLT_FORMATS_NPZ_H
 
-#include "formats/format.h"
+#include "file/format.h"
 
 /* Lists each .npy member as a dense tensor. */
 tslt_status tslt_npz_open_arrays(tslt_file *file, tslt_error *error);

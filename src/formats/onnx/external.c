@@ -1,7 +1,7 @@
 /* The values of a TensorProto that lie in another file. */
 #include "base/chunks.h"
 #include "base/number.h"
-#include "formats/impostor.h"
+#include "file/wrong_content.h"
 #include "formats/onnx/reader.h"
 
 #include <sha1.h>

@@ -2,7 +2,7 @@
 #ifndef TSLT_FORMATS_ONNX_HOOKS_H
 #define TSLT_FORMATS_ONNX_HOOKS_H
 
-#include "formats/format.h"
+#include "file/format.h"
 
 tslt_status tslt_onnx_verify(const tslt_file *file, tslt_findings *findings, tslt_error *error);
 

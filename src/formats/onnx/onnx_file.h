@@ -2,7 +2,7 @@
 #ifndef TSLT_FORMATS_ONNX_ONNX_FILE_H
 #define TSLT_FORMATS_ONNX_ONNX_FILE_H
 
-#include "formats/format.h"
+#include "file/format.h"
 #include "tenslate/onnx.h"
 
 /* A file of the onnx format, for the jobs to `rewrite`. It holds `arena`, which must keep alive the

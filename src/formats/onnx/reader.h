@@ -2,7 +2,7 @@
 #ifndef TSLT_FORMATS_ONNX_READER_H
 #define TSLT_FORMATS_ONNX_READER_H
 
-#include "formats/format.h"
+#include "file/format.h"
 #include "formats/onnx/elements.h"
 #include "formats/onnx/walk.h"
 

@@ -2,7 +2,7 @@
 #ifndef TSLT_FORMATS_ONNX_SNIFF_H
 #define TSLT_FORMATS_ONNX_SNIFF_H
 
-#include "formats/format.h"
+#include "file/format.h"
 #include "formats/onnx/walk.h"
 
 tslt_match tslt_onnx_probe_model(const tslt_source *source);

@@ -1,7 +1,7 @@
 /* Opening and verifying a sharded checkpoint through its index. */
 #include "base/limits.h"
 #include "base/text.h"
-#include "formats/impostor.h"
+#include "file/wrong_content.h"
 #include "formats/safetensors/safetensors.h"
 #include "wire/json.h"
 

@@ -3,7 +3,7 @@
 #ifndef TSLT_FORMATS_SAFETENSORS_H
 #define TSLT_FORMATS_SAFETENSORS_H
 
-#include "formats/format.h"
+#include "file/format.h"
 
 #define TSLT_SAFETENSORS_INDEX ".index.json"
 #define TSLT_SAFETENSORS_METADATA "__metadata__"

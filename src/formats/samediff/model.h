@@ -2,7 +2,7 @@
 #ifndef TSLT_FORMATS_SAMEDIFF_MODEL_H
 #define TSLT_FORMATS_SAMEDIFF_MODEL_H
 
-#include "formats/format.h"
+#include "file/format.h"
 #include "tenslate/samediff.h"
 
 extern const tslt_format tslt_format_samediff;

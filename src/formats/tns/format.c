@@ -1,9 +1,9 @@
 /* FROSTT: a table of entries. The plain form has no header. The extended one starts with a line of
  * the rank and the count, and a line of the lengths. We write the plain one, which every reader
  * takes, under a comment that says the same. */
-#include "formats/format.h"
-#include "formats/text/fields.h"
-#include "formats/text/table.h"
+#include "file/format.h"
+#include "file/text/fields.h"
+#include "file/text/table.h"
 
 #define OUR_COMMENT "# tenslate "
 #define REAL_DTYPES (TSLT_ALL_DTYPES & ~TSLT_COMPLEX_DTYPES & ~TSLT_BIT(TSLT_STRING))

@@ -2,7 +2,7 @@
 #ifndef TSLT_JOBS_DIFF_DIFF_H
 #define TSLT_JOBS_DIFF_DIFF_H
 
-#include "formats/format.h"
+#include "file/format.h"
 #include "tenslate/core/diff.h"
 
 /* If memory runs out the list remembers it, and the job fails. */

@@ -2,7 +2,7 @@
 #ifndef TSLT_JOBS_REPORT_REPORT_H
 #define TSLT_JOBS_REPORT_REPORT_H
 
-#include "formats/format.h"
+#include "file/format.h"
 
 /* `graph` is NULL if the file has none. These append, and the caller checks the buffer. */
 tslt_status tslt_report_tensors(const tslt_file *file, const tslt_graph *graph, tslt_buffer *json,

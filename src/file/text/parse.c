@@ -1,8 +1,8 @@
 /* Ordinary lines take quick paths that give up at any doubt. A careful one takes the rest. */
-#include "formats/text/parse.h"
+#include "file/text/parse.h"
 
 #include "base/number.h"
-#include "formats/text/fields.h"
+#include "file/text/fields.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* The table of options, from which the command, its manual and Python all take theirs. */
 #include "base/number.h"
 #include "base/text.h"
-#include "formats/format.h"
+#include "file/format.h"
 
 #include <strings.h>
 

@@ -1,4 +1,4 @@
-#include "formats/text/fields.h"
+#include "file/text/fields.h"
 
 #include "base/bytes.h"
 #include "base/number.h"

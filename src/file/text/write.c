@@ -2,7 +2,7 @@
 #include "base/chunks.h"
 #include "base/number.h"
 #include "base/path.h"
-#include "formats/text/table.h"
+#include "file/text/table.h"
 #include "tensor/sparse/entries.h"
 
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* An open file, as a format's reader fills it in. */
-#ifndef TSLT_FORMATS_FILE_H
-#define TSLT_FORMATS_FILE_H
+#ifndef TSLT_FILE_FILE_H
+#define TSLT_FILE_FILE_H
 
 #include "base/map.h"
-#include "formats/options.h"
+#include "file/options.h"
 #include "tensor/tensor.h"
 
 typedef struct tslt_format tslt_format;

@@ -1,6 +1,6 @@
 /* The fixed parts of a zip archive's records, and CRCs. */
-#ifndef TSLT_FORMATS_ZIP_RECORDS_H
-#define TSLT_FORMATS_ZIP_RECORDS_H
+#ifndef TSLT_FILE_ZIP_RECORDS_H
+#define TSLT_FILE_ZIP_RECORDS_H
 
 #include "base/blob.h"
 

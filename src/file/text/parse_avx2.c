@@ -1,6 +1,6 @@
 /* One comparison finds all of a line's runs of digits, and a few multiplications convert each. */
 #include "base/number.h"
-#include "formats/text/parse.h"
+#include "file/text/parse.h"
 
 #if TSLT_X86
 #include <immintrin.h>

@@ -1,6 +1,6 @@
 /* The options of a job, parsed. */
-#ifndef TSLT_FORMATS_OPTIONS_H
-#define TSLT_FORMATS_OPTIONS_H
+#ifndef TSLT_FILE_OPTIONS_H
+#define TSLT_FILE_OPTIONS_H
 
 #include "base/arena.h"
 #include "tenslate/core/file.h"

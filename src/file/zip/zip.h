@@ -1,6 +1,6 @@
 /* Zip archives, stored or deflated, with zip64. Nothing is ever extracted to a path. */
-#ifndef TSLT_FORMATS_ZIP_H
-#define TSLT_FORMATS_ZIP_H
+#ifndef TSLT_FILE_ZIP_H
+#define TSLT_FILE_ZIP_H
 
 #include "base/sink.h"
 #include "tensor/tensor.h"

@@ -1,9 +1,9 @@
 /* The lines of a text file, plain or gzipped. They end in LF, CRLF or CR, and a BOM is skipped. */
-#ifndef TSLT_FORMATS_TEXT_LINES_H
-#define TSLT_FORMATS_TEXT_LINES_H
+#ifndef TSLT_FILE_TEXT_LINES_H
+#define TSLT_FILE_TEXT_LINES_H
 
 #include "base/text.h"
-#include "formats/text/gzip.h"
+#include "file/text/gzip.h"
 #include "tensor/sparse/kernels.h"
 
 /* This many readable bytes lie before and after any text given here. */

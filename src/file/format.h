@@ -1,10 +1,10 @@
 /* What a format provides. Each is one folder and one row of the table in table.c. */
-#ifndef TSLT_FORMATS_FORMAT_H
-#define TSLT_FORMATS_FORMAT_H
+#ifndef TSLT_FILE_FORMAT_H
+#define TSLT_FILE_FORMAT_H
 
 #include "base/findings.h"
 #include "base/output.h"
-#include "formats/file.h"
+#include "file/file.h"
 #include "tenslate/core/graph.h"
 
 struct json_t;

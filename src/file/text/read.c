@@ -1,7 +1,7 @@
 /* Reading a table: while threads parse one batch of text, one of them fetches the next. */
 #include "base/limits.h"
-#include "formats/text/fields.h"
-#include "formats/text/parse.h"
+#include "file/text/fields.h"
+#include "file/text/parse.h"
 
 #include <stdlib.h>
 

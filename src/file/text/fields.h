@@ -1,7 +1,7 @@
 /* Numbers as people and their programs write them: +1.5, 1.5D+02, and 1e+05 for an integer.
  * Each function gives NULL, or what is wrong with the field, as in "is not a number". */
-#ifndef TSLT_FORMATS_TEXT_FIELDS_H
-#define TSLT_FORMATS_TEXT_FIELDS_H
+#ifndef TSLT_FILE_TEXT_FIELDS_H
+#define TSLT_FILE_TEXT_FIELDS_H
 
 #include "tenslate/core/base.h"
 

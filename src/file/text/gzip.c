@@ -1,4 +1,4 @@
-#include "formats/text/gzip.h"
+#include "file/text/gzip.h"
 
 #include "base/limits.h"
 

@@ -2,8 +2,8 @@
 #include "base/decoder.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "formats/zip/records.h"
-#include "formats/zip/zip.h"
+#include "file/zip/records.h"
+#include "file/zip/zip.h"
 
 #include <isa-l/igzip_lib.h>
 #include <stdlib.h>

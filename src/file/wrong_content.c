@@ -1,4 +1,4 @@
-#include "formats/impostor.h"
+#include "file/wrong_content.h"
 
 #include "base/bytes.h"
 #include "base/text.h"

@@ -1,6 +1,6 @@
 /* The neutral view of a graph: a format lists the nodes, and the uses and op counts follow. */
 #include "base/text.h"
-#include "formats/format.h"
+#include "file/format.h"
 
 #include <stdlib.h>
 

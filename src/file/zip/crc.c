@@ -1,5 +1,5 @@
 #include "base/chunks.h"
-#include "formats/zip/records.h"
+#include "file/zip/records.h"
 
 #include <isa-l/crc.h>
 #include <zlib.h>

@@ -1,8 +1,8 @@
 /* Parsing one chunk of a table's lines. */
-#ifndef TSLT_FORMATS_TEXT_PARSE_H
-#define TSLT_FORMATS_TEXT_PARSE_H
+#ifndef TSLT_FILE_TEXT_PARSE_H
+#define TSLT_FILE_TEXT_PARSE_H
 
-#include "formats/text/table.h"
+#include "file/text/table.h"
 
 typedef struct tslt_parsed {
     uint64_t *indices; /* that of an entry on an axis is indices[axis * stride + entry] */

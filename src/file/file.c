@@ -2,7 +2,7 @@
 #include "base/bytes.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "formats/format.h"
+#include "file/format.h"
 
 static const tslt_format composed_format = {"memory", .holds = {.metadata = true}};
 

@@ -1,8 +1,8 @@
 /* Recognising a file's format and running its reader. */
 #include "base/path.h"
 #include "base/text.h"
-#include "formats/format.h"
-#include "formats/impostor.h"
+#include "file/format.h"
+#include "file/wrong_content.h"
 
 static tslt_status fail_unknown(const tslt_format *expected, tslt_error *error) {
     const char *name = expected ? expected->name : "";

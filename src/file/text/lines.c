@@ -1,4 +1,4 @@
-#include "formats/text/lines.h"
+#include "file/text/lines.h"
 
 #include "base/limits.h"
 #include "base/memory.h"

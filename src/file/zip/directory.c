@@ -1,8 +1,8 @@
 /* Reading a zip archive's directory. */
 #include "base/limits.h"
 #include "base/text.h"
-#include "formats/zip/records.h"
-#include "formats/zip/zip.h"
+#include "file/zip/records.h"
+#include "file/zip/zip.h"
 
 bool tslt_zip_has_magic(const tslt_source *source) {
     uint32_t signature = source->size >= 4 ? tslt_load_u32(source->data) : 0;

@@ -1,6 +1,6 @@
 /* gzip: read as a stream, and written in parts that threads compress side by side. */
-#ifndef TSLT_FORMATS_TEXT_GZIP_H
-#define TSLT_FORMATS_TEXT_GZIP_H
+#ifndef TSLT_FILE_TEXT_GZIP_H
+#define TSLT_FILE_TEXT_GZIP_H
 
 #include "base/sink.h"
 

@@ -1,8 +1,8 @@
 /* Files that stand where a tensor file was expected. */
-#ifndef TSLT_FORMATS_IMPOSTOR_H
-#define TSLT_FORMATS_IMPOSTOR_H
+#ifndef TSLT_FILE_WRONG_CONTENT_H
+#define TSLT_FILE_WRONG_CONTENT_H
 
-#include "formats/format.h"
+#include "file/format.h"
 
 /* Fails for what a broken download leaves: a Git LFS pointer or a saved web page. */
 tslt_status tslt_refuse_failed_download(const tslt_source *source, tslt_error *error);

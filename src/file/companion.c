@@ -1,8 +1,8 @@
 /* Data files and shards, which must lie in their model's folder. */
 #include "base/path.h"
 #include "base/text.h"
-#include "formats/file.h"
-#include "formats/impostor.h"
+#include "file/file.h"
+#include "file/wrong_content.h"
 
 #include <errno.h>
 #include <limits.h>

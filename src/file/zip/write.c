@@ -1,7 +1,7 @@
 /* Writing a zip archive. */
 #include "base/text.h"
-#include "formats/zip/records.h"
-#include "formats/zip/zip.h"
+#include "file/zip/records.h"
+#include "file/zip/zip.h"
 
 #define ALIGNMENT 64
 #define PADDING_FIELD 0xD935 /* the extra field that Android's zipalign uses */

@@ -1,9 +1,9 @@
 /* Text with one entry on each line: its coordinates, counted from 1, and then its value. */
-#ifndef TSLT_FORMATS_TEXT_TABLE_H
-#define TSLT_FORMATS_TEXT_TABLE_H
+#ifndef TSLT_FILE_TEXT_TABLE_H
+#define TSLT_FILE_TEXT_TABLE_H
 
 #include "base/output.h"
-#include "formats/text/lines.h"
+#include "file/text/lines.h"
 
 #define TSLT_ANY_COUNT UINT64_MAX
 
