@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-BUILD = ROOT / "build" / "dev"
+BUILD = Path(os.environ.get("TENSLATE_BUILD", ROOT / "build" / "dev"))
 TENSLATE = BUILD / "tenslate"
 DATA = Path(os.environ.get("TENSLATE_BENCH_DATA", ROOT / "build" / "bench-data"))
 SCRATCH = DATA / f"scratch-{os.getpid()}"

@@ -81,10 +81,7 @@ def test_backend_data_is_rewritten_byte_for_byte(tmp_path):
 
 @pytest.fixture(scope="module")
 def minilm():
-    try:
-        return Path(huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    except OSError as error:
-        pytest.skip(f"the model cannot be downloaded: {error}")
+    return Path(huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
 
 
 def embed(path):
