@@ -3,6 +3,7 @@
 #include "print.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static const char *severity_name(const tslt_finding *finding) {
     return finding->severity == TSLT_SEVERITY_ERROR ? "error" : "warning";
@@ -17,6 +18,11 @@ static void print_json(const char *path, const tslt_findings *findings) {
         printf("%s{\"severity\": \"%s\", \"code\": \"%s\", \"path\": ", i ? ", " : "",
                severity_name(finding), finding->code);
         print_json_string(tslt_string_of(finding->path));
+        fputs(", \"name\": ", stdout);
+        if (finding->name.data)
+            print_json_string(finding->name);
+        else
+            fputs("null", stdout);
         printf(finding->offset < 0 ? ", \"offset\": null" : ", \"offset\": %" PRId64,
                finding->offset);
         fputs(", \"message\": ", stdout);
@@ -26,11 +32,21 @@ static void print_json(const char *path, const tslt_findings *findings) {
     puts("]}");
 }
 
+static bool is_path(tslt_string name, const char *path) {
+    return name.size == strlen(path) && memcmp(name.data, path, name.size) == 0;
+}
+
 static void print_lines(const char *path, const tslt_findings *findings) {
     const tslt_finding *finding;
     for (size_t i = 0; (finding = tslt_findings_at(findings, i)); i++) {
         print_text(stdout, tslt_string_of(path));
-        printf(": %s: %s", severity_name(finding), finding->path);
+        printf(": %s: ", severity_name(finding));
+        if (finding->name.data && !is_path(finding->name, finding->path)) {
+            putchar('\'');
+            print_text(stdout, finding->name);
+            fputs(*finding->path ? "' in " : "': ", stdout);
+        }
+        fputs(finding->path, stdout);
         if (finding->offset >= 0)
             printf("%sbyte %" PRId64, *finding->path ? " at " : "", finding->offset);
         fputs(*finding->path || finding->offset >= 0 ? ": " : "", stdout);

@@ -1,16 +1,20 @@
 /* The jobs that give results, as tuples: verify, diff and statistics. */
 #include "binding.h"
 
+static PyObject *str_or_none(tslt_string text) {
+    return text.data ? tslt_py_str(text) : Py_NewRef(Py_None);
+}
+
 static PyObject *findings_of(const tslt_findings *findings) {
     PyObject *list = PyList_New(tslt_findings_count(findings));
     for (size_t i = 0; list && i < tslt_findings_count(findings); i++) {
         const tslt_finding *finding = tslt_findings_at(findings, i);
-        PyObject *item =
-            Py_BuildValue("(ssNNN)", finding->severity == TSLT_SEVERITY_ERROR ? "error" : "warning",
-                          finding->code, tslt_py_str(tslt_string_of(finding->path)),
-                          finding->offset == TSLT_NO_OFFSET ? Py_NewRef(Py_None)
-                                                            : PyLong_FromLongLong(finding->offset),
-                          tslt_py_str(tslt_string_of(finding->message)));
+        PyObject *item = Py_BuildValue(
+            "(ssNNNN)", finding->severity == TSLT_SEVERITY_ERROR ? "error" : "warning",
+            finding->code, tslt_py_str(tslt_string_of(finding->path)),
+            finding->offset == TSLT_NO_OFFSET ? Py_NewRef(Py_None)
+                                              : PyLong_FromLongLong(finding->offset),
+            tslt_py_str(tslt_string_of(finding->message)), str_or_none(finding->name));
         if (!item || PyList_SetItem(list, i, item) < 0)
             Py_CLEAR(list);
     }
@@ -62,10 +66,6 @@ static PyObject *verify(PyObject *Py_UNUSED(module), PyObject *arguments) {
     tslt_findings_free(findings);
     tslt_options_free(options.library);
     return list;
-}
-
-static PyObject *str_or_none(tslt_string text) {
-    return text.data ? tslt_py_str(text) : Py_NewRef(Py_None);
 }
 
 static PyObject *difference_of(const tslt_difference *item) {

@@ -12,6 +12,8 @@ class Finding(NamedTuple):
     path: str
     offset: int | None
     message: str
+    name: str | None = None
+    """That of its tensor or node."""
 
 
 class Verification(NamedTuple):

@@ -9,9 +9,10 @@ static void compose_message(tslt_error *error) {
     if (error->offset >= 0)
         snprintf(offset, sizeof offset, "%sbyte %" PRId64, error->path[0] ? " at " : "",
                  error->offset);
-    snprintf(error->message, sizeof error->message, "%s%s%s%s%s%s", error->file,
-             error->file[0] ? ": " : "", error->path, offset,
-             error->path[0] || offset[0] ? ": " : "", error->cause);
+    bool has_name = error->name[0];
+    snprintf(error->message, sizeof error->message, "%s%s%s%s%s%s%s%s%s", error->file,
+             error->file[0] ? ": " : "", has_name ? "'" : "", error->name, has_name ? "' in " : "",
+             error->path, offset, error->path[0] || offset[0] ? ": " : "", error->cause);
 }
 
 void tslt_error_set(tslt_error *error, tslt_status status, const char *code, int64_t offset,
@@ -30,7 +31,7 @@ void tslt_error_set(tslt_error *error, tslt_status status, const char *code, int
     error->status = status;
     error->os_error = 0;
     error->offset = offset;
-    error->file[0] = error->path[0] = '\0';
+    error->file[0] = error->name[0] = error->path[0] = '\0';
     compose_message(error);
 }
 

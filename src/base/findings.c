@@ -19,8 +19,9 @@ static void append(tslt_findings *findings, tslt_finding finding) {
         findings->failed = true;
 }
 
-void tslt_findings_add(tslt_findings *findings, tslt_severity severity, const char *code,
-                       tslt_string path, int64_t offset, const char *format, ...) {
+void tslt_findings_add_named(tslt_findings *findings, tslt_string name, tslt_severity severity,
+                             const char *code, tslt_string path, int64_t offset, const char *format,
+                             ...) {
     findings->has_error |= severity == TSLT_SEVERITY_ERROR;
     if (findings->list.count >= TSLT_MAX_FINDINGS) {
         findings->unlisted++;
@@ -33,9 +34,16 @@ void tslt_findings_add(tslt_findings *findings, tslt_severity severity, const ch
     tslt_buffer_vprintf(&message, format, arguments);
     va_end(arguments);
     tslt_arena *arena = findings->arena;
-    append(findings, (tslt_finding){severity, tslt_arena_string(arena, tslt_string_of(code)).data,
-                                    tslt_buffer_finish(&place, arena).data, offset,
-                                    tslt_buffer_finish(&message, arena).data});
+    tslt_finding finding = {.severity = severity,
+                            .code = tslt_arena_string(arena, tslt_string_of(code)).data,
+                            .path = tslt_buffer_finish(&place, arena).data,
+                            .offset = offset,
+                            .message = tslt_buffer_finish(&message, arena).data};
+    if (name.size) {
+        finding.name = tslt_arena_string(arena, name);
+        findings->failed |= !finding.name.data;
+    }
+    append(findings, finding);
 }
 
 tslt_status tslt_findings_catch(tslt_findings *findings, tslt_status status,

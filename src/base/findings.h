@@ -15,8 +15,13 @@ struct tslt_findings {
 
 tslt_findings *tslt_findings_new(void);
 
-void tslt_findings_add(tslt_findings *findings, tslt_severity severity, const char *code,
-                       tslt_string path, int64_t offset, const char *format, ...) TSLT_PRINTF(6);
+/* `name` is that of the node or other part at fault, or has no `data`. A finding at the path of a
+ * tensor needs none: the job gives it the tensor's name. */
+void tslt_findings_add_named(tslt_findings *findings, tslt_string name, tslt_severity severity,
+                             const char *code, tslt_string path, int64_t offset, const char *format,
+                             ...) TSLT_PRINTF(7);
+#define tslt_findings_add(findings, ...)                                                           \
+    tslt_findings_add_named(findings, (tslt_string){0}, __VA_ARGS__)
 
 /* Turns a fault of the content into an error finding, and passes on any other failure. */
 tslt_status tslt_findings_catch(tslt_findings *findings, tslt_status status,

@@ -175,10 +175,45 @@ static tslt_status examine_tensors(const tslt_file *file, tslt_findings *finding
         }
         const flaw *found = work.flaws[i];
         if (found)
-            tslt_findings_add(findings, TSLT_SEVERITY_ERROR, found->fault.code,
-                              tslt_string_of(found->path), found->fault.offset, "%s",
-                              found->fault.cause);
+            tslt_findings_add_named(findings, file->tensors.items[i]->name, TSLT_SEVERITY_ERROR,
+                                    found->fault.code, tslt_string_of(found->path),
+                                    found->fault.offset, "%s", found->fault.cause);
     }
+    return TSLT_OK;
+}
+
+static bool lacks_name(const tslt_finding *finding) {
+    return !finding->name.data && finding->path[0];
+}
+
+/* Gives each finding at the path of a tensor that tensor's name. */
+static tslt_status name_findings(const tslt_file *file, tslt_findings *findings,
+                                 tslt_error *error) {
+    tslt_arena *arena = findings->arena;
+    tslt_finding *list = findings->list.items;
+    tslt_map last_at = {0}; /* for each path, the last finding there that lacks a name */
+    for (size_t i = 0; i < findings->list.count; i++) {
+        if (!lacks_name(&list[i]))
+            continue;
+        size_t *last = tslt_map_at(&last_at, arena, tslt_string_of(list[i].path));
+        TSLT_NEED(last, error);
+        *last = i;
+    }
+    tslt_buffer path = {0};
+    for (size_t i = 0; last_at.entries.count && i < file->tensors.count; i++) {
+        path.size = 0;
+        tslt_buffer_escape(&path, file->tensors.items[i]->path, TSLT_ESCAPE_TERMINAL);
+        size_t last = tslt_map_get(&last_at, (tslt_string){path.data, path.size});
+        if (last != TSLT_ABSENT) {
+            list[last].name = tslt_arena_string(arena, file->tensors.items[i]->name);
+            findings->failed |= !list[last].name.data;
+        }
+    }
+    findings->failed |= path.failed;
+    tslt_buffer_free(&path);
+    for (size_t i = 0; i < findings->list.count; i++)
+        if (lacks_name(&list[i]))
+            list[i].name = list[tslt_map_get(&last_at, tslt_string_of(list[i].path))].name;
     return TSLT_OK;
 }
 
@@ -200,7 +235,7 @@ static tslt_status examine_file(const tslt_file *file, tslt_findings *findings, 
                                      &caught, error));
     if (named && named != file->format && !findings->has_error && !file->is_format_given)
         report_misnamed(file, named, findings);
-    return TSLT_OK;
+    return name_findings(file, findings, error);
 }
 
 /* `opened` and `caught` are how opening `file` went. */

@@ -178,9 +178,13 @@ tslt_status tslt_tensor_catch(tslt_tensor *tensor, tslt_status status, const tsl
 
 tslt_status tslt_in_tensor(tslt_status status, const tslt_tensor *tensor, tslt_error *error) {
     /* A failure to write, or of the machine, is none of the tensor's doing. */
-    if (status != TSLT_OK && status != TSLT_ERROR_SYSTEM && status != TSLT_ERROR_CANCELLED)
-        tslt_error_locate(error, tensor->file, tensor->path.size ? tensor->path : tensor->name,
-                          tslt_is_content_fault(status) ? tensor->offset : TSLT_NO_OFFSET);
+    if (status == TSLT_OK || status == TSLT_ERROR_SYSTEM || status == TSLT_ERROR_CANCELLED)
+        return status;
+    tslt_string path = tensor->path.size ? tensor->path : tensor->name;
+    if (error && !error->path[0] && !tslt_string_equal(path, tensor->name))
+        tslt_escape(tensor->name, TSLT_ESCAPE_TERMINAL, error->name, sizeof error->name);
+    tslt_error_locate(error, tensor->file, path,
+                      tslt_is_content_fault(status) ? tensor->offset : TSLT_NO_OFFSET);
     return status;
 }
 

@@ -37,8 +37,9 @@ typedef struct tslt_error {
     char code[32];      /* the kind of fault, such as "size_mismatch" */
     char file[512];     /* empty if no file is at fault */
     char path[512];     /* the place in the file, such as "graph.initializer[0]" */
-    char cause[2048];   /* what is wrong */
-    char message[3136]; /* file, path, offset and cause in one sentence */
+    char cause[1792];   /* what is wrong */
+    char name[256];     /* of the tensor at fault, unless that is its path too */
+    char message[3136]; /* file, name, path, offset and cause in one sentence */
 } tslt_error;
 
 /* Text or bytes from a file: it may hold NULs, and need be neither terminated nor UTF-8. */

@@ -50,6 +50,7 @@ typedef struct tslt_finding {
     const char *path;
     int64_t offset; /* or TSLT_NO_OFFSET */
     const char *message;
+    tslt_string name; /* of its tensor or node; `data` is NULL if it is about neither */
 } tslt_finding;
 
 typedef struct tslt_findings tslt_findings;

@@ -5,6 +5,16 @@
 #include "base/path.h"
 #include "formats/onnx/hooks.h"
 
+/* A node with no name goes by its first output. The job names the tensors. */
+static tslt_string name_at(const tslt_onnx_place *place) {
+    if (place->part == TSLT_ONNX_PART_ATTRIBUTE)
+        place = place->parent;
+    if (place->part != TSLT_ONNX_PART_NODE)
+        return (tslt_string){0};
+    tslt_string name = tslt_onnx_node_name(place->message);
+    return name.size ? name : tslt_onnx_node_output(place->message, 0);
+}
+
 void tslt_onnx_report(const tslt_onnx_verifier *verifier, const tslt_onnx_place *place,
                       const char *code, const char *format, ...) {
     tslt_buffer text = {0};
@@ -15,8 +25,8 @@ void tslt_onnx_report(const tslt_onnx_verifier *verifier, const tslt_onnx_place 
     const char *message = tslt_buffer_string(&text).data;
     tslt_string path = tslt_onnx_place_path(verifier->arena, place);
     if (message && path.data)
-        tslt_findings_add(verifier->findings, TSLT_SEVERITY_ERROR, code, path,
-                          tslt_pb_offset(place->message), "%s", message);
+        tslt_findings_add_named(verifier->findings, name_at(place), TSLT_SEVERITY_ERROR, code, path,
+                                tslt_pb_offset(place->message), "%s", message);
     else
         verifier->findings->failed = true;
     tslt_buffer_free(&text);

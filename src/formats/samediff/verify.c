@@ -16,12 +16,14 @@ typedef struct checker {
     const char *list;
     size_t index;
     const void *table;
+    tslt_string name;
 } checker;
 
-static void visit(checker *c, const char *list, size_t index, const void *table) {
+static void visit(checker *c, const char *list, size_t index, const void *table, tslt_string name) {
     c->list = list;
     c->index = index;
     c->table = table;
+    c->name = name;
     tslt_flat_trail_touch(&c->trail, table);
 }
 
@@ -32,8 +34,9 @@ static tslt_phrase path_of(const checker *c) {
 }
 
 #define REPORT(c, severity, code, ...)                                                             \
-    tslt_findings_add((c)->findings, severity, code, tslt_string_of(path_of(c).text),              \
-                      tslt_samediff_offset((c)->file, (c)->table), __VA_ARGS__)
+    tslt_findings_add_named((c)->findings, (c)->name, severity, code,                              \
+                            tslt_string_of(path_of(c).text),                                       \
+                            tslt_samediff_offset((c)->file, (c)->table), __VA_ARGS__)
 #define FAULT(c, code, ...) REPORT(c, TSLT_SEVERITY_ERROR, code, __VA_ARGS__)
 #define WARN(c, code, ...) REPORT(c, TSLT_SEVERITY_WARNING, code, __VA_ARGS__)
 
@@ -176,22 +179,25 @@ static tslt_status check_graph(checker *c, tslt_error *error) {
     const tslt_samediff_graph *graph = c->graph;
     TSLT_TRY(tslt_samediff_values_of(c->file, c->arena, &c->values, error));
     for (size_t i = 0; i < tslt_samediff_graph_variables_count(graph); i++) {
-        visit(c, "variables", i, tslt_samediff_graph_variables(graph, i));
-        check_variable(c, c->table);
+        const tslt_samediff_variable *variable = tslt_samediff_graph_variables(graph, i);
+        visit(c, "variables", i, variable, tslt_samediff_variable_name(variable));
+        check_variable(c, variable);
     }
     for (size_t i = 0; i < tslt_samediff_graph_nodes_count(graph); i++) {
-        visit(c, "nodes", i, tslt_samediff_graph_nodes(graph, i));
-        TSLT_TRY(check_node(c, c->table, error));
+        const tslt_samediff_node *node = tslt_samediff_graph_nodes(graph, i);
+        visit(c, "nodes", i, node, tslt_samediff_node_name(node));
+        TSLT_TRY(check_node(c, node, error));
     }
     for (size_t i = 0; i < tslt_samediff_graph_loss_variables_count(graph); i++) {
         tslt_string name = tslt_samediff_graph_loss_variables(graph, i);
-        visit(c, "lossVariables", i, name.data);
+        visit(c, "lossVariables", i, name.data, name);
         if (!variable_named(c, name))
             FAULT(c, "unresolved_name", "%s is not a variable", tslt_quote(name).text);
     }
     for (size_t i = 0; i < tslt_samediff_graph_updater_state_count(graph); i++) {
-        visit(c, "updaterState", i, tslt_samediff_graph_updater_state(graph, i));
-        check_state(c, c->table);
+        const tslt_samediff_updater_state *state = tslt_samediff_graph_updater_state(graph, i);
+        visit(c, "updaterState", i, state, tslt_samediff_updater_state_param_name(state));
+        check_state(c, state);
     }
     for (size_t i = 0; i < c->file->tensors.count; i++)
         check_array(c, c->file->tensors.items[i]);

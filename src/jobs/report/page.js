@@ -208,8 +208,9 @@ function showSummary() {
   show("summary", items, pair);
 }
 
-function finding({ severity, path, offset, message }) {
-  const place = [path, offset < 0 ? "" : `byte ${offset}`].filter(Boolean).join(" at ");
+function finding({ severity, name, path, offset, message }) {
+  const part = name && name !== path ? `'${name}' in ${path}` : path;
+  const place = [part, offset < 0 ? "" : `byte ${offset}`].filter(Boolean).join(" at ");
   return html("li", {}, html("b", { class: severity }, severity), " ", html("span", { class: "faint" }, place), ` ${message}`);
 }
 

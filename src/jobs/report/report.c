@@ -50,6 +50,8 @@ static tslt_status put_findings(tslt_buffer *json, const tslt_file *file, tslt_e
             json, "%s{\"severity\":\"%s\",\"offset\":%" PRId64 ",\"path\":", i ? "," : "",
             finding->severity == TSLT_SEVERITY_ERROR ? "error" : "warning", finding->offset);
         tslt_report_text(json, tslt_string_of(finding->path));
+        tslt_buffer_text(json, ",\"name\":");
+        tslt_report_text(json, finding->name);
         tslt_buffer_text(json, ",\"message\":");
         tslt_report_text(json, tslt_string_of(finding->message));
         tslt_buffer_text(json, "}");
