@@ -44,12 +44,15 @@ typedef struct tslt_contents {
     bool in_place;           /* the output replaces `origin`, so unchanged shards stay put */
 } tslt_contents;
 
+/* Which of --dtype and --layout leave a tensor as it is. */
+typedef struct tslt_exemption {
+    bool from_dtype, from_layout;
+} tslt_exemption;
+
 /* What becomes of one tensor in a `rewrite`. */
 typedef struct tslt_change {
-    /* Its new, resolved content; NULL if it stays as it is. Under --dtype or --layout this is an
-     * offer: the format takes it where the model still runs and gains by it. */
-    const tslt_tensor *tensor;
-    tslt_string name; /* its new name; `data` is NULL if it keeps its own */
+    const tslt_tensor *tensor; /* its new, resolved content; NULL if it stays as it is */
+    tslt_string name;          /* its new name; `data` is NULL if it keeps its own */
 } tslt_change;
 
 typedef struct tslt_changes {
@@ -60,7 +63,7 @@ typedef struct tslt_changes {
     size_t rename_count;
     const tslt_pair *metadata; /* keys to set */
     size_t metadata_count;
-    bool is_edit;  /* contents are replaced, with the same type and shape, and none is an offer */
+    bool is_edit;  /* contents are replaced, with the same type, shape and layout */
     bool in_place; /* the output replaces the input, so unchanged external data stays put */
 } tslt_changes;
 
@@ -100,6 +103,10 @@ struct tslt_format {
     tslt_status (*write)(const tslt_contents *contents, const tslt_options *options,
                          tslt_output *output, tslt_error *error);
 
+    /* Before a graph is rewritten under --dtype or --layout, exempts more tensors: those whose
+     * change would spoil the model or gain nothing. There is one entry for each tensor. */
+    tslt_status (*exempt)(const tslt_file *file, const tslt_options *options,
+                          tslt_exemption *exemptions, tslt_error *error);
     /* Writes the file again with the changes, and keeps all the rest. It runs the check of each
      * tensor that it copies or takes, after flushing. */
     tslt_status (*rewrite)(const tslt_file *file, const tslt_changes *changes,

@@ -45,7 +45,7 @@ static tslt_status write_tensors(tslt_plan *plan, tslt_conversion *job, tslt_err
     tslt_contents contents = {.metadata = file->metadata.items,
                               .metadata_count = file->metadata.count,
                               .in_place = job->to.in_place};
-    TSLT_TRY(tslt_plan_layout(plan, job->target, false, error));
+    TSLT_TRY(tslt_plan_layout(plan, job->target, error));
     TSLT_TRY(tslt_plan_contents(plan, job->target, &contents, error));
     TSLT_TRY(tslt_losses(plan, job->target, job->to.output, &contents, &job->losses, error));
     if (job->losses && job->to.replaces_input)
@@ -70,7 +70,7 @@ static tslt_status rewrite_file(tslt_plan *plan, tslt_conversion *job, bool in_p
                                 tslt_error *error) {
     tslt_changes changes = {.in_place = in_place};
     if (plan->options->has_layout)
-        TSLT_TRY(tslt_plan_layout(plan, job->target, plan->file->has_graph, error));
+        TSLT_TRY(tslt_plan_layout(plan, job->target, error));
     TSLT_TRY(tslt_plan_changes(plan, &changes.tensors, error));
     return job->target->rewrite(plan->file, &changes, plan->options, job->to.output, error);
 }
@@ -102,6 +102,8 @@ static tslt_status save_graph_or_tensors(const tslt_file *input, const tslt_opti
     TSLT_TRY(tslt_plan_map(&plan, error));
     if (rewrites)
         TSLT_TRY(check_graph_is_whole(&plan, error));
+    if (rewrites && file->has_graph)
+        TSLT_TRY(tslt_plan_exempt(&plan, error));
     TSLT_TRY(tslt_plan_cast(&plan, error));
     return rewrites ? rewrite_file(&plan, job, job->to.in_place && file == input, error)
                     : write_tensors(&plan, job, error);
@@ -181,7 +183,7 @@ static tslt_status select_tensors(tslt_arena *arena, const tslt_file *file,
     TSLT_TRY(tslt_plan_select(&plan, error));
     TSLT_TRY(tslt_plan_map(&plan, error));
     TSLT_TRY(tslt_plan_cast(&plan, error));
-    TSLT_TRY(tslt_plan_layout(&plan, &anything, false, error));
+    TSLT_TRY(tslt_plan_layout(&plan, &anything, error));
     tslt_contents contents;
     TSLT_TRY(tslt_plan_tensors(&plan, &contents, error));
     return tslt_file_compose(contents.tensors, contents.tensor_count, file->metadata.items,

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "jobs/destination.h"
 #include "jobs/plan.h"
+#include "tensor/cast/cast.h"
 
 static void compare(const tslt_plan_entry *given, const tslt_tensor *old, tslt_problems *problems) {
     const tslt_tensor *new = given->tensor;
@@ -20,7 +21,7 @@ static void compare(const tslt_plan_entry *given, const tslt_tensor *old, tslt_p
         tslt_problems_add(
             problems, "%s has the type %s, and the model's has %s%s", tslt_quote(given->name).text,
             tslt_dtype_name(new->dtype), tslt_dtype_name(old->dtype),
-            tslt_plan_can_cast(new->dtype, old->dtype) ? "; --dtype would cast it" : "");
+            tslt_dtypes_are_akin(new->dtype, old->dtype) ? "; --dtype would cast it" : "");
 }
 
 static tslt_status check_weights(const tslt_plan *plan, const tslt_plan *weights,
@@ -65,6 +66,7 @@ static tslt_status apply_weights(tslt_plan *plan, const tslt_file *file, tslt_er
     TSLT_TRY(tslt_plan_start(plan->arena, file, plan->options, &weights, error));
     TSLT_TRY(tslt_in_file(tslt_plan_select(&weights, error), file->name, error));
     TSLT_TRY(tslt_plan_map(&weights, error));
+    weights.is_for_graph = plan->file->has_graph;
     TSLT_TRY(tslt_in_file(tslt_plan_cast(&weights, error), file->name, error));
     TSLT_TRY(tslt_in_file(check_weights(plan, &weights, error), file->name, error));
     for (const tslt_plan_entry *given = weights.entries; given < weights.entries + weights.count;
@@ -122,7 +124,7 @@ static tslt_status write_again(tslt_plan *plan, const tslt_destination *to, tslt
                               .new_metadata = *added,
                               .in_place = to->in_place};
     const char *losses;
-    TSLT_TRY(tslt_plan_layout(plan, format, false, error));
+    TSLT_TRY(tslt_plan_layout(plan, format, error));
     TSLT_TRY(tslt_plan_contents(plan, format, &contents, error));
     TSLT_TRY(tslt_losses(plan, format, to->output, &contents, &losses, error));
     if (losses)

@@ -1,9 +1,8 @@
-/* Starting a plan, and its stages that change values. */
+/* Starting a plan, its stage for --layout, and what it changes. */
 #include "jobs/plan.h"
 
 #include "base/context.h"
 #include "base/text.h"
-#include "tenslate/core/values.h"
 #include "tensor/sparse/sparse.h"
 
 tslt_status tslt_plan_start(tslt_arena *arena, const tslt_file *file, const tslt_options *options,
@@ -22,43 +21,6 @@ tslt_status tslt_plan_replace(const tslt_plan *plan, tslt_plan_entry *entry, tsl
     return tslt_tensor_keep(plan->arena, tensor, error);
 }
 
-static const char *family_of(tslt_dtype dtype) {
-    static const char *const families[] = {[TSLT_KIND_SIGNED] = "integer",
-                                           [TSLT_KIND_UNSIGNED] = "integer",
-                                           [TSLT_KIND_FLOAT] = "float",
-                                           [TSLT_KIND_COMPLEX] = "complex",
-                                           [TSLT_KIND_STRING] = NULL};
-    return families[tslt_dtype_kind(dtype)];
-}
-
-bool tslt_plan_can_cast(tslt_dtype from, tslt_dtype to) {
-    return family_of(from) && family_of(to) && strcmp(family_of(from), family_of(to)) == 0;
-}
-
-tslt_status tslt_plan_cast(tslt_plan *plan, tslt_error *error) {
-    tslt_dtype dtype = plan->options->dtype;
-    if (!dtype)
-        return TSLT_OK;
-    const char *family = family_of(dtype);
-    if (!family)
-        return tslt_fail_argument(error, "--dtype takes a float, integer or complex type, not %s",
-                                  tslt_dtype_name(dtype));
-    bool matched = false;
-    for (tslt_plan_entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
-        if (entry->left_out || !tslt_plan_can_cast(entry->tensor->dtype, dtype))
-            continue;
-        matched = true;
-        if (entry->kept || entry->tensor->dtype == dtype)
-            continue;
-        tslt_tensor *cast;
-        TSLT_TRY(tslt_tensor_cast(entry->tensor, dtype, plan->options->saturate, &cast, error));
-        TSLT_TRY(tslt_plan_replace(plan, entry, cast, error));
-    }
-    return matched ? TSLT_OK
-                   : tslt_fail_argument(error, "--dtype %s matches nothing: there is no %s tensor",
-                                        tslt_dtype_name(dtype), family);
-}
-
 /* `wanted`, or another sparse layout if the target lacks that one; dense if none will do. */
 static tslt_layout held_layout(const tslt_format *target, tslt_layout wanted, size_t rank) {
     uint32_t held = target->holds.layouts;
@@ -70,32 +32,16 @@ static tslt_layout held_layout(const tslt_format *target, tslt_layout wanted, si
     return TSLT_DENSE;
 }
 
-/* A sparse tensor is held whole, so none is built for a model that could only grow by it. */
-static tslt_status could_shrink(const tslt_tensor *tensor, bool *out, tslt_error *error) {
-    uint64_t entries;
-    unsigned bits = tslt_dtype_bits(tensor->dtype);
-    *out = false;
-    if (!bits || !tensor->rank || tensor->dtype == TSLT_FLOAT8_E8M0FNU)
-        return TSLT_OK;
-    TSLT_TRY(tslt_tensor_count_nonzero(tensor, &entries, error));
-    *out = (double)entries * (bits + 64) < (double)tensor->count * bits;
-    return TSLT_OK;
-}
-
 static tslt_status lay_out(tslt_plan *plan, tslt_plan_entry *entry, const tslt_format *target,
-                           bool offers, tslt_error *error) {
+                           tslt_error *error) {
     const tslt_tensor *tensor = entry->tensor;
-    bool asked = plan->options->has_layout && !entry->kept, worthwhile = true;
+    bool asked = plan->options->has_layout && !entry->kept && !entry->exempt.from_layout;
     tslt_layout wanted = asked ? plan->options->layout : tensor->layout;
     tslt_layout layout = held_layout(target, wanted, tensor->rank);
     /* Values never turn dense unasked; the target's refusal follows. */
     if (layout == TSLT_DENSE && wanted != TSLT_DENSE)
         layout = wanted;
     if (layout == tensor->layout)
-        return TSLT_OK;
-    if (offers && tensor->layout == TSLT_DENSE)
-        TSLT_TRY(could_shrink(tensor, &worthwhile, error));
-    if (!worthwhile)
         return TSLT_OK;
     if (!tslt_layout_suits(layout, tensor->rank))
         return tslt_fail_refused(
@@ -106,11 +52,10 @@ static tslt_status lay_out(tslt_plan *plan, tslt_plan_entry *entry, const tslt_f
     return tslt_plan_replace(plan, entry, changed, error);
 }
 
-tslt_status tslt_plan_layout(tslt_plan *plan, const tslt_format *target, bool offers,
-                             tslt_error *error) {
+tslt_status tslt_plan_layout(tslt_plan *plan, const tslt_format *target, tslt_error *error) {
     for (tslt_plan_entry *entry = plan->entries; entry < plan->entries + plan->count; entry++)
         if (!entry->left_out)
-            TSLT_TRY(lay_out(plan, entry, target, offers, error));
+            TSLT_TRY(lay_out(plan, entry, target, error));
     return TSLT_OK;
 }
 

@@ -8,7 +8,8 @@ typedef struct tslt_plan_entry {
     const tslt_tensor *tensor; /* the input's own, until a stage replaces it */
     tslt_string name;
     bool left_out;
-    bool kept; /* exempt from --dtype and --layout */
+    bool kept;             /* by --keep */
+    tslt_exemption exempt; /* by the graph */
     bool transposed;
 } tslt_plan_entry;
 
@@ -18,6 +19,7 @@ typedef struct tslt_plan {
     const tslt_options *options;
     tslt_plan_entry *entries; /* one for each tensor of the file */
     size_t count;
+    bool is_for_graph; /* the tensors go into a graph, which computes with them */
 } tslt_plan;
 
 /* A plan that changes nothing. The arena keeps the file alive. */
@@ -32,13 +34,10 @@ tslt_status tslt_plan_replace(const tslt_plan *plan, tslt_plan_entry *entry, tsl
 tslt_status tslt_plan_select(tslt_plan *plan,
                              tslt_error *error); /* --only, --exclude, --role, --keep */
 tslt_status tslt_plan_map(tslt_plan *plan, tslt_error *error);
+/* Only for a graph that is rewritten: lets its format exempt tensors from the next two. */
+tslt_status tslt_plan_exempt(tslt_plan *plan, tslt_error *error);
 tslt_status tslt_plan_cast(tslt_plan *plan, tslt_error *error);
-/* With `offers`, tensors that a sparse layout does not suit are passed over. */
-tslt_status tslt_plan_layout(tslt_plan *plan, const tslt_format *target, bool offers,
-                             tslt_error *error);
-
-/* Whether --dtype `to` applies to a tensor of the type `from`. */
-bool tslt_plan_can_cast(tslt_dtype from, tslt_dtype to);
+tslt_status tslt_plan_layout(tslt_plan *plan, const tslt_format *target, tslt_error *error);
 
 /* Fails if two tensors end up with one name. */
 tslt_status tslt_plan_check_names(const tslt_plan *plan, tslt_error *error);

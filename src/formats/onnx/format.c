@@ -15,6 +15,7 @@ const tslt_format tslt_format_onnx = {
     .open = tslt_onnx_open_model,
     .verify = tslt_onnx_verify,
     .write = tslt_onnx_write_model,
+    .exempt = tslt_onnx_exempt,
     .rewrite = tslt_onnx_rewrite,
     .graph = tslt_onnx_list_nodes,
     .dump = tslt_onnx_dump,

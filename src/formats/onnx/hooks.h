@@ -11,6 +11,8 @@ tslt_status tslt_onnx_write_model(const tslt_contents *contents, const tslt_opti
 tslt_status tslt_onnx_write_value(const tslt_contents *contents, const tslt_options *options,
                                   tslt_output *output, tslt_error *error);
 
+tslt_status tslt_onnx_exempt(const tslt_file *file, const tslt_options *options,
+                             tslt_exemption *exemptions, tslt_error *error);
 tslt_status tslt_onnx_rewrite(const tslt_file *file, const tslt_changes *changes,
                               const tslt_options *options, tslt_output *output, tslt_error *error);
 

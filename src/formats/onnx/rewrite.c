@@ -1,7 +1,6 @@
 /* Writing a file again with changes, through an overlay that shares all the rest. */
 #include "formats/onnx/hooks.h"
 #include "formats/onnx/movable.h"
-#include "formats/onnx/offers.h"
 #include "formats/onnx/opset.h"
 #include "formats/onnx/revise.h"
 #include "formats/onnx/store.h"
@@ -9,11 +8,13 @@
 /* One tensor of the file. */
 typedef struct item {
     const tslt_tensor *old;
-    const tslt_onnx_place *place;
-    const tslt_tensor *content;         /* NULL if it stays as it is */
-    bool is_movable;                    /* to a data file */
-    const tslt_onnx_revision *revision; /* NULL if its name and type stay too */
-    void *message, *holder;             /* in the overlay; a root has no holder */
+    const tslt_tensor *content;         /* the new values; NULL if it keeps its own */
+    const tslt_onnx_revision *revision; /* NULL if it keeps its name and type too */
+    /* Its message, and the graph or attribute around it, both in the overlay. The tensor of a .pb
+     * file has no holder. */
+    void *message, *holder;
+    bool is_movable;   /* to a data file */
+    bool is_untouched; /* `message` is the original's, which must not be changed */
 } item;
 
 typedef struct rewriter {
@@ -34,25 +35,35 @@ static bool is_laid_out_anew(const item *tensor) {
     return tensor->content && tensor->content->layout != tensor->old->layout;
 }
 
+static const tslt_onnx_place *place_of(const item *tensor) {
+    return tslt_onnx_stored_of(tensor->old)->place;
+}
+
+/* A small inline tensor never moves to a data file, so it needs no copy in the overlay. */
+static bool needs_no_overlay(const tslt_tensor *old, const tslt_change *change) {
+    return !change->tensor && !change->name.data && old->layout == TSLT_DENSE &&
+           !tslt_onnx_stored_of(old)->data_file &&
+           tslt_dtype_size(old->dtype, old->count) < TSLT_ONNX_SMALL_TENSOR &&
+           old->dtype != TSLT_STRING;
+}
+
 static tslt_status list_items(rewriter *self, tslt_error *error) {
-    const tslt_tensor **contents = TSLT_NEW_ARRAY(self->arena, const tslt_tensor *, self->count);
-    self->items = TSLT_NEW_ARRAY(self->arena, item, self->count);
-    TSLT_NEED(contents && self->items, error);
-    for (size_t i = 0; i < self->count; i++)
-        contents[i] = self->changes->tensors[i].tensor;
+    TSLT_NEED(self->items = TSLT_NEW_ARRAY(self->arena, item, self->count), error);
     const bool *movable;
     TSLT_TRY(tslt_onnx_find_movable(self->arena, self->file, &movable, error));
-    if (!self->changes->is_edit && self->file->has_graph)
-        TSLT_TRY(
-            tslt_onnx_weigh_offers(self->arena, self->file, self->store.options, contents, error));
     for (size_t i = 0; i < self->count; i++) {
         const tslt_tensor *old = self->file->tensors.items[i];
+        const tslt_onnx_place *place = tslt_onnx_stored_of(old)->place;
         item *tensor = &self->items[i];
-        *tensor = (item){old, tslt_onnx_stored_of(old)->place, contents[i], movable[i]};
-        TSLT_TRY(tslt_onnx_place_mutable(tensor->place, self->overlay, &tensor->message, error));
-        if (tensor->place->parent)
-            TSLT_TRY(tslt_onnx_place_mutable(tensor->place->parent, self->overlay, &tensor->holder,
-                                             error));
+        *tensor = (item){.old = old,
+                         .content = self->changes->tensors[i].tensor,
+                         .message = (void *)place->message,
+                         .is_movable = movable[i],
+                         .is_untouched = needs_no_overlay(old, &self->changes->tensors[i])};
+        if (!tensor->is_untouched)
+            TSLT_TRY(tslt_onnx_place_mutable(place, self->overlay, &tensor->message, error));
+        if (tslt_onnx_is_initializer(place) || (place->parent && !tensor->is_untouched))
+            TSLT_TRY(tslt_onnx_place_mutable(place->parent, self->overlay, &tensor->holder, error));
     }
     return TSLT_OK;
 }
@@ -70,7 +81,7 @@ static tslt_status values_of(void *message, tslt_onnx_part part, tslt_onnx_tenso
 
 static tslt_status rename_stored(const item *tensor, tslt_string name, tslt_error *error) {
     tslt_onnx_tensor *values;
-    TSLT_TRY(values_of(tensor->message, tensor->place->part, &values, error));
+    TSLT_TRY(values_of(tensor->message, place_of(tensor)->part, &values, error));
     return tslt_onnx_tensor_set_name(values, name, error);
 }
 
@@ -86,23 +97,23 @@ static tslt_status revise_values(rewriter *self, tslt_error *error) {
         bool densified = is_laid_out_anew(tensor) && tensor->content->layout == TSLT_DENSE;
         if (!new_name.data && !is_cast(tensor) && !densified)
             continue;
-        tslt_string name = tslt_onnx_place_value_name(tensor->place);
+        tslt_string name = tslt_onnx_place_value_name(place_of(tensor));
         if (!name.size && new_name.data)
             TSLT_TRY(rename_stored(tensor, new_name, error));
         if (!name.size)
             continue;
         tensor->revision = &revisions[count];
         revisions[count++] = (tslt_onnx_revision){
-            tslt_onnx_place_body(tensor->place)->message,
-            name,
-            new_name.data ? new_name : name,
-            is_cast(tensor) || densified ? tensor->content->dtype : TSLT_DTYPE_UNKNOWN,
-            densified,
-            is_cast(tensor)};
+            .body = tslt_onnx_place_body(place_of(tensor))->message,
+            .name = name,
+            .new_name = new_name.data ? new_name : name,
+            .dtype = is_cast(tensor) || densified ? tensor->content->dtype : TSLT_DTYPE_UNKNOWN,
+            .densified = densified,
+            .behind_cast = is_cast(tensor)};
     }
     for (size_t i = 0; i < changes->rename_count; i++)
-        revisions[count++] =
-            (tslt_onnx_revision){NULL, changes->renames[i].key, changes->renames[i].value};
+        revisions[count++] = (tslt_onnx_revision){.name = changes->renames[i].key,
+                                                  .new_name = changes->renames[i].value};
     return tslt_onnx_revise(self->arena, self->file, self->overlay, revisions, count, error);
 }
 
@@ -140,7 +151,8 @@ static tslt_status set_metadata(rewriter *self, tslt_error *error) {
 
 /* ---- Values ---- */
 
-/* A range of the model's own file goes with that file. */
+/* An edit in place leaves data files as they are. A tensor whose data file is the model itself is
+ * copied all the same, since that file is being replaced. */
 static bool stays_put(const rewriter *self, const tslt_tensor *dense) {
     const tslt_source *data = tslt_onnx_stored_of(dense)->data_file, *model = self->file->source;
     const tslt_options *options = self->store.options;
@@ -154,14 +166,19 @@ static tslt_status keep_dense(rewriter *self, const tslt_tensor *dense, tslt_onn
         return tslt_output_keep_older(self->store.output,
                                       tslt_onnx_external_key(message, "location"), true, error);
     const tslt_onnx_stored *stored = tslt_onnx_stored_of(dense);
-    /* onnx.load would not find the parts of a sparse tensor in a data file. */
-    tslt_onnx_payload payload = {message, NULL, !stored->data_file,
-                                 stored->place && stored->data_file, is_movable};
+    /* The values and indices of a sparse tensor, which have no place, come inline: onnx.load would
+     * not find them in a data file. */
+    tslt_onnx_payload payload = {.message = message,
+                                 .is_inline = !stored->data_file,
+                                 .external = stored->place && stored->data_file,
+                                 .movable = is_movable};
     TSLT_TRY(tslt_tensor_resolve(dense, &payload.content, error));
     return tslt_onnx_store_dense(&self->store, payload, error);
 }
 
 static tslt_status keep_values(rewriter *self, const item *tensor, tslt_error *error) {
+    if (tensor->is_untouched)
+        return tslt_tensor_resolve(tensor->old, &(const tslt_tensor *){NULL}, error);
     if (tensor->old->layout == TSLT_DENSE)
         return keep_dense(self, tensor->old, tensor->message, tensor->is_movable, error);
     const tslt_onnx_stored *stored = tslt_onnx_stored_of(tensor->old);
@@ -175,17 +192,17 @@ static tslt_status keep_values(rewriter *self, const item *tensor, tslt_error *e
     return keep_dense(self, stored->indices, part, false, error);
 }
 
-/* The TensorProto lives on in another layout, and with it the name and whatever else it has. */
+/* The old TensorProto is reused even if the layout changes, to keep its name and other fields. */
 static tslt_status replace_values(rewriter *self, item *tensor, tslt_error *error) {
     tslt_onnx_tensor *values;
-    TSLT_TRY(values_of(tensor->message, tensor->place->part, &values, error));
+    TSLT_TRY(values_of(tensor->message, place_of(tensor)->part, &values, error));
     if (tensor->content->layout == TSLT_DENSE) {
         tensor->message = values;
-        return tslt_onnx_store_dense(&self->store,
-                                     (tslt_onnx_payload){values, tensor->content, false,
-                                                         tslt_onnx_is_external(values),
-                                                         tensor->is_movable},
-                                     error);
+        tslt_onnx_payload payload = {.message = values,
+                                     .content = tensor->content,
+                                     .external = tslt_onnx_is_external(values),
+                                     .movable = tensor->is_movable};
+        return tslt_onnx_store_dense(&self->store, payload, error);
     }
     if (is_laid_out_anew(tensor)) {
         tensor->message = tslt_pb_create(self->arena, tslt_onnx_sparse_tensor_descriptor());
@@ -196,7 +213,7 @@ static tslt_status replace_values(rewriter *self, item *tensor, tslt_error *erro
     return tslt_onnx_store_sparse(&self->store, tensor->message, tensor->content, error);
 }
 
-/* ---- Holders. These move parts, so they come after all that goes by places. ---- */
+/* ---- The lists of initializers and nodes. Changing them makes places stale, so it comes last. */
 
 static tslt_status make_constant_dense(const item *tensor, tslt_error *error) {
     tslt_onnx_attribute_clear_sparse_tensor(tensor->holder);
@@ -256,8 +273,9 @@ static tslt_status update_holders(rewriter *self, tslt_error *error) {
             layouts |= is_laid_out_anew(end);
         }
         if (layouts)
-            TSLT_TRY(tslt_onnx_is_initializer(first->place) ? relist_initializers(first, end, error)
-                                                            : make_constant_dense(first, error));
+            TSLT_TRY(tslt_onnx_is_initializer(place_of(first))
+                         ? relist_initializers(first, end, error)
+                         : make_constant_dense(first, error));
         if (casts)
             TSLT_TRY(prepend_casts(self, first, end, error));
     }
@@ -265,22 +283,22 @@ static tslt_status update_holders(rewriter *self, tslt_error *error) {
 }
 
 static tslt_status check_written(rewriter *self, tslt_error *error) {
-    TSLT_LIST(const tslt_tensor *) written = {0};
+    const tslt_tensor **written = TSLT_NEW_ARRAY(self->arena, const tslt_tensor *, self->count);
+    TSLT_NEED(written, error);
+    size_t count = 0;
     for (const item *tensor = self->items; tensor < self->items + self->count; tensor++)
         if (tensor->content || !stays_put(self, tensor->old))
-            TSLT_NEED(
-                TSLT_PUSH(self->arena, written, tensor->content ? tensor->content : tensor->old),
-                error);
-    return tslt_tensors_check(written.items, written.count, error);
+            written[count++] = tensor->content ? tensor->content : tensor->old;
+    return tslt_tensors_check(written, count, error);
 }
 
 tslt_status tslt_onnx_rewrite(const tslt_file *file, const tslt_changes *changes,
                               const tslt_options *options, tslt_output *output, tslt_error *error) {
-    rewriter self = {file,
-                     changes,
-                     output->arena,
-                     tslt_pb_overlay(output->arena, tslt_onnx_root_of(file).message),
-                     {options, output},
+    rewriter self = {.file = file,
+                     .changes = changes,
+                     .arena = output->arena,
+                     .overlay = tslt_pb_overlay(output->arena, tslt_onnx_root_of(file).message),
+                     .store = {.options = options, .output = output},
                      .count = file->tensors.count};
     TSLT_NEED(self.overlay, error);
     TSLT_TRY(list_items(&self, error));

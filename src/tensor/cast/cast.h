@@ -34,6 +34,15 @@ static inline bool tslt_from_doubles(tslt_dtype dtype, const double *in, size_t 
     return tslt_cast_elements(TSLT_FLOAT64, in, tslt_dtype_part(dtype), out, count, false) == count;
 }
 
+/* True if both are integers, both floats or both complex, so that --dtype casts one to the other.
+ */
+static inline bool tslt_dtypes_are_akin(tslt_dtype a, tslt_dtype b) {
+    tslt_kind kind = tslt_dtype_kind(a);
+    if (tslt_dtype_is_integer(a))
+        return tslt_dtype_is_integer(b);
+    return (kind == TSLT_KIND_FLOAT || kind == TSLT_KIND_COMPLEX) && kind == tslt_dtype_kind(b);
+}
+
 /* True if float32 holds every value of the type. */
 static inline bool tslt_dtype_fits_float32(tslt_dtype dtype) {
     return tslt_dtype_bits(dtype) <= 16 || dtype == TSLT_FLOAT32;

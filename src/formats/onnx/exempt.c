@@ -1,25 +1,26 @@
-#include "formats/onnx/offers.h"
-
+/* Which tensors of a model are spared --dtype and --layout, so that it still runs and gains. */
 #include "base/context.h"
+#include "formats/onnx/hooks.h"
 #include "formats/onnx/store.h"
-#include "tenslate/core/values.h"
+#include "tensor/sparse/sparse.h"
 
 /* The bytes of a SparseTensorProto beside its values and indices. */
 #define SPARSE_OVERHEAD 24
 
+/* Some tensors, for a note. */
 typedef struct tally {
     size_t count;
     tslt_string first;
 } tally;
 
-typedef struct scales {
+typedef struct chooser {
     tslt_arena *arena;
     const tslt_options *options;
     const tslt_onnx_place *graph; /* the one whose `outputs` these are */
     tslt_map outputs, inputs, trained;
     size_t casts, layouts;
     tally pinned, retyped_inputs;
-} scales;
+} chooser;
 
 static void count_in(tally *tensors, tslt_string name) {
     if (!tensors->count++)
@@ -31,7 +32,7 @@ static bool has(const tslt_map *names, tslt_string name) {
 }
 
 /* Adds the first field of each message in a list: a declaration's name, or a binding's key. */
-static tslt_status gather(scales *self, tslt_map *names, const void *owner, uint32_t field,
+static tslt_status gather(chooser *self, tslt_map *names, const void *owner, uint32_t field,
                           tslt_error *error) {
     for (size_t i = 0; i < tslt_pb_count(owner, field); i++) {
         tslt_string name = tslt_pb_get(tslt_pb_get(owner, field, i).message, 1, 0).string;
@@ -42,7 +43,7 @@ static tslt_status gather(scales *self, tslt_map *names, const void *owner, uint
     return TSLT_OK;
 }
 
-static tslt_status survey_model(scales *self, const tslt_onnx_model *model, tslt_error *error) {
+static tslt_status survey_model(chooser *self, const tslt_onnx_model *model, tslt_error *error) {
     for (size_t i = 0; i < tslt_onnx_model_count_training_info(model); i++) {
         const tslt_onnx_training_info *training = tslt_onnx_model_training_info(model, i);
         TSLT_TRY(gather(self, &self->trained, training,
@@ -56,20 +57,25 @@ static tslt_status survey_model(scales *self, const tslt_onnx_model *model, tslt
                   error);
 }
 
-static bool gains_by_coo(tslt_dtype dtype, const tslt_tensor *coo) {
-    uint64_t entry = tslt_dtype_width(dtype) + sizeof(int64_t);
-    return TSLT_BIT(dtype) & TSLT_ONNX_SPARSE_DTYPES &&
-           coo->nnz * entry + SPARSE_OVERHEAD < tslt_dtype_size(dtype, coo->count);
+/* Whether a dense tensor, once it has the given type, is smaller as a sparse initializer. */
+static tslt_status gains_by_coo(const tslt_tensor *dense, tslt_dtype dtype, bool *out,
+                                tslt_error *error) {
+    uint64_t entries, entry_size = tslt_dtype_width(dtype) + sizeof(int64_t);
+    *out = false;
+    if (!(TSLT_BIT(dtype) & TSLT_ONNX_SPARSE_DTYPES) || !dense->rank)
+        return TSLT_OK;
+    TSLT_TRY(tslt_tensor_count_nonzero(dense, &entries, error));
+    *out = entries * entry_size + SPARSE_OVERHEAD < tslt_dtype_size(dtype, dense->count);
+    return TSLT_OK;
 }
 
-static bool takes_cast(scales *self, const tslt_tensor *old, const tslt_tensor *offer,
+static bool takes_cast(chooser *self, const tslt_tensor *weight, bool stays_sparse,
                        tslt_string name) {
-    const tslt_onnx_place *place = tslt_onnx_stored_of(old)->place;
-    bool stays_sparse = old->layout != TSLT_DENSE && offer->layout != TSLT_DENSE;
-    uint64_t size = tslt_dtype_size(old->dtype, stays_sparse ? (uint64_t)old->nnz : old->count);
-    if (offer->dtype == old->dtype || size < TSLT_ONNX_SMALL_TENSOR ||
-        tslt_onnx_place_within(place, TSLT_ONNX_PART_FUNCTION) ||
-        (stays_sparse && !(TSLT_BIT(offer->dtype) & TSLT_ONNX_SPARSE_DTYPES)))
+    const tslt_onnx_place *place = tslt_onnx_stored_of(weight)->place;
+    uint64_t size =
+        tslt_dtype_size(weight->dtype, stays_sparse ? (uint64_t)weight->nnz : weight->count);
+    if (size < TSLT_ONNX_SMALL_TENSOR || tslt_onnx_place_within(place, TSLT_ONNX_PART_FUNCTION) ||
+        (stays_sparse && !(TSLT_BIT(self->options->dtype) & TSLT_ONNX_SPARSE_DTYPES)))
         return false;
     if (!tslt_onnx_is_main_graph(place->parent))
         return true;
@@ -82,9 +88,9 @@ static bool takes_cast(scales *self, const tslt_tensor *old, const tslt_tensor *
     return true;
 }
 
-static tslt_status choose_for_weight(scales *self, const tslt_tensor *old, const tslt_tensor *offer,
-                                     tslt_dtype *dtype, tslt_layout *layout, tslt_error *error) {
-    const tslt_onnx_place *place = tslt_onnx_stored_of(old)->place;
+static tslt_status choose_for_weight(chooser *self, const tslt_tensor *weight,
+                                     tslt_exemption *exempt, tslt_error *error) {
+    const tslt_onnx_place *place = tslt_onnx_stored_of(weight)->place;
     TSLT_INVARIANT(place->parent);
     if (self->graph != place->parent) {
         self->graph = place->parent;
@@ -93,12 +99,17 @@ static tslt_status choose_for_weight(scales *self, const tslt_tensor *old, const
                         error));
     }
     tslt_string name = tslt_onnx_place_value_name(place);
-    if (takes_cast(self, old, offer, name))
-        *dtype = offer->dtype;
+    bool is_dense = weight->layout == TSLT_DENSE;
+    if (!exempt->from_dtype)
+        exempt->from_dtype = !takes_cast(self, weight, !is_dense && exempt->from_layout, name);
+    if (exempt->from_layout || !is_dense)
+        return TSLT_OK;
+    bool gains = false;
     /* ONNX Runtime would hand out a sparse output as a sparse tensor. */
-    if (offer->layout == TSLT_DENSE ||
-        (gains_by_coo(*dtype, offer) && !has(&self->outputs, name) && !has(&self->trained, name)))
-        *layout = offer->layout;
+    if (!has(&self->outputs, name) && !has(&self->trained, name))
+        TSLT_TRY(gains_by_coo(weight, exempt->from_dtype ? weight->dtype : self->options->dtype,
+                              &gains, error));
+    exempt->from_layout = !gains;
     return TSLT_OK;
 }
 
@@ -111,39 +122,22 @@ static bool is_sparse_constant(const tslt_onnx_place *place) {
            !(tslt_pb_present(place->parent->message) & dense);
 }
 
-static tslt_status derive(scales *self, const tslt_tensor *old, tslt_dtype dtype,
-                          tslt_layout layout, const tslt_tensor **out, tslt_error *error) {
-    tslt_tensor *made;
-    if (dtype != old->dtype) {
-        TSLT_TRY(tslt_tensor_cast(old, dtype, self->options->saturate, &made, error));
-        TSLT_TRY(tslt_tensor_keep(self->arena, made, error));
-        old = made;
-    }
-    if (layout != old->layout) {
-        TSLT_TRY(tslt_tensor_to_layout(old, layout, NULL, &made, error));
-        TSLT_TRY(tslt_tensor_keep(self->arena, made, error));
-        old = made;
-    }
-    return tslt_tensor_resolve(old, out, error);
-}
-
-static tslt_status weigh(scales *self, const tslt_tensor *old, const tslt_tensor **offer,
-                         tslt_error *error) {
-    const tslt_onnx_place *place = tslt_onnx_stored_of(old)->place;
-    tslt_dtype dtype = old->dtype;
-    tslt_layout layout = old->layout;
+static tslt_status choose(chooser *self, const tslt_tensor *tensor, tslt_exemption *exempt,
+                          tslt_error *error) {
+    const tslt_onnx_place *place = tslt_onnx_stored_of(tensor)->place;
+    bool is_dense = tensor->layout == TSLT_DENSE;
+    /* Every sparse layout is stored as coo. */
+    exempt->from_layout |= is_dense == (self->options->layout == TSLT_DENSE);
     bool is_value = tslt_onnx_place_value_name(place).size;
-    if (is_value && old->role == TSLT_ROLE_WEIGHT)
-        TSLT_TRY(choose_for_weight(self, old, *offer, &dtype, &layout, error));
-    else if (is_value && (*offer)->layout == TSLT_DENSE &&
-             (tslt_onnx_is_initializer(place) || is_sparse_constant(place)))
-        layout = TSLT_DENSE;
-    self->casts += dtype != old->dtype;
-    self->layouts += layout != old->layout;
-    if (dtype == old->dtype && layout == old->layout)
-        *offer = NULL;
-    else if (dtype != (*offer)->dtype || layout != (*offer)->layout)
-        TSLT_TRY(derive(self, old, dtype, layout, offer, error));
+    if (is_value && tensor->role == TSLT_ROLE_WEIGHT) {
+        TSLT_TRY(choose_for_weight(self, tensor, exempt, error));
+    } else {
+        exempt->from_dtype = true;
+        exempt->from_layout |= !is_value || is_dense ||
+                               !(tslt_onnx_is_initializer(place) || is_sparse_constant(place));
+    }
+    self->casts += !exempt->from_dtype;
+    self->layouts += !exempt->from_layout;
     return TSLT_OK;
 }
 
@@ -154,7 +148,7 @@ static void note_tally(const tally *tensors, const char *what) {
         tslt_note("%s: %s and %zu more", what, tslt_quote(tensors->first).text, tensors->count - 1);
 }
 
-static void note_outcome(const scales *self) {
+static void note_outcome(const chooser *self) {
     note_tally(&self->pinned, "a weight that is a model output, or is trained, keeps its type");
     note_tally(&self->retyped_inputs,
                "a weight that is also an input must now be fed in its new type, if at all");
@@ -167,14 +161,20 @@ static void note_outcome(const scales *self) {
                   "get smaller, and that ONNX Runtime would still take");
 }
 
-tslt_status tslt_onnx_weigh_offers(tslt_arena *arena, const tslt_file *file,
-                                   const tslt_options *options, const tslt_tensor **offers,
-                                   tslt_error *error) {
-    scales self = {arena, options};
-    TSLT_TRY(survey_model(&self, tslt_onnx_root_of(file).message, error));
+static tslt_status choose_all(chooser *self, const tslt_file *file, tslt_exemption *exemptions,
+                              tslt_error *error) {
+    TSLT_TRY(survey_model(self, tslt_onnx_root_of(file).message, error));
     for (size_t i = 0; i < file->tensors.count; i++)
-        if (offers[i])
-            TSLT_TRY(weigh(&self, file->tensors.items[i], &offers[i], error));
-    note_outcome(&self);
+        TSLT_TRY(choose(self, file->tensors.items[i], &exemptions[i], error));
+    note_outcome(self);
     return TSLT_OK;
+}
+
+tslt_status tslt_onnx_exempt(const tslt_file *file, const tslt_options *options,
+                             tslt_exemption *exemptions, tslt_error *error) {
+    chooser self = {.arena = tslt_arena_new(), .options = options};
+    TSLT_NEED(self.arena, error);
+    tslt_status status = choose_all(&self, file, exemptions, error);
+    tslt_arena_release(self.arena);
+    return status;
 }
