@@ -1,6 +1,7 @@
 #include "base/context.h"
 
-#include <sched.h>
+#include "os/os.h"
+
 #include <stdlib.h>
 
 #define MAX_THREADS 256
@@ -22,11 +23,7 @@ size_t tslt_thread_limit(void) {
     const char *setting = threads > 0 ? NULL : getenv("TENSLATE_THREADS");
     if (setting)
         threads = strtol(setting, NULL, 10);
-    if (threads <= 0) {
-        cpu_set_t usable;
-        threads = sched_getaffinity(0, sizeof usable, &usable) == 0 ? CPU_COUNT(&usable) : 1;
-    }
-    return tslt_min((size_t)threads, MAX_THREADS);
+    return tslt_min(threads > 0 ? (size_t)threads : tslt_os_cpu_count(), MAX_THREADS);
 }
 
 tslt_status tslt_progress(uint64_t done, uint64_t total, tslt_error *error) {

@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include "os/os.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -40,7 +42,7 @@ void tslt_error_set_system(tslt_error *error, int os_error, const char *file, co
         return;
     char reason[128];
     tslt_error_set(error, TSLT_ERROR_SYSTEM, "system", TSLT_NO_OFFSET, "%s: %s", action,
-                   strerror_r(os_error, reason, sizeof reason));
+                   tslt_os_error_text(os_error, reason, sizeof reason));
     error->os_error = os_error;
     tslt_error_locate(error, file, (tslt_string){0}, TSLT_NO_OFFSET);
 }

@@ -1,15 +1,9 @@
 #include "base/io.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <poll.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include "base/context.h"
+
+/* How long a wait lasts before the caller is asked whether to go on. */
+#define WAIT_MILLISECONDS 100
 
 tslt_status tslt_io_fail_shrunk(const char *name, uint64_t position, tslt_error *error) {
     return tslt_in_file(
@@ -17,34 +11,50 @@ tslt_status tslt_io_fail_shrunk(const char *name, uint64_t position, tslt_error 
         error);
 }
 
+tslt_status tslt_io_open(const char *path, tslt_os_access access, int *fd, tslt_error *error) {
+    int failure;
+    while ((failure = tslt_os_open(path, access, fd)) == EINTR)
+        TSLT_TRY(tslt_progress(0, 0, error));
+    return failure ? tslt_fail_system(error, failure, path, "cannot open") : TSLT_OK;
+}
+
 tslt_status tslt_io_read_at(int fd, void *out, size_t size, uint64_t position, const char *name,
                             tslt_error *error) {
-    for (size_t done = 0; done < size;) {
-        ssize_t got = pread(fd, (char *)out + done, size - done, (off_t)(position + done));
-        if (got > 0)
-            done += (size_t)got;
-        else if (got == 0)
+    for (size_t done = 0, got; done < size; done += got) {
+        int failure =
+            tslt_os_read(fd, (char *)out + done, size - done, (int64_t)(position + done), &got);
+        if (failure && failure != EINTR)
+            return tslt_fail_system(error, failure, name, "cannot read");
+        if (!failure && !got)
             return tslt_io_fail_shrunk(name, position + done, error);
-        else if (errno != EINTR)
-            return tslt_fail_system(error, errno, name, "cannot read");
+    }
+    return TSLT_OK;
+}
+
+tslt_status tslt_io_read_some(int fd, void *out, size_t size, size_t *got, const char *name,
+                              tslt_error *error) {
+    for (int failure; (failure = tslt_os_read(fd, out, size, TSLT_NO_POSITION, got));) {
+        if (failure == EAGAIN)
+            tslt_os_wait(fd, false, WAIT_MILLISECONDS);
+        else if (failure != EINTR)
+            return tslt_fail_system(error, failure, name, "cannot read");
+        TSLT_TRY(tslt_progress(0, 0, error));
     }
     return TSLT_OK;
 }
 
 tslt_status tslt_io_write(int fd, const void *data, size_t size, int64_t position, const char *name,
                           tslt_error *error) {
-    for (size_t done = 0; done < size;) {
-        const char *rest = (const char *)data + done;
-        ssize_t put = position < 0 ? write(fd, rest, size - done)
-                                   : pwrite(fd, rest, size - done, position + (off_t)done);
-        if (put >= 0)
-            done += (size_t)put;
-        else if (errno == EAGAIN)
-            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
-        else if (errno == EFAULT)
+    for (size_t done = 0, put; done < size;) {
+        int failure = tslt_os_write(fd, (const char *)data + done, size - done,
+                                    position < 0 ? position : position + (int64_t)done, &put);
+        done += put;
+        if (failure == EAGAIN)
+            tslt_os_wait(fd, true, WAIT_MILLISECONDS);
+        else if (failure == EFAULT)
             return tslt_fail_invalid(error, "truncated", "an input shrank after it was opened");
-        else if (errno != EINTR)
-            return tslt_fail_system(error, errno, name, "cannot write");
+        else if (failure && failure != EINTR)
+            return tslt_fail_system(error, failure, name, "cannot write");
         /* A signal, such as Ctrl-C, ends a write to a full pipe early. */
         if (done < size)
             TSLT_TRY(tslt_progress(done, size, error));
@@ -53,20 +63,12 @@ tslt_status tslt_io_write(int fd, const void *data, size_t size, int64_t positio
 }
 
 tslt_status tslt_io_temporary(const char *folder, int *fd, tslt_error *error) {
-    if (!folder)
-        folder = getenv("TMPDIR");
-    if (!folder || !*folder)
-        folder = P_tmpdir;
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/.tenslate-XXXXXX", folder);
-    *fd = mkostemp(path, O_CLOEXEC);
-    if (*fd < 0)
-        return tslt_fail_system(error, errno, folder, "cannot make a temporary file");
-    unlink(path);
-    return TSLT_OK;
+    folder = folder && *folder ? folder : tslt_os_temporary_folder();
+    int failure = tslt_os_create_temporary(folder, fd);
+    return failure ? tslt_fail_system(error, failure, folder, "cannot make a temporary file")
+                   : TSLT_OK;
 }
 
 bool tslt_io_is_scarce(int fd) {
-    struct rlimit limit;
-    return fd >= 16 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd >= limit.rlim_cur / 2;
+    return fd >= 16 && (uint64_t)fd >= tslt_os_descriptor_limit() / 2;
 }

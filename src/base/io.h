@@ -3,8 +3,14 @@
 #define TSLT_BASE_IO_H
 
 #include "base/error.h"
+#include "os/os.h"
 
-#define TSLT_NO_POSITION (-1)
+/* Waits for a FIFO's other end, and can be cancelled meanwhile. */
+tslt_status tslt_io_open(const char *path, tslt_os_access access, int *fd, tslt_error *error);
+
+/* Waits for some bytes of a stream, even one that is non-blocking. `*got` is 0 at its end. */
+tslt_status tslt_io_read_some(int fd, void *out, size_t size, size_t *got, const char *name,
+                              tslt_error *error);
 
 tslt_status tslt_io_read_at(int fd, void *out, size_t size, uint64_t position, const char *name,
                             tslt_error *error);

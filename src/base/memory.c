@@ -1,10 +1,9 @@
 #include "base/memory.h"
 
 #include "base/text.h"
+#include "os/os.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 /* More than any machine has, and refused here so that sanitizers do not abort on it. */
 #define IMPOSSIBLE_SIZE ((uint64_t)1 << 46)
@@ -12,7 +11,7 @@
 static void *prefer_huge_pages(void *memory, size_t size) {
     if (memory && size >= TSLT_HUGE_PAGE) {
         size_t lead = -(uintptr_t)memory % TSLT_HUGE_PAGE;
-        madvise((char *)memory + lead, size - lead, MADV_HUGEPAGE);
+        tslt_os_prefer_huge_pages((char *)memory + lead, size - lead);
     }
     return memory;
 }
@@ -30,16 +29,15 @@ void *tslt_allocate_zeroed(uint64_t size) {
 }
 
 void tslt_memory_populate(void *memory, size_t size) {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), lead = -(uintptr_t)memory % page;
-    /* Where this fails, the pages fault in as usual. */
+    size_t page = tslt_os_page_size(), lead = -(uintptr_t)memory % page;
     if (size >= lead + page)
-        madvise((char *)memory + lead, (size - lead) / page * page, MADV_POPULATE_WRITE);
+        tslt_os_prepare_pages((char *)memory + lead, (size - lead) / page * page);
 }
 
 tslt_status tslt_memory_admit(uint64_t size, const char *what, tslt_error *error) {
     if (size < 64 * TSLT_HUGE_PAGE)
         return TSLT_OK;
-    uint64_t installed = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t installed = tslt_os_memory_size();
     if (size <= installed)
         return TSLT_OK;
     return tslt_fail_limit(error, "%s would take %s%s, and this machine has %s of memory", what,

@@ -14,6 +14,8 @@ typedef struct loop {
     atomic_size_t next;
     atomic_bool cancelled;
     pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t finished;
+    size_t finished_count;
     size_t failed_index;
     tslt_status status;
     tslt_error *error;
@@ -65,30 +67,40 @@ static void *run_tasks(void *user) {
             record_failure(shared, index, status, &error);
     }
     tslt_context_use(outside);
+    pthread_mutex_lock(&shared->lock);
+    shared->finished_count++;
+    pthread_mutex_unlock(&shared->lock);
+    pthread_cond_signal(&shared->finished);
     return NULL;
 }
 
-/* Keeps asking the caller, so that one long last task can still be cancelled. */
-static void join(worker *caller, const worker *other) {
-    for (;;) {
-        struct timespec deadline;
-        clock_gettime(CLOCK_REALTIME, &deadline);
-        deadline.tv_nsec += POLL_NANOSECONDS;
-        deadline.tv_sec += deadline.tv_nsec / 1000000000;
-        deadline.tv_nsec %= 1000000000;
-        if (pthread_timedjoin_np(other->thread, NULL, &deadline) == 0)
-            return;
-        relay_progress(caller, 0, 1);
+/* False if some are still at work after a short wait. */
+static bool wait_for_workers(loop *shared, size_t count) {
+    struct timespec deadline;
+    timespec_get(&deadline, TIME_UTC);
+    deadline.tv_nsec += POLL_NANOSECONDS;
+    deadline.tv_sec += deadline.tv_nsec / 1000000000;
+    deadline.tv_nsec %= 1000000000;
+    pthread_mutex_lock(&shared->lock);
+    while (shared->finished_count < count &&
+           pthread_cond_timedwait(&shared->finished, &shared->lock, &deadline) == 0) {
     }
+    bool all = shared->finished_count == count;
+    pthread_mutex_unlock(&shared->lock);
+    return all;
 }
 
 tslt_status tslt_parallel_for(size_t count, size_t threads, tslt_task task, void *user,
                               tslt_error *error) {
     if (count <= 1)
         return count ? task(user, 0, 0, error) : TSLT_OK;
-    loop shared = {
-        task,          user, count, .lock = PTHREAD_MUTEX_INITIALIZER, .failed_index = SIZE_MAX,
-        .error = error};
+    loop shared = {.task = task,
+                   .user = user,
+                   .count = count,
+                   .lock = PTHREAD_MUTEX_INITIALIZER,
+                   .finished = PTHREAD_COND_INITIALIZER,
+                   .failed_index = SIZE_MAX,
+                   .error = error};
     shared.caller = tslt_context_use(NULL);
     tslt_context_use(shared.caller);
     threads = tslt_max(tslt_min(threads, count), 1);
@@ -103,8 +115,11 @@ tslt_status tslt_parallel_for(size_t count, size_t threads, tslt_task task, void
             break;
     }
     run_tasks(&workers[0]);
+    /* Keeps asking the caller, so that one long last task can still be cancelled. */
+    while (!wait_for_workers(&shared, started))
+        relay_progress(&workers[0], 0, 1);
     for (size_t i = 1; i < started; i++)
-        join(&workers[0], &workers[i]);
+        pthread_join(workers[i].thread, NULL);
     free(workers);
     if (shared.status == TSLT_OK && shared.cancelled)
         return tslt_fail(error, TSLT_ERROR_CANCELLED, "cancelled", "cancelled");

@@ -1,8 +1,9 @@
 #include "base/path.h"
 
+#include "os/os.h"
+
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 const char *tslt_path_base(const char *path) {
     const char *slash = strrchr(path, '/');
@@ -34,7 +35,7 @@ tslt_string tslt_path_stem(const char *path) {
 }
 
 bool tslt_path_is_same(const char *a, const char *b) {
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
+    tslt_os_facts first, second;
+    return tslt_os_facts_at(a, &first) == 0 && tslt_os_facts_at(b, &second) == 0 &&
+           first.device == second.device && first.inode == second.inode;
 }

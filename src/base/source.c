@@ -4,12 +4,7 @@
 #include "base/io.h"
 #include "base/memory.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 /* Up to here, reading a file costs less than mapping it. */
 #define SMALL_FILE 32768
@@ -17,23 +12,19 @@
 
 static void unmap(void *owner) {
     const tslt_source *source = owner;
-    munmap((void *)source->data, source->size);
-    if (source->fd >= 0)
-        close(source->fd);
+    tslt_os_unmap(source->data, source->size);
+    tslt_os_close(source->fd);
 }
 
 static tslt_status copy_stream(int from, int to, char *chunk, const char *name, tslt_error *error) {
     for (uint64_t total = 0;;) {
         TSLT_TRY(tslt_progress(total, 0, error));
-        ssize_t got = read(from, chunk, SPOOL_CHUNK);
-        if (got == 0)
+        size_t got;
+        TSLT_TRY(tslt_io_read_some(from, chunk, SPOOL_CHUNK, &got, name, error));
+        if (!got)
             return TSLT_OK;
-        if (got < 0 && errno == EINTR)
-            continue;
-        if (got < 0)
-            return tslt_fail_system(error, errno, name, "cannot read");
-        TSLT_TRY(tslt_io_write(to, chunk, (size_t)got, (int64_t)total, "a temporary file", error));
-        total += (uint64_t)got;
+        TSLT_TRY(tslt_io_write(to, chunk, got, (int64_t)total, "a temporary file", error));
+        total += got;
     }
 }
 
@@ -45,7 +36,7 @@ static tslt_status spool(int *fd, const char *name, tslt_error *error) {
     tslt_status status =
         chunk ? copy_stream(*fd, temporary, chunk, name, error) : tslt_fail_memory(error);
     free(chunk);
-    close(*fd);
+    tslt_os_close(*fd);
     *fd = temporary;
     return status;
 }
@@ -60,9 +51,10 @@ static tslt_status read_whole(tslt_arena *arena, tslt_source *source, int fd, ts
 
 /* Sets `*fd` to -1 if the source keeps it. */
 static tslt_status map(tslt_arena *arena, tslt_source *source, int *fd, tslt_error *error) {
-    void *data = mmap(NULL, source->size, PROT_READ, MAP_SHARED, *fd, 0);
-    if (data == MAP_FAILED)
-        return tslt_fail_system(error, errno, source->name, "cannot map");
+    const void *data;
+    int failure = tslt_os_map(*fd, source->size, &data);
+    if (failure)
+        return tslt_fail_system(error, failure, source->name, "cannot map");
     source->data = data;
     source->mapped = true;
     if (!tslt_io_is_scarce(*fd)) {
@@ -75,21 +67,20 @@ static tslt_status map(tslt_arena *arena, tslt_source *source, int *fd, tslt_err
 
 static tslt_status load(tslt_arena *arena, tslt_source *source, int *fd, unsigned flags,
                         tslt_error *error) {
-    struct stat about;
-    if (fstat(*fd, &about))
-        return tslt_fail_system(error, errno, source->name, "cannot open");
-    if (S_ISDIR(about.st_mode))
-        return tslt_fail_system(error, EISDIR, source->name, "cannot open");
-    if (!S_ISREG(about.st_mode)) {
+    tslt_os_facts about;
+    int failure = tslt_os_facts_of(*fd, &about);
+    if (failure || about.kind == TSLT_OS_FOLDER)
+        return tslt_fail_system(error, failure ? failure : EISDIR, source->name, "cannot open");
+    if (about.kind != TSLT_OS_FILE) {
         if (flags & TSLT_SOURCE_REGULAR)
             return tslt_fail_invalid(error, "not_a_file", "this is a pipe or a device, not a file");
         TSLT_TRY(spool(fd, source->name, error));
         return load(arena, source, fd, flags, error);
     }
-    source->size = (uint64_t)about.st_size;
-    source->device = about.st_dev;
-    source->inode = about.st_ino;
-    source->modified = about.st_mtim.tv_sec * INT64_C(1000000000) + about.st_mtim.tv_nsec;
+    source->size = about.size;
+    source->device = about.device;
+    source->inode = about.inode;
+    source->modified = about.modified;
     if (source->size <= SMALL_FILE || flags & TSLT_SOURCE_UNMAPPED)
         return read_whole(arena, source, *fd, error);
     return map(arena, source, fd, error);
@@ -103,8 +94,7 @@ tslt_status tslt_source_of_fd(tslt_arena *arena, int fd, const char *name, unsig
             (tslt_source){.name = tslt_arena_string(arena, tslt_string_of(name)).data, .fd = -1};
     tslt_status status =
         source && source->name ? load(arena, source, &fd, flags, error) : tslt_fail_memory(error);
-    if (fd >= 0)
-        close(fd);
+    tslt_os_close(fd);
     *out = source;
     return tslt_in_file(status, name, error);
 }
@@ -114,11 +104,11 @@ tslt_status tslt_source_open(tslt_arena *arena, const char *path, unsigned flags
     bool regular = flags & TSLT_SOURCE_REGULAR;
     bool standard = !regular && strcmp(path, "-") == 0;
     const char *name = standard ? "standard input" : path;
-    /* O_NONBLOCK keeps a FIFO from holding us until it has a writer. */
-    int fd = standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                      : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | (regular ? O_NONBLOCK : 0));
-    if (fd < 0)
-        return tslt_fail_system(error, errno, name, "cannot open");
+    int fd, failure = standard ? tslt_os_duplicate(TSLT_OS_STANDARD_INPUT, &fd) : 0;
+    if (failure)
+        return tslt_fail_system(error, failure, name, "cannot open");
+    if (!standard)
+        TSLT_TRY(tslt_io_open(path, regular ? TSLT_OS_READ_AT_ONCE : TSLT_OS_READ, &fd, error));
     return tslt_source_of_fd(arena, fd, name, flags, out, error);
 }
 
@@ -149,10 +139,8 @@ tslt_status tslt_source_populate(const tslt_source *source, uint64_t offset, uin
                                  tslt_error *error) {
     if (!source->mapped || !size)
         return TSLT_OK;
-    uint64_t lead = offset % (uint64_t)sysconf(_SC_PAGESIZE);
-    /* Any other failure, as on a kernel before 5.14, leaves the pages to fault in as usual. */
-    if (madvise((void *)(source->data + offset - lead), size + lead, MADV_POPULATE_READ) &&
-        errno == EFAULT)
+    uint64_t lead = offset % tslt_os_page_size();
+    if (tslt_os_load_pages(source->data + offset - lead, size + lead) == EFAULT)
         return tslt_io_fail_shrunk(source->name, offset, error);
     return TSLT_OK;
 }
@@ -163,11 +151,11 @@ void tslt_source_evict(const tslt_source *source, uint64_t offset, uint64_t size
     uint64_t first = offset - offset % TSLT_HUGE_PAGE;
     uint64_t end = tslt_min(tslt_round_up(offset + size, TSLT_HUGE_PAGE), source->size);
     if (first < end)
-        madvise((void *)(source->data + first), end - first, MADV_DONTNEED);
+        tslt_os_drop_pages(source->data + first, end - first);
 }
 
 bool tslt_source_is_at(const tslt_source *source, const char *path) {
-    struct stat about;
-    return source->inode && stat(path, &about) == 0 && about.st_dev == source->device &&
-           about.st_ino == source->inode;
+    tslt_os_facts about;
+    return source->inode && tslt_os_facts_at(path, &about) == 0 && about.device == source->device &&
+           about.inode == source->inode;
 }

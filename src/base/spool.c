@@ -5,8 +5,6 @@
 #include "base/limits.h"
 #include "base/sink.h"
 
-#include <unistd.h>
-
 #define LARGEST_IN_MEMORY (16 * TSLT_MIB)
 
 tslt_status tslt_blob_spool(tslt_arena *arena, tslt_blob blob, tslt_blob *out, tslt_error *error) {
@@ -23,7 +21,7 @@ tslt_status tslt_blob_spool(tslt_arena *arena, tslt_blob blob, tslt_blob *out, t
         status = tslt_sink_flush(&sink, error);
     tslt_sink_free(&sink);
     if (status != TSLT_OK) {
-        close(fd);
+        tslt_os_close(fd);
         return status;
     }
     const tslt_source *source;

@@ -1,7 +1,8 @@
 #include "base/turns.h"
 
+#include "os/os.h"
+
 #include <pthread.h>
-#include <sched.h>
 
 /* Most waits are shorter than going to sleep and waking. */
 #define YIELDS_BEFORE_SLEEP 200
@@ -21,7 +22,7 @@ typedef struct tslt_turns {
 
 static void wait_for(turns *all, size_t index) {
     for (int i = 0; i < YIELDS_BEFORE_SLEEP && all->current != index; i++)
-        sched_yield();
+        tslt_os_yield();
     if (all->current == index)
         return;
     pthread_mutex_lock(&all->lock);

@@ -3,10 +3,7 @@
 #include "base/text.h"
 #include "file/file.h"
 #include "file/wrong_content.h"
-
-#include <errno.h>
-#include <limits.h>
-#include <stdlib.h>
+#include "os/os.h"
 
 static bool lies_under(const char *path, const char *folder) {
     size_t size = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
@@ -25,11 +22,11 @@ static bool climbs_out(const char *location) {
 }
 
 static bool is_inside(tslt_arena *arena, const char *model, const char *resolved) {
-    char home[PATH_MAX];
+    char home[TSLT_OS_PATH_SIZE];
     const char *folder = tslt_path_folder(arena, model);
-    if (folder && realpath(folder, home) && lies_under(resolved, home))
+    if (folder && tslt_os_resolve(folder, home) == 0 && lies_under(resolved, home))
         return true;
-    if (!realpath(model, home))
+    if (tslt_os_resolve(model, home))
         return false;
     *strrchr(home, '/') = '\0';
     return lies_under(resolved, home);
@@ -55,12 +52,13 @@ static tslt_status open_inside(tslt_file *file, tslt_string location, const tslt
         return fail_path(location, "lies outside the model's folder", error);
     if (!file->path)
         return fail_missing(location, ": a model read from memory or a pipe has no folder", error);
-    char resolved[PATH_MAX];
+    char resolved[TSLT_OS_PATH_SIZE];
     const char *joined = tslt_path_beside(file->arena, file->path, location.data);
     TSLT_NEED(joined, error);
-    if (!realpath(joined, resolved)) {
-        if (errno != ENOENT && errno != ENOTDIR && errno != ELOOP && errno != ENAMETOOLONG)
-            return tslt_fail_system(error, errno, joined, "cannot open");
+    int failure = tslt_os_resolve(joined, resolved);
+    if (failure) {
+        if (failure != ENOENT && failure != ENOTDIR && failure != ELOOP && failure != ENAMETOOLONG)
+            return tslt_fail_system(error, failure, joined, "cannot open");
         return fail_missing(
             location, strchr(location.data, '\\') ? "; a backslash does not part folders here" : "",
             error);

@@ -2,11 +2,10 @@
 #include "base/chunks.h"
 #include "base/memory.h"
 #include "base/sink.h"
+#include "os/os.h"
 #include "tensor/sparse/sparse.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 tslt_string tslt_tensor_name(const tslt_tensor *tensor) {
     return tensor->name;
@@ -109,7 +108,8 @@ tslt_status tslt_tensor_write_fd(const tslt_tensor *tensor, int fd, tslt_error *
     TSLT_TRY(tslt_tensor_bytes(tensor, &bytes, error));
     /* What has gone down a pipe cannot be taken back, so the check comes first. */
     TSLT_TRY(tslt_tensor_check(tensor, error));
-    tslt_sink sink = tslt_sink_of_fd(fd, false, fd == STDOUT_FILENO ? "standard output" : NULL);
+    tslt_sink sink =
+        tslt_sink_of_fd(fd, false, fd == TSLT_OS_STANDARD_OUTPUT ? "standard output" : NULL);
     tslt_status status = tslt_sink_write_blob(&sink, bytes, error);
     if (status == TSLT_OK)
         status = tslt_sink_flush(&sink, error);
@@ -142,7 +142,7 @@ bool tslt_private_is_mapped(const void *owner) {
 void tslt_private_release(void *owner) {
     private_memory *memory = owner;
     if (memory && memory->mapped_size)
-        munmap(memory->start, memory->mapped_size);
+        tslt_os_unmap(memory->start, memory->mapped_size);
     else if (memory)
         free(memory->start);
     free(memory);
@@ -154,14 +154,12 @@ static void *map_privately(const tslt_tensor *tensor, const tslt_blob *bytes,
     if (!tslt_blob_is_mapped(bytes) || bytes->source->fd < 0 || bytes->size < 65536 ||
         bytes->offset % tslt_max(tslt_dtype_width(tensor->dtype), 1))
         return NULL;
-    size_t lead = bytes->offset % (size_t)sysconf(_SC_PAGESIZE);
-    char *start =
-        mmap(NULL, lead + bytes->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
-             bytes->source->fd, (off_t)(bytes->offset - lead));
-    if (start == MAP_FAILED)
+    size_t lead = bytes->offset % tslt_os_page_size();
+    void *start;
+    if (tslt_os_map_copy(bytes->source->fd, bytes->offset - lead, lead + bytes->size, &start))
         return NULL;
     *memory = (private_memory){start, lead + bytes->size};
-    return start + lead;
+    return (char *)start + lead;
 }
 
 static tslt_status copy_privately(const tslt_tensor *tensor, const tslt_blob *bytes,

@@ -4,50 +4,24 @@
 #include "base/limits.h"
 #include "jobs/report/report.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <time.h>
-#include <unistd.h>
-
-#define MAX_SECONDS 10
+#define MAX_MILLISECONDS 10000
 #define MAX_PICTURE (16 * TSLT_MIB)
 #define POLL_MILLISECONDS 50
 
-static bool spawn(int input, int output, pid_t *child) {
-    posix_spawn_file_actions_t actions;
-    if (posix_spawn_file_actions_init(&actions))
-        return false;
-    bool started =
-        !posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO) &&
-        !posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO) &&
-        !posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0) &&
-        !posix_spawnp(child, "dot", &actions, NULL, (char *[]){"dot", "-Tsvg", NULL}, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return started;
-}
-
-static time_t seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec;
-}
-
 /* Reads to the end, unless that takes too long. */
 static tslt_status collect(int fd, tslt_buffer *text, bool *ended, tslt_error *error) {
-    for (time_t start = seconds_now(); !*ended;) {
-        if (seconds_now() - start > MAX_SECONDS || text->size > MAX_PICTURE)
+    for (int64_t start = tslt_os_milliseconds(); !*ended;) {
+        int64_t spent = tslt_os_milliseconds() - start;
+        if (spent > MAX_MILLISECONDS || text->size > MAX_PICTURE)
             break;
-        TSLT_TRY(tslt_progress((uint64_t)(seconds_now() - start), MAX_SECONDS + 1, error));
-        if (poll(&(struct pollfd){fd, POLLIN}, 1, POLL_MILLISECONDS) <= 0)
+        TSLT_TRY(tslt_progress((uint64_t)spent, MAX_MILLISECONDS, error));
+        if (!tslt_os_wait(fd, false, POLL_MILLISECONDS))
             continue;
         char *room = tslt_buffer_reserve(text, 64 * TSLT_KIB);
         TSLT_NEED(room, error);
-        ssize_t size = read(fd, room, 64 * TSLT_KIB);
-        text->size += size > 0 ? (size_t)size : 0;
+        size_t size;
+        TSLT_TRY(tslt_io_read_some(fd, room, 64 * TSLT_KIB, &size, "dot", error));
+        text->size += size;
         *ended = size == 0;
     }
     return TSLT_OK;
@@ -64,19 +38,13 @@ static const char *extract(tslt_buffer *document, tslt_buffer *svg) {
 }
 
 static tslt_status run(int input, tslt_buffer *svg, const char **excuse, tslt_error *error) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC))
-        return tslt_fail_system(error, errno, NULL, "cannot make a pipe");
-    pid_t child;
-    bool started = spawn(input, ends[1], &child), ended = false;
-    close(ends[1]);
+    tslt_os_child child;
+    bool started = tslt_os_spawn((char *[]){"dot", "-Tsvg", NULL}, input, &child) == 0;
+    bool ended = false;
     tslt_buffer document = {0};
-    tslt_status status = started ? collect(ends[0], &document, &ended, error) : TSLT_OK;
-    if (started && !ended)
-        kill(child, SIGKILL);
-    close(ends[0]);
-    while (started && waitpid(child, NULL, 0) < 0 && errno == EINTR) {
-    }
+    tslt_status status = started ? collect(child.output, &document, &ended, error) : TSLT_OK;
+    if (started)
+        tslt_os_finish_child(&child, !ended);
     *excuse = !started ? "Install Graphviz, whose dot command draws the graph."
               : !ended ? "Graphviz took too long to draw the graph."
                        : extract(&document, svg);
@@ -92,6 +60,6 @@ tslt_status tslt_graphviz_draw(tslt_string dot, tslt_buffer *svg, const char **e
     tslt_status status = tslt_io_write(input, dot.data, dot.size, 0, "a temporary file", error);
     if (status == TSLT_OK)
         status = run(input, svg, excuse, error);
-    close(input);
+    tslt_os_close(input);
     return status;
 }

@@ -2,7 +2,6 @@
 #include "tensor/sparse/kernels.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
 void *tslt_scratch_reserve(tslt_scratch *scratch, size_t size) {
     if (size > scratch->size || !scratch->data) {
@@ -39,5 +38,5 @@ tslt_status tslt_sparse_allocate(tslt_arena *arena, uint64_t count, size_t width
 void tslt_array_look_ahead(void *array, uint64_t size, uint64_t start, uint64_t end) {
     uint64_t next = tslt_round_up(end, TSLT_HUGE_PAGE);
     if (next > tslt_round_up(start, TSLT_HUGE_PAGE) && next + TSLT_HUGE_PAGE <= size)
-        madvise((char *)array + next, TSLT_HUGE_PAGE, MADV_POPULATE_WRITE);
+        tslt_memory_populate((char *)array + next, TSLT_HUGE_PAGE);
 }

@@ -3,11 +3,9 @@
 #include "wire/protobuf/wire.h"
 
 #include "base/context.h"
+#include "base/io.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #define INPUT_NAME "the input"
 /* A size in a stream is only a claim, so memory is taken as the bytes arrive. */
@@ -76,20 +74,20 @@ tslt_status tslt_pb_parse_delimited(const tslt_pb_type *type, const void *data, 
 tslt_status tslt_pb_parse_fd(const tslt_pb_type *type, int fd, tslt_pb_message **out,
                              tslt_error *error) {
     *out = NULL;
-    off_t position = lseek(fd, 0, SEEK_CUR);
-    int own = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    if (own < 0)
-        return tslt_fail_system(error, errno, INPUT_NAME, "cannot read");
+    int64_t position = tslt_os_position(fd);
+    int own, failure = tslt_os_duplicate(fd, &own);
+    if (failure)
+        return tslt_fail_system(error, failure, INPUT_NAME, "cannot read");
     tslt_arena *keeper = tslt_arena_new();
     if (!keeper) {
-        close(own);
+        tslt_os_close(own);
         return tslt_fail_memory(error);
     }
     const tslt_source *source;
     tslt_status status = tslt_source_of_fd(keeper, own, INPUT_NAME, 0, &source, error);
     if (status != TSLT_OK)
         return tslt_pb_deliver(keeper, NULL, status, out);
-    lseek(fd, 0, SEEK_END);
+    tslt_os_move_to_end(fd);
     uint64_t start = position > 0 ? tslt_min((uint64_t)position, source->size) : 0;
     return parse_root(type, tslt_arena_new(), keeper, source, start, out, error);
 }
@@ -100,15 +98,11 @@ static tslt_status read_up_to(int fd, uint64_t size, tslt_buffer *bytes, tslt_er
         size_t wanted = tslt_min(size - bytes->size, STREAM_STEP);
         char *room = tslt_buffer_reserve(bytes, wanted);
         TSLT_NEED(room, error);
-        ssize_t got = read(fd, room, wanted);
-        if (got == 0)
+        size_t got;
+        TSLT_TRY(tslt_io_read_some(fd, room, wanted, &got, INPUT_NAME, error));
+        if (!got)
             break;
-        if (got > 0)
-            bytes->size += (size_t)got;
-        else if (errno == EINTR)
-            TSLT_TRY(tslt_progress(bytes->size, size, error));
-        else
-            return tslt_fail_system(error, errno, INPUT_NAME, "cannot read");
+        bytes->size += got;
     }
     return TSLT_OK;
 }

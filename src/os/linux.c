@@ -1,0 +1,96 @@
+/* The calls that only Linux has. portable.c stands in for this file elsewhere. */
+#include "os/cgroup.h"
+#include "os/os.h"
+#include "os/repeat.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* A nameless file is linked through /proc. Looking costs a tenth of writing a small file. */
+static bool has_proc(void) {
+    static atomic_bool seen;
+    if (!seen)
+        seen = tslt_os_kind_at("/proc/self/fd") != TSLT_OS_NOTHING;
+    return seen;
+}
+
+int tslt_os_create_nameless(const char *folder, uint32_t permissions, int *fd) {
+    *fd = -1;
+    if (!has_proc())
+        return ENOTSUP;
+    return REPEAT(*fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, (mode_t)permissions));
+}
+
+int tslt_os_name_nameless(int fd, const char *to) {
+    char descriptor[32];
+    snprintf(descriptor, sizeof descriptor, "/proc/self/fd/%d", fd);
+    return REPEAT(linkat(AT_FDCWD, descriptor, AT_FDCWD, to, AT_SYMLINK_FOLLOW));
+}
+
+int tslt_os_rename_without_replacing(const char *from, const char *to) {
+    int failure = REPEAT(renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE));
+    /* Network file systems lack the flag. */
+    if (failure != EINVAL && failure != ENOSYS)
+        return failure;
+    return tslt_os_kind_at(to) ? EEXIST : tslt_os_rename(from, to);
+}
+
+void tslt_os_reserve(int fd, uint64_t offset, uint64_t size) {
+    (void)REPEAT(fallocate(fd, 0, (off_t)offset, (off_t)size));
+}
+
+int tslt_os_pipe(int ends[2]) {
+    return REPEAT(pipe2(ends, O_CLOEXEC));
+}
+
+int tslt_os_map_copy(int fd, uint64_t offset, size_t size, void **out) {
+    *out = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, (off_t)offset);
+    return *out == MAP_FAILED ? errno : 0;
+}
+
+int tslt_os_load_pages(const void *start, size_t size) {
+    return REPEAT(madvise((void *)start, size, MADV_POPULATE_READ));
+}
+
+void tslt_os_drop_pages(const void *start, size_t size) {
+    madvise((void *)start, size, MADV_DONTNEED);
+}
+
+void tslt_os_prepare_pages(void *start, size_t size) {
+    madvise(start, size, MADV_POPULATE_WRITE);
+}
+
+void tslt_os_prefer_huge_pages(void *start, size_t size) {
+    madvise(start, size, MADV_HUGEPAGE);
+}
+
+/* Reading the limits takes several calls, so it is done once. Threads that race store the same. */
+static tslt_cgroup_limits own_limits(void) {
+    static _Atomic uint64_t cpus, memory;
+    if (!cpus) {
+        tslt_cgroup_limits found = tslt_cgroup_read();
+        memory = found.memory;
+        cpus = found.cpus;
+    }
+    return (tslt_cgroup_limits){.cpus = cpus, .memory = memory};
+}
+
+uint64_t tslt_os_memory_size(void) {
+    uint64_t installed = (uint64_t)sysconf(_SC_PHYS_PAGES) * tslt_os_page_size();
+    uint64_t allowed = own_limits().memory;
+    return allowed < installed ? allowed : installed;
+}
+
+size_t tslt_os_cpu_count(void) {
+    cpu_set_t set;
+    long usable = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set)
+                                                              : sysconf(_SC_NPROCESSORS_ONLN);
+    if (usable <= 1)
+        return 1;
+    uint64_t allowed = own_limits().cpus;
+    return allowed < (uint64_t)usable ? allowed : (size_t)usable;
+}
