@@ -3,8 +3,8 @@
 #define TSLT_FORMATS_ONNX_READER_H
 
 #include "file/format.h"
-#include "formats/onnx/elements.h"
-#include "formats/onnx/walk.h"
+#include "graph/elements.h"
+#include "graph/walk.h"
 
 #define TSLT_ONNX_PRODUCER "tenslate"
 

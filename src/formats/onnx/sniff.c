@@ -1,6 +1,6 @@
 #include "formats/onnx/sniff.h"
 
-#include "formats/onnx/elements.h"
+#include "graph/elements.h"
 
 #define MOST_FIELDS 80 /* the most dims, and a few more */
 #define LONGEST_HEAD 20

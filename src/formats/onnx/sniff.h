@@ -3,7 +3,7 @@
 #define TSLT_FORMATS_ONNX_SNIFF_H
 
 #include "file/format.h"
-#include "formats/onnx/walk.h"
+#include "graph/walk.h"
 
 tslt_match tslt_onnx_probe_model(const tslt_source *source);
 tslt_match tslt_onnx_probe_value(const tslt_source *source);

@@ -1,6 +1,6 @@
 #include "translate/ir/ir.h"
 
-#include "formats/onnx/elements.h"
+#include "graph/elements.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* Writes the nodes that the outputs need, each in the innermost open body whose guard it has. */
 #include "translate/ir/ir.h"
 
-#include "formats/onnx/elements.h"
+#include "graph/elements.h"
 #include "wire/protobuf/message.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "formats/onnx/walk.h"
+#include "graph/walk.h"
 
 #include "wire/protobuf/layout.h"
 

@@ -1,6 +1,6 @@
 /* ONNX's element types and versions. */
-#ifndef TSLT_FORMATS_ONNX_ELEMENTS_H
-#define TSLT_FORMATS_ONNX_ELEMENTS_H
+#ifndef TSLT_GRAPH_ELEMENTS_H
+#define TSLT_GRAPH_ELEMENTS_H
 
 #include "tenslate/onnx.h"
 #include "tensor/dtype.h"

@@ -1,4 +1,4 @@
-#include "formats/onnx/elements.h"
+#include "graph/elements.h"
 
 #include "base/bytes.h"
 #include "tensor/tensor.h"

@@ -1,6 +1,6 @@
 /* Visiting every part of an ONNX message that is, or can hold, a tensor or a node. */
-#ifndef TSLT_FORMATS_ONNX_WALK_H
-#define TSLT_FORMATS_ONNX_WALK_H
+#ifndef TSLT_GRAPH_WALK_H
+#define TSLT_GRAPH_WALK_H
 
 #include "base/text.h"
 #include "tenslate/onnx.h"
