@@ -8,7 +8,7 @@ C_SOURCES = $(shell git ls-files '*.c' '*.h' '*.cc' | xargs grep -L -m1 -E '^(/\
 build_preset = cmake --preset $(1) --log-level=WARNING && cmake --build build/$(1)
 test_preset = ctest --test-dir build/$(1) --output-on-failure -j $$(nproc)
 
-.PHONY: all demo install wheel dev test test-install test-scale sanitize fuzz coverage lint format bench clean
+.PHONY: all demo install wheel dev oracles test test-all test-install test-scale sanitize fuzz coverage lint format bench clean
 
 all:
 	@tools/install-packages build
@@ -21,43 +21,53 @@ install: all
 	cmake --install build/release --prefix $(PREFIX)
 
 wheel: dev
+	@tools/install-packages install
 	PATH="$(abspath $(VENV))/bin:$$PATH" tools/build-wheel
 
-$(VENV)/requirements.txt: tests/requirements.txt
+# A copy of each list of Python packages records that it has been installed.
+$(VENV)/%.txt: %.txt
 	@tools/install-packages build test
 	test -x $(PYTHON) || python3 -m venv $(VENV)
-	$(PYTHON) -m pip install --quiet --requirement $<
-	cp $< $@
+	$(PYTHON) -m pip install --quiet --no-compile --constraint tests/requirements.txt --requirement $<
+	mkdir -p $(@D) && cp $< $@
 
-dev: $(VENV)/requirements.txt
+dev: $(VENV)/tests/requirements.txt
 	@tools/install-packages build test
 	$(call build_preset,dev)
 
+# PyTorch, a JDK and a browser: about 8 GB.
+oracles: dev $(VENV)/tests/requirements-all.txt
+	@tools/install-packages heavy
+
 test: dev
 	$(call test_preset,dev)
-	$(PYTEST) -m "not install and not scale"
+	$(PYTEST) --ignore tests/python/heavy -m "not heavy and not install and not scale"
+
+test-all: test oracles
+	$(PYTEST) -m "heavy and not scale"
 
 # These build the package several times over.
 test-install: dev
-	$(PYTHON) -m pytest -m install
+	@tools/install-packages install
+	$(PYTHON) -m pytest tests/python/test_install.py
 
 # These need 30 GiB of disk and 12 GiB of memory.
 test-scale: dev
-	$(PYTHON) -m pytest -m scale --durations=0
+	$(PYTHON) -m pytest tests/python/test_scale.py -m scale --durations=0
 
-sanitize: dev
+sanitize: oracles
 	@tools/install-packages check
 	$(call build_preset,asan) && $(call test_preset,asan)
 	TENSLATE_BUILD=$(CURDIR)/build/asan $(PYTEST) tests/python/test_sweeps.py
 	$(call build_preset,tsan) && $(call test_preset,tsan) -R native
 
 # `make fuzz FUZZ="onnx --seconds 60"` chooses targets and time.
-fuzz: dev
+fuzz: oracles
 	@tools/install-packages check
 	$(call build_preset,fuzz) --target fuzzer
 	$(PYTHON) fuzz/run.py $(FUZZ)
 
-coverage: dev
+coverage: oracles
 	@tools/install-packages check
 	$(call build_preset,coverage) --target all fuzzer
 	PATH="$(abspath $(VENV))/bin:$$PATH" tools/coverage
@@ -77,7 +87,7 @@ format: dev
 	clang-format -i $(C_SOURCES)
 	$(VENV)/bin/ruff format
 
-bench: dev
+bench: oracles $(VENV)/bench/requirements.txt
 	$(PYTHON) bench/run.py $(CASES)
 
 clean:

@@ -12,6 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests" / "python"))
 
+import nd4j_oracle  # noqa: E402
 import samples  # noqa: E402
 from command import TENSLATE, ls  # noqa: E402
 
@@ -43,9 +44,10 @@ def make_seeds() -> None:
         dump = subprocess.run([TENSLATE, "dump", path], capture_output=True)
         if dump.returncode == 0:
             add("pack", path.name, dump.stdout)
-    for path in samples.samediff_graphs():
+    for path in sorted(nd4j_oracle.built_cases()[0].glob("*.fb")):
         if path.stat().st_size <= LARGEST_INPUT:
-            add("translate", path.name, path.read_bytes())
+            for target in ("samediff", "translate"):
+                add(target, path.name, path.read_bytes())
 
 
 def fuzz(target: str, limit: list[str]) -> bool:

@@ -17,6 +17,7 @@ enum {
     CONSUMED_IN_TRAINING = 64,
     FEEDS_RESULT = 128,
     RESULT = 256,
+    GIVEN_TO_LOSS_OP = 512,
 };
 
 static unsigned marks_of(tslt_sd_variables variables) {
@@ -63,7 +64,7 @@ static void mark_losses(tslt_sd_graph *graph) {
         if (marks & (LOSS | FEEDS_LOSS))
             mark(node->inputs, FEEDS_LOSS);
         if (is_loss_op(node) && prediction < node->inputs.count)
-            node->inputs.at[prediction]->marks |= FEEDS_MODEL;
+            node->inputs.at[prediction]->marks |= FEEDS_MODEL | GIVEN_TO_LOSS_OP;
         else if (marks & FEEDS_MODEL || reads_trainable(node))
             mark(node->inputs, FEEDS_MODEL);
     }
@@ -120,6 +121,71 @@ static void mark_consumers(tslt_sd_graph *graph) {
     }
 }
 
+static bool is_among(const tslt_sd_node *node, const char *const *ops) {
+    for (; *ops; ops++)
+        if (tslt_string_is(node->op, *ops))
+            return true;
+    return false;
+}
+
+/* What a hand-written loss does to a prediction before it meets the labels. */
+static bool prepares_loss(const tslt_sd_node *node) {
+    static const char *const ops[] = {
+        "log",      "log1p",      "log_x",      "log_softmax", "logsigmoid",  "softplus",
+        "neg",      "square",     "pow",        "Pow",         "ClipByValue", "maximum",
+        "minimum",  "max_scalar", "scalar_min", "add",         "subtract",    "reversesubtract",
+        "multiply", "add_scalar", "sub_scalar", "rsub_scalar", "mul_scalar",  "div_scalar",
+        "identity", "cast",       "reshape",    "squeeze",     "expand_dims", NULL};
+    return is_among(node, ops) && !reads_trainable(node);
+}
+
+static bool is_logarithm(const tslt_sd_node *node) {
+    return is_among(node, (const char *const[]){"log", "log_x", NULL});
+}
+
+static bool gives_probabilities(const tslt_sd_node *node) {
+    return is_among(node, (const char *const[]){"softmax", "sigmoid", NULL});
+}
+
+/* The one variable, named by the user, from which the node's inputs all derive; or NULL. */
+static tslt_sd_variable *common_origin(const tslt_sd_node *node) {
+    tslt_sd_variable *origin = NULL;
+    for (size_t i = 0; i < node->inputs.count; i++) {
+        const tslt_sd_variable *input = node->inputs.at[i];
+        if (!(input->marks & FROM_INPUT))
+            continue;
+        if (!input->named_origin || (origin && origin != input->named_origin))
+            return NULL;
+        origin = input->named_origin;
+    }
+    return origin;
+}
+
+/* In `labels * log(out)` the prediction is `out`, although `log(out)` is what meets the labels. So
+ * an unnamed variable that only prepares a loss gives way to the last one that the user named. */
+static void walk_back_to_names(tslt_sd_graph *graph) {
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const tslt_sd_node *node = graph->nodes.items[i];
+        for (size_t k = 0; k < node->outputs.count; k++) {
+            tslt_sd_variable *result = node->outputs.at[k], *origin = NULL;
+            if (!result || result->marks & FOR_TRAINING)
+                continue;
+            if (prepares_loss(node) || gives_probabilities(node))
+                origin = common_origin(node);
+            result->named_origin = result->has_default_name ? origin : result;
+            if (!result->has_default_name || !prepares_loss(node) ||
+                (result->marks & (CONSUMED_IN_TRAINING | GIVEN_TO_LOSS_OP)) != CONSUMED_IN_TRAINING)
+                continue;
+            if (!origin && is_logarithm(node) && node->inputs.count)
+                origin = node->inputs.at[0];
+            if (origin && origin->producer) {
+                result->marks |= FOR_TRAINING;
+                origin->marks |= CONSUMED_IN_TRAINING;
+            }
+        }
+    }
+}
+
 /* A result is what nothing consumes, unless it is only an unnamed by-product, or else a prediction
  * that a loss consumes and that leads to no such result. */
 static bool is_result(const tslt_sd_variable *variable, bool sibling_is_consumed) {
@@ -149,6 +215,7 @@ static tslt_status take_results(tslt_sd_graph *graph, tslt_sd_variables *out, ts
     TSLT_TRY(mark_configured_labels(graph, &labels_are_known, error));
     mark_placeholders(graph, labels_are_known);
     mark_consumers(graph);
+    walk_back_to_names(graph);
     mark_results(graph);
     for (size_t i = 0; i < graph->nodes.count; i++) {
         tslt_sd_variables results = graph->nodes.items[i]->outputs;

@@ -65,6 +65,22 @@ static bool read_inputs(reader *r, tslt_sd_node *node) {
     return node->inputs.at;
 }
 
+/* Takes off the numbers that ND4J appends to tell names apart: "add_2:1" gives "add". */
+static tslt_string without_numbers(tslt_string name) {
+    for (size_t end = name.size; end--;) {
+        char letter = name.data[end];
+        if ((letter == '_' || letter == ':') && end + 1 < name.size)
+            name.size = end;
+        else if (letter < '0' || letter > '9')
+            break;
+    }
+    return name;
+}
+
+static bool is_default_name(tslt_string name, const tslt_sd_node *node) {
+    return tslt_string_equal(without_numbers(name), without_numbers(node->name));
+}
+
 static bool read_outputs(reader *r, tslt_sd_node *node) {
     TSLT_LIST(tslt_sd_variable *) outputs = {0};
     for (int32_t id = tslt_samediff_node_id(node->stored);;) {
@@ -77,8 +93,7 @@ static bool read_outputs(reader *r, tslt_sd_node *node) {
         if (output->producer || output->kind != TSLT_SAMEDIFF_VAR_TYPE_ARRAY)
             break;
         output->producer = node;
-        output->has_default_name = output->name.size >= node->name.size &&
-                                   memcmp(output->name.data, node->name.data, node->name.size) == 0;
+        output->has_default_name = is_default_name(output->name, node);
         if (!TSLT_PUSH(r->graph->arena, outputs, output))
             return false;
     }

@@ -16,8 +16,9 @@ typedef struct tslt_sd_variable {
     tslt_sd_node *producer;
     bool has_default_name; /* the one that ND4J made from its node's */
     tslt_guards guards;
-    unsigned marks; /* for choosing the outputs */
-    size_t uses;    /* by the outputs and the nodes that they need */
+    unsigned marks; /* these two are for choosing the outputs */
+    struct tslt_sd_variable *named_origin;
+    size_t uses; /* by the outputs and the nodes that they need */
 
     struct tslt_val *value;
     /* The placeholder that makes it a scalar, if that was saved without a shape. */

@@ -77,6 +77,10 @@ const char *tslt_step_text(const tslt_ir *ir, tslt_dtype dtype) {
     return rule->for_integers && tslt_dtype_is_integer(dtype) ? rule->for_integers : rule->text;
 }
 
+tslt_phrase tslt_step_name(const tslt_ir *ir) {
+    return tslt_quote(ir->step->node->outputs.at[0]->name);
+}
+
 size_t tslt_step_result_count(const tslt_ir *ir) {
     return ir->step->node->outputs.count;
 }

@@ -31,6 +31,13 @@ class CornerCases extends ModelCases {
     static SDVariable typed(DataType type, int low, int high, long... shape) { return batch(uniform(low, high, shape).castTo(type)); }
     static SDVariable columnMajor(long... shape) { return batch(uniform(-2, 2, shape).castTo(F32).dup('f')); }
 
+    static SDVariable trained(SDVariable out) {
+        sd.loss.logLoss("loss", labels(), out).markAsLoss();
+        sd.setTrainingConfig(TrainingConfig.builder().updater(new Adam(0.1)).l2(0.01).dataSetFeatureMapping("x0").dataSetLabelMapping("labels").build());
+        sd.fit(new DataSet(uniform(-1, 1, 8, 3).castTo(F32), uniform(0, 1, 8, 4).castTo(F32)));
+        return out;
+    }
+
     static void values() {
         op("softplus_extreme", () -> sd.nn.softplus(extremes()));
         op("log_sigmoid_extreme", () -> sd.nn.logSigmoid(extremes()));
@@ -276,13 +283,8 @@ class CornerCases extends ModelCases {
         op("weight_as_read", () -> sd.cnn.conv2d(nchw(), sd.identity("filters/read", w(3, 2, 3, 4)), conv(SAME, "NCHW").build()));
         ops("weight_tied", () -> with(w(6, 3), w -> all(sd.gather(w, whole(0, 6, 4), 0).mmul(sd.transpose(w)), w)));
         op("weight_permuted", () -> x(2, 3).mmul(sd.transpose(w(3, 3))));
-        op("trained_with_adam", () -> {
-            SDVariable out = sd.nn.softmax("probabilities", dense(sd.nn.tanh(dense(x(5, 3), 3, 6)), 6, 4));
-            sd.loss.logLoss("loss", labels(), out).markAsLoss();
-            sd.setTrainingConfig(TrainingConfig.builder().updater(new Adam(0.1)).l2(0.01).dataSetFeatureMapping("x0").dataSetLabelMapping("labels").build());
-            sd.fit(new DataSet(uniform(-1, 1, 8, 3).castTo(F32), uniform(0, 1, 8, 4).castTo(F32)));
-            return out;
-        });
+        op("trained_with_adam", () -> trained(sd.nn.softmax("probabilities", dense(sd.nn.tanh(dense(x(5, 3), 3, 6)), 6, 4))));
+        op("trained_in_fortran_order", () -> trained(sd.nn.softmax("probabilities", x(5, 3).mmul(sd.var("w", uniform(-1, 1, 3, 4).castTo(F32).dup('f'))))));
         bothWays("if_twice_on_one_test", sign -> with(number(sign).gt(0), test -> with(x(2, 3), x -> with(sd.ifCond(s -> test, s -> x.add(1), s -> x.sub(1)), y -> sd.ifCond(s -> test, s -> y.mul(2), s -> y.mul(x))))));
         bothWays("if_shapes_differ", sign -> with(number(sign), n -> with(fixed(2, 3), x -> sd.ifCond(s -> n.gt(0), s -> s.concat(0, x, x), s -> x.neg()).shape())));
         bothWays("if_convolves", sign -> with(number(sign), n -> with(nchw(), x -> with(w(3, 2, 3, 3), w -> sd.ifCond(s -> n.gt(0), s -> s.cnn.conv2d(x, w, conv(SAME, "NCHW").build()), s -> x.neg())))));

@@ -30,6 +30,27 @@ class ModelCases extends LayerCases {
             sd.math.square(labels().sub(out)).mean().markAsLoss();
             return out;
         }));
+        op("trained_own_cross_entropy", () -> with(sd.nn.softmax("softmax_out", dense(x(5, 3), 3, 4)), out -> {
+            labels().mul(sd.math.log(out.add(1e-7))).sum().neg().markAsLoss();
+            return out;
+        }));
+        op("trained_own_binary_entropy", () -> with(sd.nn.sigmoid("out", dense(x(5, 3), 3, 4)), out -> {
+            SDVariable labels = labels(), clipped = sd.math.clipByValue(out, 1e-6, 1);
+            labels.mul(sd.math.log(clipped)).add(labels.rsub(1).mul(sd.math.log(clipped.rsub(1)))).mean().markAsLoss();
+            return out;
+        }));
+        op("trained_own_log_softmax", () -> with(dense(x(5, 3), 3, 4).rename("logits"), out -> {
+            labels().mul(sd.nn.logSoftmax(out)).sum().markAsLoss();
+            return out;
+        }));
+        op("trained_nameless_entropy", () -> with(sd.nn.softmax(dense(sd.nn.tanh("hidden", dense(x(5, 3), 3, 3)), 3, 4)), out -> {
+            labels().mul(sd.math.log(out)).sum().markAsLoss();
+            return out;
+        }));
+        op("trained_nameless_regression", () -> with(dense(sd.nn.tanh("hidden", dense(x(5, 3), 3, 3)), 3, 4), out -> {
+            sd.math.square(labels().sub(out)).mean().markAsLoss();
+            return out;
+        }));
         op("trained_with_accuracy", () -> with(sd.nn.softmax("probabilities", dense(x(5, 3), 3, 4)), out -> {
             SDVariable labels = labels();
             sd.loss.meanSquaredError(labels, out, null).add(sd.loss.l2Loss(w(3))).markAsLoss();

@@ -6,6 +6,7 @@ import org.bytedeco.javacpp.BytePointer;
 import org.nd4j.autodiff.samediff.*;
 import org.nd4j.linalg.api.buffer.DataType;
 import org.nd4j.linalg.api.ndarray.INDArray;
+import org.nd4j.linalg.dataset.DataSet;
 import org.nd4j.linalg.factory.Nd4j;
 import org.nd4j.shade.jackson.databind.*;
 
@@ -35,11 +36,12 @@ public class Oracle {
         case "build_cases":
             return Case.buildAll(file);
         case "load":
-            var stored = new LinkedHashMap<String, INDArray>();
-            for (SDVariable variable : SameDiff.load(file, true).variables())
-                if (variable.isConstant() || variable.getVariableType() == VariableType.VARIABLE)
-                    stored.put(variable.name(), variable.getArr());
-            return encode(stored);
+            return weightsOf(SameDiff.load(file, true));
+        case "train":
+            var resumed = SameDiff.load(file, true);
+            var batch = decodeAll(request);
+            resumed.fit(new DataSet(batch.get("features"), batch.get("labels")));
+            return weightsOf(resumed);
         case "save":
             var graph = SameDiff.create();
             decodeAll(request).forEach(graph::var);
@@ -65,6 +67,14 @@ public class Oracle {
         default:
             throw new IllegalArgumentException("unknown command");
         }
+    }
+
+    static Object weightsOf(SameDiff graph) {
+        var stored = new LinkedHashMap<String, INDArray>();
+        for (SDVariable variable : graph.variables())
+            if (variable.isConstant() || variable.getVariableType() == VariableType.VARIABLE)
+                stored.put(variable.name(), variable.getArr());
+        return encode(stored);
     }
 
     static Map<String, Object> encode(Map<String, INDArray> arrays) {

@@ -15,3 +15,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_itemcollected(item):
+    if item.path.parent.name == "heavy":
+        item.add_marker("heavy")

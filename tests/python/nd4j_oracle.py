@@ -134,6 +134,12 @@ def run(path, inputs, outputs):
     return each(decode, ask("run", path, arrays=each(encode, inputs), outputs=list(outputs)))
 
 
+def train(path, features, labels):
+    """Loads a graph with its updater state, and gives its weights after one more step."""
+    arrays = {"features": encode(features), "labels": encode(labels)}
+    return each(decode, ask("train", path, arrays=arrays))
+
+
 def time_load(path):
     """The seconds that one SameDiff.load takes."""
     return ask("time_load", path)

@@ -33,6 +33,7 @@ def test_build_protos():
     assert sparse == expected.sparse_tensor_type
 
 
+@pytest.mark.heavy
 def test_onnx_to_torch(tmp_path, monkeypatch, capsys):
     import torch
 
@@ -60,6 +61,7 @@ def test_verify_shards(tmp_path):
     assert f"'{shards[1]}' BROKEN" in done.stdout
 
 
+@pytest.mark.heavy
 @pytest.mark.filterwarnings("ignore::tenslate.Note")
 def test_the_manual(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -159,6 +159,7 @@ def test_what_no_format_holds_is_refused_by_name(tmp_path, value, cause):
     assert os.listdir(tmp_path) == []
 
 
+@pytest.mark.heavy
 def test_each_dlpack_export_is_private(path):
     import torch
 
@@ -194,6 +195,7 @@ def test_dlpack_aligns_what_numpy_views_misaligned(tmp_path):
 @pytest.mark.parametrize(
     "name", ["bool", "uint8", "int64", "bfloat16", "complex64", "float8_e4m3fn", "float8_e5m2fnuz"]
 )
+@pytest.mark.heavy
 def test_dlpack_with_torch(name):
     import torch
 
@@ -206,6 +208,7 @@ def test_dlpack_with_torch(name):
         assert back.dtype == original.dtype and back.tolist() == original.tolist()
 
 
+@pytest.mark.heavy
 def test_torch_tensors_that_are_more_than_their_memory():
     import torch
 
@@ -260,6 +263,7 @@ def test_a_tensor_from_a_pipe_pickles_its_values(path, tmp_path):
         pickle.dumps(file)
 
 
+@pytest.mark.heavy
 def test_a_torch_tensor_without_memory_is_refused():
     import torch
 

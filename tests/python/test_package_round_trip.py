@@ -107,6 +107,7 @@ TARGETS = {
     "tns": text("tns", ["int32", "float32", "float64"], read_tns, (1, 4), "coo"),
     "tns.gz": text("tns", ["float64"], read_tns, (1, 4), "coo"),
 }
+HEAVY = {"fb", "bin"}  # their reference readers need a JVM
 
 
 @st.composite
@@ -143,7 +144,10 @@ def assert_equal_values(actual, expected):
 
 
 @pytest.mark.filterwarnings("ignore::tenslate.Note", "ignore:invalid value:RuntimeWarning")
-@pytest.mark.parametrize("extension", TARGETS)
+@pytest.mark.parametrize(
+    "extension",
+    [pytest.param(name, marks=[pytest.mark.heavy] * (name in HEAVY)) for name in TARGETS],
+)
 @given(data=st.data())
 def test_round_trip(tmp_path, extension, data):
     target = TARGETS[extension]

@@ -100,6 +100,7 @@ def test_pydata_arrays(kind):
 
 
 @pytest.mark.filterwarnings("ignore:Sparse:UserWarning")
+@pytest.mark.heavy
 def test_torch_sparse_tensors():
     import torch
 

@@ -2,6 +2,7 @@
 
 import subprocess
 
+import nd4j_oracle
 import pytest
 import samples
 from command import BUILD, ROOT, ls, run
@@ -48,6 +49,12 @@ def test_each_allocation_failing_in_turn(folder, name):
     other = TARGETS[list(samples.SAMPLES).index(name) % len(TARGETS)]
     for target in (ls(path)["format"], other):
         assert sweep("memory", path, target)[0] > 10
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("name", ["while", "model_lstm"])
+def test_each_allocation_of_a_translation_failing_in_turn(name):
+    assert sweep("memory", nd4j_oracle.case(name).path, "onnx")[0] > 10
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("fuzz/findings/*")), ids=lambda path: path.name)

@@ -66,7 +66,8 @@ bool tslt_shape_info_is_empty(const tslt_shape_info *info) {
     return tslt_shape_info_flags(info) & FLAG_EMPTY;
 }
 
-tslt_status tslt_shape_info_of(const tslt_tensor *tensor, tslt_shape_info *out, tslt_error *error) {
+static tslt_status describe_row_major(const tslt_tensor *tensor, tslt_shape_info *out,
+                                      tslt_error *error) {
     size_t rank = tensor->rank;
     uint64_t largest = tensor->count, stride = 1;
     for (size_t axis = rank; axis--;) {
@@ -135,6 +136,39 @@ static bool is_permuted(const tslt_tensor *tensor, const int64_t *strides) {
             return false;
     }
     return true;
+}
+
+static bool has_shape_of(const tslt_shape_info *info, const tslt_tensor *tensor) {
+    return info->count == 2 * (size_t)tensor->rank + 4 &&
+           memcmp(info->values + 1, tensor->shape, tensor->rank * sizeof(int64_t)) == 0;
+}
+
+tslt_status tslt_nd4j_arrange(tslt_arena *arena, const tslt_tensor *tensor,
+                              const tslt_shape_info *replaced, tslt_shape_info *info,
+                              tslt_blob *bytes, tslt_error *error) {
+    TSLT_TRY(describe_row_major(tensor, info, error));
+    *bytes = tensor->bytes;
+    const int64_t *strides = replaced ? replaced->values + 1 + tensor->rank : NULL;
+    if (!strides || !tensor->count || tensor->dtype == TSLT_STRING ||
+        !has_shape_of(replaced, tensor) || !is_permuted(tensor, strides))
+        return TSLT_OK;
+    int64_t flags = tslt_shape_info_flags(info);
+    *info = *replaced;
+    info->values[info->count - 3] = flags;
+    if (tslt_nd4j_is_row_major(tensor, info))
+        return TSLT_OK;
+
+    size_t widest_first[TSLT_MAX_RANK];
+    for (size_t axis = 0; axis < tensor->rank; axis++) {
+        size_t place = axis;
+        for (; place && strides[widest_first[place - 1]] < strides[axis]; place--)
+            widest_first[place] = widest_first[place - 1];
+        widest_first[place] = axis;
+    }
+    tslt_tensor *stored;
+    TSLT_TRY(tslt_tensor_transpose(tensor, widest_first, &stored, error));
+    TSLT_TRY(tslt_tensor_keep(arena, stored, error));
+    return tslt_tensor_bytes(stored, bytes, error);
 }
 
 tslt_status tslt_nd4j_set_numbers(tslt_tensor *tensor, const tslt_shape_info *info, tslt_blob blob,

@@ -38,8 +38,16 @@ static inline int64_t tslt_shape_info_flags(const tslt_shape_info *info) {
 
 bool tslt_shape_info_is_empty(const tslt_shape_info *info);
 
-/* For the tensor's canonical bytes. Refuses more elements than a Java array holds. */
-tslt_status tslt_shape_info_of(const tslt_tensor *tensor, tslt_shape_info *out, tslt_error *error);
+/* The shape info and the little-endian bytes with which to store a resolved tensor. It keeps the
+ * order of `replaced`, the array whose place it takes, if that is given and has its shape: ND4J
+ * lays out updater state in a weight's own order. Refuses more elements than a Java array holds. */
+tslt_status tslt_nd4j_arrange(tslt_arena *arena, const tslt_tensor *tensor,
+                              const tslt_shape_info *replaced, tslt_shape_info *info,
+                              tslt_blob *bytes, tslt_error *error);
+
+/* ND4J 1.0.0-M2.1 takes any array of these types in a graph for little-endian and row-major. */
+#define TSLT_ND4J_COPIED_RAW                                                                       \
+    (TSLT_BIT(TSLT_BFLOAT16) | TSLT_BIT(TSLT_UINT16) | TSLT_BIT(TSLT_UINT8))
 
 tslt_status tslt_nd4j_set_shape(tslt_tensor *tensor, tslt_dtype dtype, const tslt_shape_info *info,
                                 tslt_error *error);

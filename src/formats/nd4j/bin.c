@@ -159,12 +159,23 @@ static void put_block(tslt_buffer *out, uint64_t count, tslt_dtype dtype) {
     tslt_buffer_text(out, type);
 }
 
+static tslt_status read_first_shape_info(const tslt_file *file, tslt_shape_info *out,
+                                         tslt_error *error) {
+    tslt_blob all = tslt_blob_of_source(file->source, 0, file->source->size);
+    tslt_bin_head head;
+    TSLT_TRY(tslt_bin_head_read(&all, &head, error));
+    return take_shape_info(&(cursor){{head.bytes, head.size}}, out, error);
+}
+
 static tslt_status write_file(const tslt_contents *contents, const tslt_options *options,
                               tslt_output *output, tslt_error *error) {
     (void)options;
     const tslt_tensor *tensor = contents->tensors[0];
-    tslt_shape_info info;
-    TSLT_TRY(tslt_shape_info_of(tensor, &info, error));
+    tslt_shape_info info, replaced = {0};
+    tslt_blob bytes;
+    if (contents->origin)
+        TSLT_TRY(read_first_shape_info(contents->origin, &replaced, error));
+    TSLT_TRY(tslt_nd4j_arrange(output->arena, tensor, &replaced, &info, &bytes, error));
     tslt_buffer out = {0};
     put_block(&out, info.count, TSLT_INT64);
     for (size_t i = 0; i < info.count; i++)
@@ -172,11 +183,12 @@ static tslt_status write_file(const tslt_contents *contents, const tslt_options 
     put_block(&out, tensor->count, tensor->dtype);
     tslt_string header = tslt_buffer_finish(&out, output->arena);
 
-    /* Reading the canonical bytes as if they were big-endian swaps them. */
+    /* Reading the bytes as if they were big-endian swaps them. */
     tslt_tensor *swapped = tslt_tensor_new(output->arena, NULL);
     TSLT_NEED(header.data && swapped, error);
     TSLT_TRY(tslt_tensor_set_shape(swapped, tensor->dtype, tensor->rank, tensor->shape, error));
-    TSLT_TRY(tslt_nd4j_set_numbers(swapped, &info, tensor->bytes, true, error));
+    TSLT_TRY(tslt_tensor_set_strided(swapped, &(tslt_strided){.blob = bytes, .big_endian = true},
+                                     error));
     TSLT_TRY(tslt_sink_write(output->sink, header.data, header.size, error));
     return tslt_sink_write_blob(output->sink, swapped->bytes, error);
 }

@@ -64,13 +64,20 @@ static tslt_status fail_dtype(int8_t code, tslt_error *error) {
                 : tslt_fail_invalid(error, "bad_dtype", "%d is not an array's type", code);
 }
 
+static tslt_status read_shape_info(const tslt_samediff_array *array, tslt_shape_info *out,
+                                   tslt_error *error) {
+    out->count = tslt_samediff_array_shape_count(array);
+    TSLT_TRY(tslt_shape_info_admit(out->count, error));
+    for (size_t i = 0; i < out->count; i++)
+        out->values[i] = tslt_samediff_array_shape(array, i);
+    return TSLT_OK;
+}
+
 tslt_status tslt_samediff_array_read(tslt_tensor *tensor, const tslt_source *source,
                                      const tslt_samediff_array *array,
                                      const tslt_samediff_variable *owner, tslt_error *error) {
-    tslt_shape_info info = {.count = tslt_samediff_array_shape_count(array)};
-    TSLT_TRY(tslt_shape_info_admit(info.count, error));
-    for (size_t i = 0; i < info.count; i++)
-        info.values[i] = tslt_samediff_array_shape(array, i);
+    tslt_shape_info info = {0};
+    TSLT_TRY(read_shape_info(array, &info, error));
     int8_t code = tslt_samediff_array_dtype(array), order = tslt_samediff_array_byte_order(array);
     /* ND4J has saved empty arrays under the wrong type. */
     if (tslt_shape_info_is_empty(&info) && tslt_samediff_variable_dtype(owner))
@@ -122,19 +129,24 @@ static tslt_status store_strings(tslt_arena *arena, const tslt_tensor *tensor, t
 
 /* Little-endian, which needs no swap, and is the only order in which ND4J loads every type. */
 tslt_status tslt_samediff_array_draft_of(tslt_flat_builder *builder, const tslt_tensor *tensor,
+                                         const tslt_samediff_array *replaced,
                                          tslt_samediff_array_draft **out, tslt_error *error) {
     if (!(TSLT_SAMEDIFF_DTYPES & TSLT_BIT(tensor->dtype)))
         return tslt_fail_refused(error, "tensor %s has the type %s, which ND4J cannot load",
                                  tslt_quote(tensor->name).text, tslt_dtype_name(tensor->dtype));
-    tslt_shape_info info;
-    TSLT_TRY(tslt_shape_info_of(tensor, &info, error));
+    tslt_shape_info info, before = {0};
+    tslt_blob buffer;
+    /* A damaged array has no order to keep. */
+    bool keeps_order = replaced && !(TSLT_ND4J_COPIED_RAW & TSLT_BIT(tensor->dtype)) &&
+                       read_shape_info(replaced, &before, NULL) == TSLT_OK;
+    TSLT_TRY(tslt_nd4j_arrange(builder->arena, tensor, keeps_order ? &before : NULL, &info, &buffer,
+                               error));
     tslt_samediff_array_init array = {.shape = info.values,
                                       .shape_count = info.count,
                                       .dtype = tslt_nd4j_type_of(tensor->dtype)->code};
     TSLT_TRY(tslt_samediff_array_create(builder, &array, out, error));
     if (!tensor->count)
         return TSLT_OK;
-    tslt_blob buffer = tensor->bytes;
     if (tensor->dtype == TSLT_STRING)
         TSLT_TRY(store_strings(builder->arena, tensor, &buffer, error));
     return tslt_flat_set_blob(*out, TSLT_SAMEDIFF_ARRAY_SLOT_BUFFER, buffer, error);
@@ -150,7 +162,7 @@ tslt_status tslt_samediff_array_of_tensor(tslt_flat_builder *builder, const tslt
     if (status == TSLT_OK)
         status = tslt_tensor_resolve(tensor, &tensor, error);
     if (status == TSLT_OK)
-        status = tslt_samediff_array_draft_of(builder, tensor, out, error);
+        status = tslt_samediff_array_draft_of(builder, tensor, NULL, out, error);
     builder->failed |= status == TSLT_ERROR_MEMORY;
     return status;
 }

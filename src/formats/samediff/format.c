@@ -8,7 +8,7 @@ static tslt_status add_constant(tslt_flat_builder *builder, tslt_samediff_graph_
         return tslt_fail_refused(error, "a SameDiff constant cannot have an empty name");
     tslt_samediff_variable_init constant = {
         .name = tensor->name, .device = -1, .variabletype = TSLT_SAMEDIFF_VAR_TYPE_CONSTANT};
-    TSLT_TRY(tslt_samediff_array_draft_of(builder, tensor, &constant.ndarray, error));
+    TSLT_TRY(tslt_samediff_array_draft_of(builder, tensor, NULL, &constant.ndarray, error));
     constant.dtype = tslt_nd4j_type_of(tensor->dtype)->code;
     TSLT_TRY(tslt_samediff_int_pair_create(builder, &(tslt_samediff_int_pair_init){id, 0},
                                            &constant.id, error));

@@ -19,8 +19,10 @@ tslt_status tslt_samediff_array_read(tslt_tensor *tensor, const tslt_source *sou
                                      const tslt_samediff_array *array,
                                      const tslt_samediff_variable *owner, tslt_error *error);
 
-/* Streams from `tensor`, which is resolved and must outlive the writing. */
+/* Streams from `tensor`, which is resolved and must outlive the writing. `replaced` is the array
+ * whose place it takes, or NULL. */
 tslt_status tslt_samediff_array_draft_of(tslt_flat_builder *builder, const tslt_tensor *tensor,
+                                         const tslt_samediff_array *replaced,
                                          tslt_samediff_array_draft **out, tslt_error *error);
 
 /* The values of a graph: its variables, then any output of a node that has no variable. */

@@ -114,7 +114,7 @@ static tslt_status edit_table(editor *e, const tslt_flat_type *type, const void 
         const tslt_tensor *tensor = e->next++->tensor;
         tslt_samediff_array_draft *array = NULL;
         if (tensor && tensor->count)
-            TSLT_TRY(tslt_samediff_array_draft_of(e->builder, tensor, &array, e->error));
+            TSLT_TRY(tslt_samediff_array_draft_of(e->builder, tensor, table, &array, e->error));
         *out = (tslt_flat_draft *)array;
         return TSLT_OK;
     }

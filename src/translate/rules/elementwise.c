@@ -111,15 +111,17 @@ static tslt_val *clip(tslt_ir *ir) {
     return TSLT_FORMULA(ir, "Clip(a, b, c)", x, low, tslt_arg_scalar(ir, 2, 1, 0, x->dtype));
 }
 
-/* ND4J has no switch for training: it drops elements whenever the graph runs. */
+/* ND4J has no switch for training: it drops elements whenever the graph runs. A model for
+ * inference gives the mean of that.*/
 static tslt_val *dropout(tslt_ir *ir) {
     double keep = tslt_arg_real(ir, 0);
     TSLT_REQUIRE(ir, !tslt_step_is_custom(ir), "only the legacy op of this name is known");
     tslt_val *x = tslt_arg_data(ir, 0);
     if (keep == 1)
         return x;
-    tslt_note("%s drops elements at random whenever the model runs, as it does in ND4J",
-              tslt_quote(ir->origin).text);
+    tslt_note(
+        "%s is a dropout, which ND4J applies at random on every run; the model gives its mean",
+        tslt_step_name(ir).text);
     return compute(ir, TSLT_VALS(x, tslt_ir_number(ir, x->dtype, keep)));
 }
 
@@ -219,9 +221,8 @@ const tslt_rule tslt_elementwise_rules[] = {
      "Mul(Mul(a, 0.5), Add(Tanh(Mul(b, 0.7978845608028654)), 1))"},
     {"step", TSLT_NUMBERS, scalar, "Number(Greater(a, b))"},
     {"ClipByValue", TSLT_NUMBERS, clip},
-    {"dropout", TSLT_FLOATS, dropout, "Where(Less(RandomUniformLike(a), b), a, 0)"},
-    {"dropout_inverted", TSLT_FLOATS, dropout,
-     "Where(Less(RandomUniformLike(a), b), Div(a, b), 0)"},
+    {"dropout", TSLT_FLOATS, dropout, "Mul(a, b)"},
+    {"dropout_inverted", TSLT_FLOATS, dropout, "a"},
 
     {"add", TSLT_NUMBERS, binary, "Add(a, b)"},
     {"subtract", TSLT_NUMBERS, binary, "Sub(a, b)"},

@@ -30,6 +30,8 @@ extern const tslt_rule tslt_elementwise_rules[], tslt_reduction_rules[], tslt_sh
 
 /* The rule's text for the type that it computes in. */
 const char *tslt_step_text(const tslt_ir *ir, tslt_dtype dtype);
+/* The name of the first result, quoted for a note. */
+tslt_phrase tslt_step_name(const tslt_ir *ir);
 size_t tslt_step_result_count(const tslt_ir *ir);
 /* The type that the file gives the first result. Each result is cast to its own in the end. */
 tslt_dtype tslt_step_dtype(tslt_ir *ir);

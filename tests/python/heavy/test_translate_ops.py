@@ -36,7 +36,7 @@ ND4J_STRAYS = {
     "mean_last_kept": lambda x: [x.mean(-1, keepdims=True)],
     "count_last_kept": lambda x: [np.count_nonzero(x, -1, keepdims=True)],
 }
-RANDOM = {"dropout": 1, "dropout_inverted": 1 / 0.8}
+RANDOM = {"dropout": 0.8, "dropout_inverted": 1}
 REFUSED = ("refused", "shapeless_reshaped", "if_constants", "if_one_constant")
 MATCHING = [
     name
@@ -76,14 +76,14 @@ def test_matches_numpy_where_nd4j_strays(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", RANDOM)
-def test_dropout_stays_random_as_in_nd4j(name, tmp_path):
+def test_dropout_gives_the_mean_of_what_nd4j_draws(name, tmp_path):
     case = nd4j_oracle.case(name)
     model = translated(case, tmp_path)
-    assert "at random" in model.notes
-    for result in [*model.run(case.inputs).values(), *(case.outputs or {}).values()]:
-        kept = result != 0
-        assert 0.75 < kept.mean() < 0.85  # eight standard deviations
-        np.testing.assert_allclose(result[kept], case.inputs["x0"][kept] * RANDOM[name], 1e-6)
+    assert f"'{case.names[0]}' is a dropout" in model.notes
+    (result,) = model.run(case.inputs).values()
+    np.testing.assert_allclose(result, case.inputs["x0"] * RANDOM[name], 1e-6)
+    for drawn in (case.outputs or {}).values():
+        assert abs(drawn.mean() / result.mean() - 1) < 0.05  # five standard deviations
 
 
 def rules():

@@ -1,5 +1,6 @@
 """The real ND4J loads what we write, and we read what it saves."""
 
+import json
 import subprocess
 import zipfile
 
@@ -122,6 +123,37 @@ def test_nd4j_runs_the_example_and_an_edit_of_it(tmp_path):
     run("edit", graph, edited, "--weights", tmp_path / "new.npz", *renames)
     out = nd4j.run(edited, {"features": x}, ["odds"])["odds"]
     np.testing.assert_allclose(out, softmax(x @ w[::-1] + b), atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(3, 4), (2, 3, 4), (1, 5)])
+def test_an_edit_keeps_fortran_order(tmp_path, shape):
+    old = np.asfortranarray(np.arange(np.prod(shape), dtype=np.float32).reshape(shape))
+    np.savez(tmp_path / "new.npz", w=-old.copy())
+    nd4j.save(graph := tmp_path / "w.fb", {"w": old}, trainable=True)
+    nd4j.write_bin(array := tmp_path / "w.bin", old)
+    dump, data = run("dump", graph).stdout, array.read_bytes()
+    for path in graph, array:
+        run("edit", path, path, "--weights", tmp_path / "new.npz", "--force")
+    assert_same(nd4j.load(graph)["w"], -old)
+    assert_same(nd4j.read_bin(array), -old)
+    assert array.read_bytes()[: -old.nbytes] == data[: -old.nbytes]
+    infos = [
+        json.loads(text)["data"]["variables"][0]["ndarray"]["shape"]
+        for text in (dump, run("dump", graph).stdout)
+    ]
+    assert infos[0] == infos[1]
+
+
+def test_training_resumes_alike_after_an_edit(tmp_path):
+    """Adam's state is laid out in the order of its weight."""
+    saved = nd4j.case("trained_in_fortran_order").path
+    run("convert", saved, tmp_path / "same.npz", "--role", "weight")
+    run("edit", saved, tmp_path / "edited.fb", "--weights", tmp_path / "same.npz")
+    random = np.random.default_rng(0)
+    batch = [random.random(shape, np.float32) for shape in [(8, 3), (8, 4)]]
+    expected = nd4j.train(saved, *batch)
+    assert not np.array_equal(expected["w"], nd4j.load(saved)["w"])
+    np.testing.assert_equal(nd4j.train(tmp_path / "edited.fb", *batch), expected)
 
 
 @pytest.fixture
