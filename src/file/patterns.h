@@ -1,0 +1,13 @@
+/* Finding the tensors that the patterns of an option match. */
+#ifndef TSLT_FILE_PATTERNS_H
+#define TSLT_FILE_PATTERNS_H
+
+#include "file/file.h"
+
+/* Sets `matched[i]` for each tensor of the file that a pattern matches, and leaves the rest as they
+ * are. A pattern that is a name or a path means just that tensor, as both may hold brackets; any
+ * other is a glob over names. One that matches nothing is an error, which names `option`. */
+tslt_status tslt_patterns_match(const tslt_file *file, const char *option,
+                                const tslt_texts *patterns, bool *matched, tslt_error *error);
+
+#endif
