@@ -31,6 +31,7 @@ static void print_tensor(const listing *list, size_t index) {
     print_member("{\"name\": ", or_empty(tslt_tensor_name(tensor)));
     print_member(", \"path\": ", or_empty(tslt_tensor_path(tensor)));
     print_member(", \"dtype\": ", tslt_string_of(tslt_dtype_name(tslt_tensor_dtype(tensor))));
+    print_member(", \"encoding\": ", tslt_string_of(tslt_tensor_encoding(tensor)));
     fputs(", \"shape\": ", stdout);
     print_json_shape(tslt_tensor_shape(tensor), tslt_tensor_rank(tensor));
     fputs(names ? ", \"dim_names\": [" : ", \"dim_names\": null", stdout);
@@ -62,6 +63,24 @@ static void print_pairs(const char *key, const tslt_file *file,
     print_json_pairs(pairs, count);
 }
 
+/* Of the values that are not text, if there are any. */
+static void print_metadata_types(const tslt_file *file) {
+    size_t count, printed = 0;
+    const tslt_pair *pairs = tslt_file_metadata(file, &count);
+    for (size_t i = 0; i < count; i++) {
+        const tslt_tensor *value = tslt_file_metadata_value(file, i);
+        if (!value)
+            continue;
+        print_member(printed++ ? ", " : ",\n \"metadata_types\": {", or_empty(pairs[i].key));
+        const char *type = tslt_dtype_name(tslt_tensor_dtype(value));
+        if (tslt_tensor_rank(value))
+            printf(": \"%s[%" PRIu64 "]\"", type, tslt_tensor_count(value));
+        else
+            printf(": \"%s\"", tslt_tensor_dtype(value) == TSLT_STRING ? "json" : type);
+    }
+    fputs(printed ? "}" : "", stdout);
+}
+
 static void print_ops(const tslt_graph *graph) {
     fputs(",\n \"ops\": {", stdout);
     for (size_t i = 0; i < graph->op_count; i++) {
@@ -75,6 +94,7 @@ void print_listing_json(const listing *list) {
     const tslt_file *file = list->file;
     print_member("{\"format\": ", tslt_string_of(tslt_file_format(file)));
     print_pairs("metadata", file, tslt_file_metadata);
+    print_metadata_types(file);
     print_pairs("properties", file, tslt_file_properties);
     if (list->graph) {
         print_pairs("inputs", file, tslt_file_inputs);

@@ -3,15 +3,6 @@
 
 #include <inttypes.h>
 
-/* Of the values alone, and 0 where only reading them would tell. */
-static uint64_t stored_size(const tslt_tensor *tensor) {
-    int64_t nnz = tslt_tensor_nnz(tensor);
-    bool dense = tslt_tensor_layout(tensor) == TSLT_DENSE;
-    uint64_t count = dense ? tslt_tensor_count(tensor) : nnz < 0 ? 0 : (uint64_t)nnz;
-    unsigned bits = tslt_dtype_bits(tslt_tensor_dtype(tensor));
-    return count / 8 * bits + (count % 8 * bits + 7) / 8;
-}
-
 static void print_pairs(const char *heading, const tslt_file *file,
                         const tslt_pair *(*get)(const tslt_file *, size_t *)) {
     size_t count;
@@ -28,7 +19,10 @@ static void print_pairs(const char *heading, const tslt_file *file,
         print_text(rows.cell, pairs[i].key);
         table_next(&rows);
         print_text(rows.cell, shown);
-        table_add(&rows, shown.size < value.size ? "... (--json has it all)" : "");
+        bool is_text = get != tslt_file_metadata || !tslt_file_metadata_value(file, i);
+        table_add(&rows, shown.size == value.size ? ""
+                         : is_text                ? "... (--json has it all)"
+                                                  : "...");
     }
     table_print(&rows, 2, false);
 }
@@ -87,7 +81,8 @@ static void add_tensor(table *rows, const listing *list, size_t index) {
     tslt_role role = tslt_tensor_role(tensor);
     print_text(rows->cell, tslt_tensor_name(tensor));
     table_next(rows);
-    table_add(rows, tslt_dtype_name(tslt_tensor_dtype(tensor)));
+    const char *encoding = tslt_tensor_encoding(tensor);
+    table_add(rows, encoding ? encoding : tslt_dtype_name(tslt_tensor_dtype(tensor)));
     print_shape(rows->cell, tensor);
     table_next(rows);
     if (layout != TSLT_DENSE)
@@ -98,7 +93,7 @@ static void add_tensor(table *rows, const listing *list, size_t index) {
     if (tslt_tensor_fault(tensor))
         fputs("broken", rows->cell);
     else if (tslt_tensor_dtype(tensor) != TSLT_STRING)
-        print_size(rows->cell, stored_size(tensor));
+        print_size(rows->cell, tslt_tensor_stored_size(tensor));
     table_next(rows);
     if (list->statistics)
         add_statistics(rows, listed_statistics(list, index));
@@ -131,7 +126,7 @@ void print_listing_text(const listing *list) {
     size_t count = tslt_file_tensor_count(file);
     uint64_t total = 0;
     for (size_t i = 0; i < count; i++)
-        total += stored_size(tslt_file_tensor_at(file, i));
+        total += tslt_tensor_stored_size(tslt_file_tensor_at(file, i));
     printf("%s: %zu tensor%s, ", tslt_file_format(file), count, count == 1 ? "" : "s");
     print_size(stdout, total);
     if (list->graph)

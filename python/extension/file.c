@@ -220,6 +220,23 @@ static PyObject *data_file_at(tslt_py_file *self, size_t index) {
                          file->fault);
 }
 
+static size_t metadata_count(const tslt_file *file) {
+    size_t count;
+    tslt_file_metadata(file, &count);
+    return count;
+}
+
+/* It has no origin, since a pickle could not find it by name. */
+static PyObject *typed_value_at(tslt_py_file *self, size_t index) {
+    const tslt_tensor *value = tslt_file_metadata_value(self->handle, index);
+    return value ? (PyObject *)tslt_py_tensor_new(tslt_tensor_retain(value), true)
+                 : Py_NewRef(Py_None);
+}
+
+static PyObject *typed_values(tslt_py_file *self, PyObject *Py_UNUSED(arguments)) {
+    return list_of(self, metadata_count, typed_value_at);
+}
+
 static PyObject *names(tslt_py_file *self, PyObject *Py_UNUSED(arguments)) {
     return list_of(self, tslt_file_tensor_count, name_at);
 }
@@ -282,6 +299,7 @@ static PyMethodDef methods[] = {
     {"_names", TSLT_PY_FUNCTION(names), METH_NOARGS},
     {"_select", TSLT_PY_FUNCTION(select_tensors), METH_O},
     {"_tensors", TSLT_PY_FUNCTION(tensors), METH_NOARGS},
+    {"_typed_values", TSLT_PY_FUNCTION(typed_values), METH_NOARGS},
     {0},
 };
 

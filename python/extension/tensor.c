@@ -153,6 +153,7 @@ static PyObject *dim_names_of(const tslt_tensor *tensor) {
 GETTER(name, tslt_py_str(tslt_tensor_name(tensor)))
 GETTER(path, tslt_py_str(tslt_tensor_path(tensor)))
 GETTER(dtype, PyUnicode_FromString(tslt_dtype_name(tslt_tensor_dtype(tensor))))
+GETTER(encoding, Py_BuildValue("z", tslt_tensor_encoding(tensor)))
 GETTER(shape, tslt_py_tuple(tslt_tensor_shape(tensor), tslt_tensor_rank(tensor)))
 GETTER(ndim, PyLong_FromSize_t(tslt_tensor_rank(tensor)))
 GETTER(dim_names, dim_names_of(tensor))
@@ -171,6 +172,7 @@ static PyGetSetDef properties[] = {
     {"name", (getter)get_name, NULL, "Its name, unique in its file."},
     {"path", (getter)get_path, NULL, "Its place in the file, such as 'graph.initializer[0]'."},
     {"dtype", (getter)get_dtype, NULL, "The element type, named as in NumPy and ml_dtypes."},
+    {"encoding", (getter)get_encoding, NULL, "How it is quantised, such as 'q4_k', or None."},
     {"shape", (getter)get_shape, NULL, "The size of each axis."},
     {"ndim", (getter)get_ndim, NULL, "The number of axes."},
     {"dim_names", (getter)get_dim_names, NULL, "A name for each axis, or None."},

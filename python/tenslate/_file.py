@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, NamedTuple
@@ -34,6 +35,12 @@ class File(_core.FileBase, Mapping[str, Tensor]):
     def data_files(self) -> list[DataFile]:
         """The external data files or shards that it refers to."""
         return [DataFile(*fields) for fields in self._data_files()]
+
+    @property
+    def metadata_values(self) -> dict[str, Any]:
+        """The metadata with its types: each value is a str, int, float, bool or a whole list."""
+        entries = zip(self.metadata.items(), self._typed_values(), strict=True)
+        return {key: text if value is None else _plain(value) for (key, text), value in entries}
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names())
@@ -68,6 +75,11 @@ class File(_core.FileBase, Mapping[str, Tensor]):
         if not self._is_on_disk():
             raise TypeError("only a File opened from a regular file can be pickled")
         return _reopen, self._reference
+
+
+def _plain(value: Tensor) -> Any:
+    items = value.numpy().tolist()
+    return json.loads(items) if value.dtype == "string" and not value.ndim else items
 
 
 def _reopen(path: str, options: dict[str, Any], stamp: int) -> File:

@@ -5,7 +5,8 @@
 
 #include "base/source.h"
 
-#define TSLT_MAX_GRAIN 64
+/* The largest block of an encoding, decoded. */
+#define TSLT_MAX_GRAIN 1024
 
 /* Makes bytes on demand. Embed it as the first member of the struct that holds its state. */
 typedef struct tslt_producer tslt_producer;

@@ -86,18 +86,6 @@ tslt_status tslt_file_add_pair(tslt_file *file, tslt_pairs *pairs, tslt_pair pai
     return TSLT_OK;
 }
 
-tslt_status tslt_file_set_metadata(tslt_file *file, tslt_pair entry, tslt_error *error) {
-    TSLT_TRY(tslt_file_add_pair(file, &file->metadata, entry, error));
-    size_t added = file->metadata.count - 1;
-    size_t *index = tslt_map_at(&file->metadata_keys, file->arena, file->metadata.items[added].key);
-    TSLT_NEED(index, error);
-    if (*index == TSLT_ABSENT)
-        *index = added;
-    else
-        file->metadata.items[*index] = file->metadata.items[--file->metadata.count];
-    return TSLT_OK;
-}
-
 tslt_status tslt_file_metadata_with(tslt_arena *arena, const tslt_file *file,
                                     const tslt_pairs *added, tslt_pairs *out, tslt_error *error) {
     tslt_file merged = {arena};
@@ -160,11 +148,6 @@ tslt_status tslt_file_find(const tslt_file *file, tslt_string name, const tslt_t
     return tslt_in_file(tslt_fail(error, TSLT_ERROR_NOT_FOUND, "not_found",
                                   "there is no tensor called %s", tslt_quote(name).text),
                         file->name, error);
-}
-
-const tslt_pair *tslt_file_metadata(const tslt_file *file, size_t *count) {
-    *count = file->metadata.count;
-    return file->metadata.items;
 }
 
 const tslt_pair *tslt_file_properties(const tslt_file *file, size_t *count) {

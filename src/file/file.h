@@ -30,6 +30,7 @@ struct tslt_file {
     /* Filled in by the reader. */
     TSLT_LIST(const tslt_tensor *) tensors;
     tslt_pairs metadata, properties, inputs, outputs;
+    TSLT_LIST(const tslt_tensor *) metadata_values; /* see metadata.h */
     /* What a conversion to another format loses besides metadata and axis names, each as a phrase:
      * "the graph", "the column 'label'". */
     tslt_texts extras;

@@ -19,16 +19,18 @@ typedef enum tslt_match {
 
 /* What a format can hold. Jobs refuse, convert or note the rest before they call `write`. */
 typedef struct tslt_capacity {
-    uint32_t dtypes;
-    uint32_t sparse_dtypes;
+    tslt_dtype_set dtypes;
+    tslt_dtype_set sparse_dtypes;
     /* A sparse tensor in another layout arrives in the first of these that suits its rank. */
     uint32_t layouts;
     bool many; /* more tensors than one, or none */
     bool metadata;
     bool dim_names;
-    bool any_names;     /* names and metadata need not be UTF-8 */
-    bool external_data; /* --external and --inline mean something */
-    bool shards;        /* --shard-size means something */
+    bool any_names;      /* names and metadata need not be UTF-8 */
+    bool external_data;  /* --external and --inline mean something */
+    bool shards;         /* --shard-size means something */
+    bool typed_metadata; /* otherwise typed values arrive as JSON text */
+    bool encodings;      /* it copies the blocks of an encoded tensor; others need --dtype */
 } tslt_capacity;
 
 /* What `write` is given. Names are unique, and tensors are resolved and outlive the output. */
@@ -42,6 +44,8 @@ typedef struct tslt_contents {
     const tslt_file *origin;
     tslt_pairs new_metadata; /* the keys that were set, which `metadata` has too */
     bool in_place;           /* the output replaces `origin`, so unchanged shards stay put */
+    /* NULL, or for each key its typed value or NULL, as in metadata.h. */
+    const tslt_tensor *const *metadata_values;
 } tslt_contents;
 
 /* Which of --dtype and --layout leave a tensor as it is. */

@@ -9,6 +9,10 @@
     "an integer --dtype casts a graph's integer tensors, such as indices, and is not "             \
     "quantisation: --quantize is"
 
+static bool is_stored_as(const tslt_tensor *tensor, tslt_dtype dtype) {
+    return tensor->dtype == dtype && !tslt_tensor_encoding(tensor);
+}
+
 tslt_status tslt_plan_exempt(tslt_plan *plan, tslt_error *error) {
     const tslt_options *options = plan->options;
     plan->is_for_graph = true;
@@ -19,9 +23,10 @@ tslt_status tslt_plan_exempt(tslt_plan *plan, tslt_error *error) {
     for (size_t i = 0; i < plan->count; i++) {
         const tslt_plan_entry *entry = &plan->entries[i];
         tslt_dtype dtype = entry->tensor->dtype;
-        exemptions[i] = (tslt_exemption){.from_dtype = entry->kept || dtype == options->dtype ||
-                                                       !tslt_dtypes_are_akin(dtype, options->dtype),
-                                         .from_layout = entry->kept || !options->has_layout};
+        exemptions[i] = (tslt_exemption){
+            .from_dtype = entry->kept || is_stored_as(entry->tensor, options->dtype) ||
+                          !tslt_dtypes_are_akin(dtype, options->dtype),
+            .from_layout = entry->kept || !options->has_layout};
     }
     TSLT_TRY(plan->file->format->exempt(plan->file, options, exemptions, error));
     for (size_t i = 0; i < plan->count; i++)
@@ -81,7 +86,8 @@ tslt_status tslt_plan_cast(tslt_plan *plan, tslt_error *error) {
     bool is_exact = plan->is_for_graph && tslt_dtype_is_integer(dtype);
     for (tslt_plan_entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
         if (entry->left_out || entry->kept || entry->exempt.from_dtype ||
-            entry->tensor->dtype == dtype || !tslt_dtypes_are_akin(entry->tensor->dtype, family))
+            is_stored_as(entry->tensor, dtype) ||
+            !tslt_dtypes_are_akin(entry->tensor->dtype, family))
             continue;
         if (is_exact)
             TSLT_TRY(check_integers_fit(entry->tensor, dtype, error));

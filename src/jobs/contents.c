@@ -1,10 +1,11 @@
 /* Holding a plan against what the target format can store. */
 #include "base/context.h"
 #include "base/text.h"
+#include "file/metadata.h"
 #include "jobs/plan.h"
 
 /* The type to name as the way out: the first wider one that the target holds, or the nearest. */
-static const char *wider_type(tslt_dtype dtype, uint32_t held) {
+static const char *wider_type(tslt_dtype dtype, tslt_dtype_set held) {
     static const tslt_dtype wider[] = {TSLT_INT8,    TSLT_UINT8,      TSLT_INT16,
                                        TSLT_INT32,   TSLT_INT64,      TSLT_FLOAT32,
                                        TSLT_FLOAT64, TSLT_COMPLEX128, TSLT_COMPLEX64};
@@ -26,11 +27,14 @@ static void check_tensor(const tslt_plan_entry *entry, const tslt_capacity *hold
                          tslt_problems *problems) {
     const tslt_tensor *tensor = entry->tensor;
     bool dense = tensor->layout == TSLT_DENSE;
-    uint32_t dtypes = dense ? holds->dtypes : holds->sparse_dtypes;
+    tslt_dtype_set dtypes = dense ? holds->dtypes : holds->sparse_dtypes;
     if (!(holds->layouts & TSLT_BIT(tensor->layout))) {
         tslt_problems_add(problems, "%s is %s; --layout %s would convert it",
                           tslt_quote(entry->name).text, dense ? "dense" : "sparse",
                           dense ? "coo" : "dense");
+    } else if (tslt_tensor_encoding(tensor) && !holds->encodings) {
+        tslt_problems_add(problems, "%s is %s; --dtype float32 would decode it",
+                          tslt_quote(entry->name).text, tslt_tensor_encoding(tensor));
     } else if (!(dtypes & TSLT_BIT(tensor->dtype))) {
         const char *wider = wider_type(tensor->dtype, dtypes);
         tslt_problems_add(problems, "%s is %s%s; %s%s%s--exclude would leave it out",
@@ -88,6 +92,11 @@ tslt_status tslt_plan_tensors(tslt_plan *plan, tslt_contents *out, tslt_error *e
 tslt_status tslt_plan_contents(tslt_plan *plan, const tslt_format *target, tslt_contents *out,
                                tslt_error *error) {
     out->metadata_count = target->holds.metadata ? out->metadata_count : 0;
+    if (!target->holds.typed_metadata) {
+        TSLT_TRY(tslt_metadata_as_text(plan->arena, out->metadata, out->metadata_values,
+                                       out->metadata_count, &out->metadata, error));
+        out->metadata_values = NULL;
+    }
     TSLT_TRY(tslt_plan_tensors(plan, out, error));
     if (plan->file->format == target && out->tensor_count == plan->count)
         out->origin = plan->file;

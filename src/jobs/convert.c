@@ -3,6 +3,7 @@
 #include "base/context.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "file/metadata.h"
 #include "jobs/plan.h"
 #include "translate/translate.h"
 
@@ -44,6 +45,7 @@ static tslt_status write_tensors(tslt_plan *plan, tslt_conversion *job, tslt_err
     const tslt_file *file = plan->file;
     tslt_contents contents = {.metadata = file->metadata.items,
                               .metadata_count = file->metadata.count,
+                              .metadata_values = file->metadata_values.items,
                               .in_place = job->to.in_place};
     TSLT_TRY(tslt_plan_layout(plan, job->target, error));
     TSLT_TRY(tslt_plan_contents(plan, job->target, &contents, error));
@@ -186,8 +188,8 @@ static tslt_status select_tensors(tslt_arena *arena, const tslt_file *file,
     TSLT_TRY(tslt_plan_layout(&plan, &anything, error));
     tslt_contents contents;
     TSLT_TRY(tslt_plan_tensors(&plan, &contents, error));
-    return tslt_file_compose(contents.tensors, contents.tensor_count, file->metadata.items,
-                             file->metadata.count, out, error);
+    TSLT_TRY(tslt_file_compose(contents.tensors, contents.tensor_count, NULL, 0, out, error));
+    return tslt_file_deliver(*out, tslt_file_copy_metadata(*out, file, error), out, error);
 }
 
 tslt_status tslt_file_select(const tslt_file *file, const tslt_options *options, tslt_file **out,

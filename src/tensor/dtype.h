@@ -5,7 +5,10 @@
 #include "tenslate/core/tensor.h"
 
 /* A set of types or of layouts is a mask of these. */
-#define TSLT_BIT(member) ((uint32_t)1 << (member))
+#define TSLT_BIT(member) ((uint64_t)1 << (member))
+
+typedef uint64_t tslt_dtype_set;
+_Static_assert(TSLT_DTYPE_COUNT < 64, "a set has a bit for each type");
 
 #define TSLT_ALL_DTYPES (TSLT_BIT(TSLT_DTYPE_COUNT) - 2)
 #define TSLT_INTEGER_DTYPES /* of 8 bits or more */                                                \

@@ -225,9 +225,16 @@ tslt_status tslt_tensor_bytes(const tslt_tensor *tensor, tslt_blob *out, tslt_er
                           tensor, error);
 }
 
+tslt_status tslt_check_run(const tslt_check *check, tslt_error *error) {
+    if (!check->has_passed)
+        TSLT_TRY(check->run(check, error));
+    ((tslt_check *)check)->has_passed = true;
+    return TSLT_OK;
+}
+
 tslt_status tslt_tensor_check(const tslt_tensor *tensor, tslt_error *error) {
     TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
-    return tensor->check ? tslt_in_tensor(tensor->check->run(tensor->check, error), tensor, error)
+    return tensor->check ? tslt_in_tensor(tslt_check_run(tensor->check, error), tensor, error)
                          : TSLT_OK;
 }
 
@@ -241,7 +248,7 @@ tslt_status tslt_tensors_check(const tslt_tensor *const *tensors, size_t count, 
     for (size_t i = 0; i < count; i++) {
         const tslt_tensor *resolved;
         TSLT_TRY(tslt_tensor_resolve(tensors[i], &resolved, error));
-        checked += resolved->check ? resolved->count / 1024 + 1 : 0;
+        checked += resolved->check && !resolved->check->has_passed ? resolved->count / 1024 + 1 : 0;
     }
     if (!checked)
         return TSLT_OK;

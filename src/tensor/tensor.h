@@ -28,7 +28,11 @@ tslt_status tslt_fault_raise(const tslt_fault *fault, tslt_error *error);
 typedef struct tslt_check tslt_check;
 struct tslt_check {
     tslt_status (*run)(const tslt_check *self, tslt_error *error);
+    atomic_bool has_passed;
 };
+
+/* Runs the check unless it has passed before, so tensors that share one pay for it once. */
+tslt_status tslt_check_run(const tslt_check *check, tslt_error *error);
 
 /* Elements as they are stored. */
 typedef struct tslt_strided {

@@ -36,6 +36,10 @@ TSLT_API tslt_status tslt_file_find(const tslt_file *file, tslt_string name,
 
 /* The user's keys and values. */
 TSLT_API const tslt_pair *tslt_file_metadata(const tslt_file *file, size_t *count);
+/* The value at that index if it has a type, or NULL for text. It is a number or a bool of rank 0,
+ * an array of rank 1, or a string of rank 0 that holds JSON (for nested arrays). Its pair has the
+ * scalar's text, or the start of the array. */
+TSLT_API const tslt_tensor *tslt_file_metadata_value(const tslt_file *file, size_t index);
 /* What the format itself records, such as "producer" and "ir_version". */
 TSLT_API const tslt_pair *tslt_file_properties(const tslt_file *file, size_t *count);
 /* A graph's inputs and outputs: each name with its type, such as "float32[batch, 3]". */

@@ -98,6 +98,11 @@ TSLT_API tslt_role tslt_tensor_role(const tslt_tensor *tensor);
 TSLT_API uint64_t tslt_tensor_count(const tslt_tensor *tensor);
 /* The stored entries of a sparse tensor; -1 for a dense one. */
 TSLT_API int64_t tslt_tensor_nnz(const tslt_tensor *tensor);
+/* How a quantised tensor is stored, such as "q4_k"; NULL for a plain one. Its type is float32, and
+ * its canonical bytes are the decoded values. A cast or a slice of it is plain. */
+TSLT_API const char *tslt_tensor_encoding(const tslt_tensor *tensor);
+/* The bytes of its stored values: a sparse tensor's indices do not count, and strings give 0. */
+TSLT_API uint64_t tslt_tensor_stored_size(const tslt_tensor *tensor);
 /* Why the tensor cannot be read, if opening its file has shown that; otherwise NULL. */
 TSLT_API const char *tslt_tensor_fault(const tslt_tensor *tensor);
 

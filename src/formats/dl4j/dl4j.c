@@ -53,7 +53,7 @@ static tslt_status read_configuration(tslt_file *file, tslt_arena *scratch, tslt
     const uint8_t *text;
     TSLT_TRY(tslt_blob_hold(scratch, &content, &text, error));
     if (check)
-        TSLT_TRY(check->run(check, error));
+        TSLT_TRY(tslt_check_run(check, error));
     return tslt_file_set_metadata(
         file, (tslt_pair){TSLT_LITERAL("configuration.json"), {(const char *)text, content.size}},
         error);

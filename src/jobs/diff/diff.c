@@ -109,11 +109,9 @@ static tslt_status compare_metadata(tslt_diff *diff, tslt_arena *scratch,
                                     const tslt_file *const files[2], tslt_error *error) {
     /* The other properties follow from the graph, or only say which tool wrote the file. */
     static const char *const authored[] = {"doc_string", "domain", "model_version", NULL};
-    tslt_pair_list metadata[2] = {{files[0]->metadata.items, files[0]->metadata.count},
-                                  {files[1]->metadata.items, files[1]->metadata.count}};
     tslt_difference model = {TSLT_DIFFERENCE_METADATA};
     if (files[0]->format->holds.metadata && files[1]->format->holds.metadata)
-        TSLT_TRY(tslt_diff_pairs(diff, scratch, metadata, model, error));
+        TSLT_TRY(tslt_diff_metadata(diff, scratch, files, error));
     model.part = TSLT_LITERAL("property");
     return files[0]->format == files[1]->format
                ? tslt_diff_properties(diff, scratch, files, authored, model, error)

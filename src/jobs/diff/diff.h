@@ -57,6 +57,9 @@ tslt_status tslt_diff_tensors(tslt_diff *diff, tslt_arena *arena, const tslt_fil
 tslt_status tslt_diff_graphs(tslt_diff *diff, tslt_arena *arena, const tslt_file *const files[2],
                              const tslt_graph *const graphs[2], tslt_error *error);
 
+tslt_status tslt_diff_metadata(tslt_diff *diff, tslt_arena *arena, const tslt_file *const files[2],
+                               tslt_error *error);
+
 /* Compares those of the files' properties whose keys start with one of `prefixes`. */
 tslt_status tslt_diff_properties(tslt_diff *diff, tslt_arena *arena,
                                  const tslt_file *const files[2], const char *const *prefixes,

@@ -144,11 +144,16 @@ typedef enum aspect {
     AXIS_NAMES
 } aspect;
 
+static const char *type_name(const tslt_tensor *tensor) {
+    const char *encoding = tslt_tensor_encoding(tensor);
+    return encoding ? encoding : tslt_dtype_name(tensor->dtype);
+}
+
 /* Valid until the next call for the side. */
 static tslt_string describe(job *self, size_t side, const tslt_tensor *tensor, aspect wanted) {
     tslt_buffer *text = &self->texts[side];
     text->size = 0;
-    tslt_buffer_printf(text, "%s[", wanted == TYPE_AND_SHAPE ? tslt_dtype_name(tensor->dtype) : "");
+    tslt_buffer_printf(text, "%s[", wanted == TYPE_AND_SHAPE ? type_name(tensor) : "");
     for (size_t axis = 0; axis < tensor->rank; axis++) {
         tslt_buffer_text(text, axis ? ", " : "");
         if (wanted != AXIS_NAMES)
@@ -173,10 +178,9 @@ static void add_descriptions(job *self, const tslt_tensor *a, const tslt_tensor 
                                                             TSLT_LITERAL("dim_names"),
                                                             describe(self, 0, a, AXIS_NAMES),
                                                             describe(self, 1, b, AXIS_NAMES)});
-    tslt_diff_add_unequal(self->diff,
-                          (tslt_difference){TSLT_DIFFERENCE_DTYPE, a->name,
-                                            .before = tslt_string_of(tslt_dtype_name(a->dtype)),
-                                            tslt_string_of(tslt_dtype_name(b->dtype))});
+    tslt_diff_add_unequal(self->diff, (tslt_difference){TSLT_DIFFERENCE_DTYPE, a->name,
+                                                        .before = tslt_string_of(type_name(a)),
+                                                        tslt_string_of(type_name(b))});
 }
 
 static void add_single(job *self, size_t side, const tslt_tensor *tensor) {

@@ -4,6 +4,7 @@
 #include "tenslate/core/values.h"
 #include "tensor/cast/cast.h"
 #include "tensor/element.h"
+#include "tensor/encodings/encoding.h"
 #include "tensor/sparse/sparse.h"
 
 /* Produced input is taken in pieces that stay in the second-level cache. */
@@ -165,7 +166,7 @@ tslt_status tslt_tensor_cast(const tslt_tensor *tensor, tslt_dtype dtype, bool s
                              tslt_tensor **out, tslt_error *error) {
     *out = NULL;
     TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
-    if (dtype == tensor->dtype) {
+    if (dtype == tensor->dtype && !tslt_tensor_encoded(tensor)) {
         *out = tslt_tensor_retain(tensor);
         return TSLT_OK;
     }
@@ -176,6 +177,8 @@ tslt_status tslt_tensor_cast(const tslt_tensor *tensor, tslt_dtype dtype, bool s
                               tensor, error);
     tslt_tensor *result;
     TSLT_TRY(tslt_tensor_derive(tensor, false, &result, error));
-    return tslt_tensor_deliver(result, become_cast(result, tensor, dtype, saturate, error), out,
-                               error);
+    tslt_status status = dtype == tensor->dtype
+                             ? tslt_tensor_drop_encoding(result, error)
+                             : become_cast(result, tensor, dtype, saturate, error);
+    return tslt_tensor_deliver(result, status, out, error);
 }
