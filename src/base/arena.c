@@ -3,16 +3,19 @@
 #include "base/bytes.h"
 #include "base/memory.h"
 
+#include <sanitizer/asan_interface.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 /* Small enough for malloc's per-thread cache, as a derived tensor has an arena of its own. */
 #define FIRST_BLOCK 1008
+#define WORTH_FREEING 65536
 #define LARGEST_BLOCK (2 * TSLT_HUGE_PAGE)
 
 typedef struct tslt_arena_block {
     struct tslt_arena_block *previous;
+    bool alone; /* it holds one allocation */
 } block;
 
 typedef struct tslt_arena_cleanup {
@@ -54,12 +57,12 @@ void *tslt_arena_allocate_slow(tslt_arena *arena, size_t size) {
     if (size > SIZE_MAX / 2)
         return NULL;
     size_t needed = sizeof(block) + tslt_round_up(size, 8);
-    bool alone = needed > arena->block_size / 2;
+    bool alone = needed > arena->block_size / 2 || needed > TSLT_HUGE_PAGE / 4;
     size_t block_size = alone ? needed : arena->block_size;
     block *added = block_size < TSLT_HUGE_PAGE ? malloc(block_size) : tslt_allocate(block_size);
     if (!added)
         return NULL;
-    added->previous = arena->blocks;
+    *added = (block){.previous = arena->blocks, .alone = alone};
     arena->blocks = added;
     if (!alone) {
         arena->next = (char *)added + needed;
@@ -67,6 +70,19 @@ void *tslt_arena_allocate_slow(tslt_arena *arena, size_t size) {
         arena->block_size = tslt_min(block_size * 4, LARGEST_BLOCK);
     }
     return added + 1;
+}
+
+void tslt_arena_discard(tslt_arena *arena, void *memory, size_t size) {
+    for (block **link = &arena->blocks; size >= WORTH_FREEING && *link; link = &(*link)->previous) {
+        block *found = *link;
+        if (found->alone && found + 1 == memory) {
+            *link = found->previous;
+            free(found);
+            return;
+        }
+    }
+    /* So that a stale pointer shows in tests on small files too. */
+    ASAN_POISON_MEMORY_REGION(memory, size);
 }
 
 void *tslt_arena_zeroed(tslt_arena *arena, size_t count, size_t size) {
@@ -146,6 +162,7 @@ void *tslt_arena_grow(tslt_arena *arena, void *items, size_t *capacity, size_t i
     if (!larger)
         return items;
     tslt_copy(larger, items, *capacity * item_size);
+    tslt_arena_discard(arena, items, *capacity * item_size);
     *capacity = grown;
     return larger;
 }

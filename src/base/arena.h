@@ -49,7 +49,11 @@ bool tslt_arena_hold(tslt_arena *arena, tslt_arena *other);
 /* Takes over the caller's reference to `child`, which no other thread may be using. */
 bool tslt_arena_adopt(tslt_arena *arena, tslt_arena *child);
 
-/* A growing array in an arena. A zeroed one is empty. */
+/* Ends the life of one allocation early. A large one goes back to the system. */
+void tslt_arena_discard(tslt_arena *arena, void *memory, size_t size);
+
+/* A growing array in an arena. A zeroed one is empty. As with realloc, a push may move the items:
+ * a pointer to one, or a copy of the list, is good only until then. */
 #define TSLT_LIST(type)                                                                            \
     struct {                                                                                       \
         type *items;                                                                               \

@@ -14,12 +14,20 @@ const tslt_context *tslt_context_use(const tslt_context *context) {
     return previous;
 }
 
+tslt_context tslt_context_now(void) {
+    tslt_context known = {0};
+    if (current)
+        memcpy(&known, current,
+               current->size ? tslt_min(current->size, sizeof known) : sizeof known);
+    return known;
+}
+
 const char *tslt_version(void) {
     return TSLT_VERSION;
 }
 
 size_t tslt_thread_limit(void) {
-    long threads = current ? current->threads : 0;
+    long threads = tslt_context_now().threads;
     const char *setting = threads > 0 ? NULL : getenv("TENSLATE_THREADS");
     if (setting)
         threads = strtol(setting, NULL, 10);
@@ -27,20 +35,22 @@ size_t tslt_thread_limit(void) {
 }
 
 tslt_status tslt_progress(uint64_t done, uint64_t total, tslt_error *error) {
-    if (!current || !current->progress || current->progress(current->user, done, total))
+    tslt_context context = tslt_context_now();
+    if (!context.progress || context.progress(context.user, done, total))
         return TSLT_OK;
     return tslt_fail(error, TSLT_ERROR_CANCELLED, "cancelled", "cancelled");
 }
 
 void tslt_note(const char *format, ...) {
-    if (!current || !current->note)
+    tslt_context context = tslt_context_now();
+    if (!context.note)
         return;
     tslt_buffer text = {0};
     va_list arguments;
     va_start(arguments, format);
     tslt_buffer_vprintf(&text, format, arguments);
     va_end(arguments);
-    current->note(current->user, text.failed ? "out of memory for a note" : text.data);
+    context.note(context.user, text.failed ? "out of memory for a note" : text.data);
     tslt_buffer_free(&text);
 }
 
@@ -64,9 +74,9 @@ static tslt_status list_problems(const tslt_problems *problems, tslt_buffer *cau
         tslt_buffer_printf(cause, problems->count > 1 ? "\n  %s" : " %s", line);
     if (listed < problems->count)
         tslt_buffer_printf(cause, "\n  and %zu more", problems->count - listed);
-    for (; listed < problems->count && current && current->detail;
-         listed++, line += strlen(line) + 1)
-        current->detail(current->user, line);
+    tslt_context context = tslt_context_now();
+    for (; listed < problems->count && context.detail; listed++, line += strlen(line) + 1)
+        context.detail(context.user, line);
     TSLT_NEED(!cause->failed, error);
     return tslt_fail_refused(error, "%s", cause->data);
 }

@@ -4,6 +4,9 @@
 
 #include "base/buffer.h"
 
+/* This thread's context, with zero for each field that the caller's release did not have. */
+tslt_context tslt_context_now(void);
+
 /* How many threads this thread's calls may use: 1 inside a parallel loop. */
 size_t tslt_thread_limit(void);
 

@@ -55,6 +55,8 @@ bool tslt_map_reserve(tslt_map *map, tslt_arena *arena, size_t count) {
         slots[at & (slot_count - 1)] = map->slots[i];
     }
     tslt_copy(entries, map->entries.items, map->entries.count * sizeof(entry));
+    tslt_arena_discard(arena, map->slots, map->slot_count * sizeof(slot));
+    tslt_arena_discard(arena, map->entries.items, map->entries.capacity * sizeof(entry));
     *map = (tslt_map){slots, slot_count, {entries, map->entries.count, count}};
     return true;
 }

@@ -1,5 +1,7 @@
 #include "base/parallel.h"
 
+#include "base/context.h"
+
 #include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
@@ -10,7 +12,7 @@ typedef struct loop {
     tslt_task task;
     void *user;
     size_t count;
-    const tslt_context *caller;
+    tslt_context caller;
     atomic_size_t next;
     atomic_bool cancelled;
     pthread_mutex_t lock; /* guards the rest */
@@ -31,12 +33,12 @@ typedef struct worker {
 static bool relay_progress(void *user, uint64_t done, uint64_t total) {
     const worker *self = user;
     loop *shared = self->loop;
-    const tslt_context *caller = shared->caller;
+    const tslt_context *caller = &shared->caller;
     if (shared->count > 1) {
         done = tslt_min(shared->next, shared->count) - 1;
         total = shared->count;
     }
-    if (self->number == 0 && !shared->cancelled && caller && caller->progress &&
+    if (self->number == 0 && !shared->cancelled && caller->progress &&
         !caller->progress(caller->user, done, total))
         shared->cancelled = true;
     return !shared->cancelled;
@@ -99,10 +101,9 @@ tslt_status tslt_parallel_for(size_t count, size_t threads, tslt_task task, void
                    .count = count,
                    .lock = PTHREAD_MUTEX_INITIALIZER,
                    .finished = PTHREAD_COND_INITIALIZER,
+                   .caller = tslt_context_now(),
                    .failed_index = SIZE_MAX,
                    .error = error};
-    shared.caller = tslt_context_use(NULL);
-    tslt_context_use(shared.caller);
     threads = tslt_max(tslt_min(threads, count), 1);
     worker *workers = malloc(threads * sizeof *workers);
     TSLT_NEED(workers, error);

@@ -2,6 +2,8 @@
  * runs these under ThreadSanitizer. */
 #include "support.h"
 
+#include "base/context.h"
+
 #include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -97,7 +99,24 @@ TEST(threads_share_a_file_of_each_kind) {
     tslt_tensor_release(tensor);
 }
 
+static bool cancel(void *user, uint64_t done, uint64_t total) {
+    (void)user, (void)done, (void)total;
+    return false;
+}
+
+static void a_context_counts_only_up_to_its_size(void **state) {
+    (void)state;
+    tslt_context context = {.size = sizeof context, .threads = 3, .progress = cancel};
+    tslt_context_use(&context);
+    assert_int_equal(tslt_progress(0, 1, NULL), TSLT_ERROR_CANCELLED);
+    context.size = offsetof(tslt_context, progress);
+    assert_int_equal(tslt_progress(0, 1, NULL), TSLT_OK);
+    assert_int_equal(tslt_thread_limit(), 3);
+    tslt_context_use(NULL);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(threads_share_a_file_of_each_kind)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(threads_share_a_file_of_each_kind),
+                                       cmocka_unit_test(a_context_counts_only_up_to_its_size)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
