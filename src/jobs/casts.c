@@ -91,10 +91,8 @@ tslt_status tslt_plan_cast(tslt_plan *plan, tslt_error *error) {
             continue;
         if (is_exact)
             TSLT_TRY(check_integers_fit(entry->tensor, dtype, error));
-        tslt_tensor *cast;
-        TSLT_TRY(tslt_tensor_cast(entry->tensor, dtype, plan->options->saturate && !is_exact, &cast,
-                                  error));
-        TSLT_TRY(tslt_plan_replace(plan, entry, cast, error));
+        TSLT_TRY(tslt_tensor_cast_in(plan->arena, entry->tensor, dtype,
+                                     plan->options->saturate && !is_exact, &entry->tensor, error));
     }
     if (is_exact)
         tslt_note("the float weights are as they were: " NOT_QUANTISATION);

@@ -37,17 +37,21 @@ void tslt_tensor_release(tslt_tensor *tensor) {
 }
 
 /* Everything but `loaded` is copied, since another thread may be setting that. */
-static tslt_tensor *copy_to_new_arena(const tslt_tensor *tensor) {
-    tslt_arena *arena = tslt_arena_new();
-    if (!arena)
-        return NULL;
-    /* A new arena has room for this. */
+tslt_tensor *tslt_tensor_copy_in(tslt_arena *arena, const tslt_tensor *parent) {
     tslt_tensor *copy = tslt_tensor_new(arena, NULL);
-    memcpy(copy, tensor, offsetof(tslt_tensor, loaded));
-    memcpy(&copy->bytes, &tensor->bytes, sizeof *copy - offsetof(tslt_tensor, bytes));
+    if (!copy)
+        return NULL;
+    memcpy(copy, parent, offsetof(tslt_tensor, loaded));
+    memcpy(&copy->bytes, &parent->bytes, sizeof *copy - offsetof(tslt_tensor, bytes));
     copy->arena = arena;
     copy->loads_own_arrays = false;
     return copy;
+}
+
+static tslt_tensor *copy_to_new_arena(const tslt_tensor *tensor) {
+    tslt_arena *arena = tslt_arena_new();
+    /* A new arena has room for this. */
+    return arena ? tslt_tensor_copy_in(arena, tensor) : NULL;
 }
 
 tslt_status tslt_tensor_derive(const tslt_tensor *parent, bool lazily, tslt_tensor **out,
@@ -87,7 +91,9 @@ tslt_status tslt_tensor_set_shape(tslt_tensor *tensor, tslt_dtype dtype, size_t 
     tensor->dtype = dtype;
     if (rank > TSLT_MAX_RANK)
         return tslt_fail_limit(error, "rank %zu is past the limit of %d", rank, TSLT_MAX_RANK);
-    const int64_t *copy = tslt_arena_copy(tensor->arena, shape, rank * sizeof *shape);
+    const int64_t *copy = shape && shape == tensor->shape
+                              ? shape
+                              : tslt_arena_copy(tensor->arena, shape, rank * sizeof *shape);
     TSLT_NEED(copy, error);
     tensor->shape = copy;
     tensor->rank = (unsigned)rank;

@@ -48,9 +48,10 @@ struct tslt_tensor {
     tslt_string name;
     tslt_string path;
     int64_t offset; /* where the file describes it, or TSLT_NO_OFFSET */
-    tslt_role role;
-    tslt_dtype dtype;
-    tslt_layout layout;
+    tslt_role role : 8;
+    tslt_dtype dtype : 8;
+    tslt_layout layout : 8;
+    bool loads_own_arrays; /* the sparse arrays that `load` gives all lie in its new arena */
     unsigned rank;
     const int64_t *shape;
     const tslt_string *dim_names;
@@ -62,8 +63,7 @@ struct tslt_tensor {
      * once, each with its own `loaded`: a copy of this tensor in a new arena. It gives that its
      * content, and may correct its nnz. */
     tslt_status (*load)(tslt_tensor *loaded, tslt_error *error);
-    void *state;           /* the reader's own */
-    bool loads_own_arrays; /* the sparse arrays that `load` gives all lie in the new arena */
+    void *state; /* the reader's own */
     _Atomic(const tslt_tensor *) loaded;
 
     /* The content, valid in what tslt_tensor_resolve gives. */
@@ -84,6 +84,14 @@ tslt_status tslt_tensor_new_owning(tslt_release_fn release, void *owner, tslt_te
  * check and content, which is resolved first unless `lazily`. */
 tslt_status tslt_tensor_derive(const tslt_tensor *parent, bool lazily, tslt_tensor **out,
                                tslt_error *error);
+
+/* A copy of `parent` in `arena`, which must keep `parent` alive. It spares a job that derives many
+ * tensors an arena for each. NULL if memory runs out. */
+tslt_tensor *tslt_tensor_copy_in(tslt_arena *arena, const tslt_tensor *parent);
+
+/* tslt_tensor_cast, with the result in `arena` in the same way. */
+tslt_status tslt_tensor_cast_in(tslt_arena *arena, const tslt_tensor *tensor, tslt_dtype dtype,
+                                bool saturate, const tslt_tensor **out, tslt_error *error);
 
 /* Hands over a tensor that you made with an arena of its own, or releases it on failure. */
 tslt_status tslt_tensor_deliver(tslt_tensor *tensor, tslt_status status, tslt_tensor **out,

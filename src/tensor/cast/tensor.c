@@ -10,20 +10,15 @@
 /* Produced input is taken in pieces that stay in the second-level cache. */
 #define PIECE ((size_t)96 << 10)
 
+/* A job may hold one for each of millions of tensors, so it repeats nothing of `parent`. */
 typedef struct cast {
     tslt_producer producer;
+    tslt_check check;
     const tslt_tensor *parent;
-    tslt_blob source;
-    uint64_t count;
-    tslt_dtype from, to;
+    tslt_dtype to;
     bool saturate;
     atomic_bool kept_nonzero; /* some read has given a value that is not zero */
 } cast;
-
-typedef struct cast_check {
-    tslt_check check;
-    cast *cast;
-} cast_check;
 
 static tslt_status refuse_element(const cast *self, const uint8_t *piece, uint64_t first,
                                   size_t index, tslt_error *error) {
@@ -32,16 +27,16 @@ static tslt_status refuse_element(const cast *self, const uint8_t *piece, uint64
     /* What comes before it in its group of eight fits, so this shows whether clamping would do. */
     char clamped[8 * 16];
     size_t lead = index % 8;
-    bool can_clamp =
-        tslt_cast_elements(self->from, piece + tslt_dtype_size(self->from, index - lead), self->to,
-                           clamped, lead + 1, true) > lead;
+    bool can_clamp = tslt_cast_elements(self->parent->dtype,
+                                        piece + tslt_dtype_size(self->parent->dtype, index - lead),
+                                        self->to, clamped, lead + 1, true) > lead;
     return tslt_in_tensor(
         tslt_fail_refused(
             error,
             "element %s of %s is %s, which %s cannot hold; use %s--keep to leave "
             "this tensor as it is",
             tslt_shape_text(place, self->parent->rank).text, tslt_quote(self->parent->name).text,
-            tslt_element_text(self->from, piece, index).text, tslt_dtype_name(self->to),
+            tslt_element_text(self->parent->dtype, piece, index).text, tslt_dtype_name(self->to),
             can_clamp ? "--saturate to clamp such values, or " : ""),
         self->parent, error);
 }
@@ -49,10 +44,11 @@ static tslt_status refuse_element(const cast *self, const uint8_t *piece, uint64
 /* Leaves the input in the window. `first` starts on a byte. */
 static tslt_status convert(cast *self, tslt_window *window, uint64_t first, size_t count, void *out,
                            tslt_error *error) {
-    TSLT_TRY(tslt_window_move(window, &self->source, tslt_dtype_size(self->from, first),
-                              tslt_dtype_size(self->from, count), error));
+    tslt_blob source = tslt_stored_values(self->parent);
+    TSLT_TRY(tslt_window_move(window, &source, tslt_dtype_size(self->parent->dtype, first),
+                              tslt_dtype_size(self->parent->dtype, count), error));
     size_t done =
-        tslt_cast_elements(self->from, window->data, self->to, out, count, self->saturate);
+        tslt_cast_elements(self->parent->dtype, window->data, self->to, out, count, self->saturate);
     if (done < count)
         return refuse_element(self, window->data, first, done, error);
     if (!self->kept_nonzero && tslt_any_nonzero(self->to, out, count))
@@ -61,9 +57,9 @@ static tslt_status convert(cast *self, tslt_window *window, uint64_t first, size
 }
 
 static size_t elements_in_piece(const cast *self) {
-    const tslt_producer *maker = self->source.producer;
+    const tslt_producer *maker = tslt_stored_values(self->parent).producer;
     size_t size = !maker ? 2 * TSLT_CHUNK : maker->chunk ? maker->chunk : PIECE;
-    return tslt_max(size / tslt_dtype_bits(self->from), 1) * 8;
+    return tslt_max(size / tslt_dtype_bits(self->parent->dtype), 1) * 8;
 }
 
 static tslt_status read_cast(const tslt_producer *producer, uint64_t offset, size_t size, void *out,
@@ -71,7 +67,7 @@ static tslt_status read_cast(const tslt_producer *producer, uint64_t offset, siz
     cast *self = (cast *)producer;
     unsigned bits = tslt_dtype_bits(self->to);
     uint64_t start = offset / producer->grain * (producer->grain * 8 / bits);
-    uint64_t end = tslt_min(start + size * 8 / bits, self->count);
+    uint64_t end = tslt_min(start + size * 8 / bits, tslt_stored_count(self->parent));
     size_t step = elements_in_piece(self);
     tslt_window window = {0};
     tslt_status status = TSLT_OK;
@@ -87,11 +83,12 @@ static tslt_status find_survivor(cast *self, tslt_window *window, tslt_error *er
     char out[TSLT_BLOCK * 32];
     size_t step = sizeof out / tslt_dtype_bits(self->to) * 8;
     bool had_nonzero = false;
-    for (uint64_t at = 0; at < self->count && !self->kept_nonzero; at += step) {
-        size_t count = tslt_min(step, self->count - at);
-        TSLT_TRY(tslt_progress(at, self->count, error));
+    uint64_t total = tslt_stored_count(self->parent);
+    for (uint64_t at = 0; at < total && !self->kept_nonzero; at += step) {
+        size_t count = tslt_min(step, total - at);
+        TSLT_TRY(tslt_progress(at, total, error));
         TSLT_TRY(convert(self, window, at, count, out, error));
-        had_nonzero = had_nonzero || tslt_any_nonzero(self->from, window->data, count);
+        had_nonzero = had_nonzero || tslt_any_nonzero(self->parent->dtype, window->data, count);
     }
     if (self->kept_nonzero || !had_nonzero)
         return TSLT_OK;
@@ -102,7 +99,7 @@ static tslt_status find_survivor(cast *self, tslt_window *window, tslt_error *er
 }
 
 static tslt_status check_cast(const tslt_check *check, tslt_error *error) {
-    cast *self = ((const cast_check *)check)->cast;
+    cast *self = (cast *)((const char *)check - offsetof(cast, check));
     TSLT_TRY(tslt_tensor_check(self->parent, error));
     tslt_window window = {0};
     tslt_status status = find_survivor(self, &window, error);
@@ -127,7 +124,11 @@ static cast *cast_new(tslt_arena *arena, const tslt_tensor *parent, tslt_dtype t
     size_t chunk = tslt_min(suited / tslt_dtype_bits(parent->dtype) * tslt_dtype_bits(to), suited);
     tslt_producer producer = {read_cast, tslt_dtype_size(to, count), grain_of(parent->dtype, to),
                               tslt_blob_is_sequential(&source), chunk};
-    *self = (cast){producer, parent, source, count, parent->dtype, to, saturate};
+    *self = (cast){.producer = producer,
+                   .check = {check_cast},
+                   .parent = parent,
+                   .to = to,
+                   .saturate = saturate};
     return self;
 }
 
@@ -149,36 +150,48 @@ static tslt_status set_sparse_values(tslt_tensor *tensor, tslt_blob values, tslt
 /* `tensor` starts as a copy of `parent`. */
 static tslt_status become_cast(tslt_tensor *tensor, const tslt_tensor *parent, tslt_dtype dtype,
                                bool saturate, tslt_error *error) {
+    if (dtype == parent->dtype)
+        return tslt_tensor_drop_encoding(tensor, error);
+    if (!tslt_dtype_bits(dtype) || !tslt_dtype_bits(parent->dtype))
+        return tslt_fail_argument(error, "cannot cast %s to %s", tslt_dtype_name(parent->dtype),
+                                  tslt_dtype_name(dtype));
     TSLT_TRY(tslt_tensor_merged(tensor->arena, parent, &parent, error));
-    TSLT_TRY(tslt_tensor_set_shape(tensor, dtype, parent->rank, parent->shape, error));
+    TSLT_TRY(tslt_tensor_set_shape(tensor, dtype, tensor->rank, tensor->shape, error));
     cast *self = cast_new(tensor->arena, parent, dtype, saturate);
-    cast_check *check = TSLT_NEW(tensor->arena, cast_check);
-    TSLT_NEED(self && check, error);
-    *check = (cast_check){{check_cast}, self};
-    tensor->check = &check->check;
+    TSLT_NEED(self, error);
+    tensor->check = &self->check;
     tensor->bytes = tslt_blob_of_producer(&self->producer);
     tensor->stored = NULL;
     tensor->sparse = parent->sparse;
     return tensor->sparse ? set_sparse_values(tensor, tensor->bytes, error) : TSLT_OK;
 }
 
+static bool is_plain(const tslt_tensor *tensor, tslt_dtype dtype) {
+    return dtype == tensor->dtype && !tslt_tensor_encoded(tensor);
+}
+
+tslt_status tslt_tensor_cast_in(tslt_arena *arena, const tslt_tensor *tensor, tslt_dtype dtype,
+                                bool saturate, const tslt_tensor **out, tslt_error *error) {
+    TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
+    *out = tensor;
+    if (is_plain(tensor, dtype))
+        return TSLT_OK;
+    tslt_tensor *result = tslt_tensor_copy_in(arena, tensor);
+    TSLT_NEED(result, error);
+    *out = result;
+    return tslt_in_tensor(become_cast(result, tensor, dtype, saturate, error), tensor, error);
+}
+
 tslt_status tslt_tensor_cast(const tslt_tensor *tensor, tslt_dtype dtype, bool saturate,
                              tslt_tensor **out, tslt_error *error) {
     *out = NULL;
     TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
-    if (dtype == tensor->dtype && !tslt_tensor_encoded(tensor)) {
+    if (is_plain(tensor, dtype)) {
         *out = tslt_tensor_retain(tensor);
         return TSLT_OK;
     }
-    if (!tslt_dtype_bits(dtype) || !tslt_dtype_bits(tensor->dtype))
-        return tslt_in_tensor(tslt_fail_argument(error, "cannot cast %s to %s",
-                                                 tslt_dtype_name(tensor->dtype),
-                                                 tslt_dtype_name(dtype)),
-                              tensor, error);
     tslt_tensor *result;
     TSLT_TRY(tslt_tensor_derive(tensor, false, &result, error));
-    tslt_status status = dtype == tensor->dtype
-                             ? tslt_tensor_drop_encoding(result, error)
-                             : become_cast(result, tensor, dtype, saturate, error);
-    return tslt_tensor_deliver(result, status, out, error);
+    return tslt_tensor_deliver(result, become_cast(result, tensor, dtype, saturate, error), out,
+                               error);
 }
