@@ -34,6 +34,12 @@ void tslt_memory_populate(void *memory, size_t size) {
         tslt_os_prepare_pages((char *)memory + lead, (size - lead) / page * page);
 }
 
+void tslt_memory_give_back(void *memory, size_t size) {
+    size_t lead = -(uintptr_t)memory % TSLT_HUGE_PAGE;
+    if (size >= lead + TSLT_HUGE_PAGE)
+        tslt_os_drop_pages((char *)memory + lead, (size - lead) / TSLT_HUGE_PAGE * TSLT_HUGE_PAGE);
+}
+
 tslt_status tslt_memory_admit(uint64_t size, const char *what, tslt_error *error) {
     if (size < 64 * TSLT_HUGE_PAGE)
         return TSLT_OK;

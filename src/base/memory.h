@@ -12,4 +12,7 @@ void *tslt_allocate_zeroed(uint64_t size);
 /* Faults in the whole pages of a writable range, and leaves its contents as they are. */
 void tslt_memory_populate(void *memory, size_t size);
 
+/* Gives back the whole huge pages in a part of a block from tslt_allocate. Their bytes are lost. */
+void tslt_memory_give_back(void *memory, size_t size);
+
 #endif

@@ -1,5 +1,6 @@
 /* A JSON scanner for the header alone: a general parser takes three times the reference's time. */
 #include "base/limits.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "formats/safetensors/safetensors.h"
 
@@ -224,12 +225,23 @@ static tslt_status scan_entry(scanner *scan, tslt_safetensors_entry *entry) {
                                           : fail_expected(scan, "dtype, shape and data_offsets");
 }
 
+/* Each entry has a brace, and takes 48 bytes or more. */
+static size_t most_entries(const char *header, size_t size) {
+    uint32_t braces = 0;
+    for (size_t i = 0; i < size; i++)
+        braces += header[i] == '{';
+    return tslt_min(braces, size / 48);
+}
+
 tslt_status tslt_safetensors_scan(tslt_file *file, char *header, size_t size,
                                   tslt_safetensors_visit visit, tslt_error *error) {
     scanner scan = {header, header, header + size, error};
     if (!tslt_utf8_valid((tslt_string){header, size}))
         return fail_expected(&scan, "UTF-8 text");
+    TSLT_NEED(tslt_map_reserve(&file->tensor_names, file->arena, most_entries(header, size)),
+              error);
     bool has_metadata = false;
+    char *given_back = header;
     for (bool first = true;; first = false) {
         tslt_safetensors_entry entry;
         TSLT_TRY(next_member(&scan, first, &entry.name));
@@ -248,6 +260,11 @@ tslt_status tslt_safetensors_scan(tslt_file *file, char *header, size_t size,
             return status;
         }
         TSLT_TRY(visit(file, &entry, error));
+        /* A large header goes as the tensors come, so that the two are not in memory at once. */
+        if ((size_t)(scan.at - given_back) >= TSLT_HUGE_PAGE) {
+            tslt_memory_give_back(given_back, TSLT_HUGE_PAGE);
+            given_back += TSLT_HUGE_PAGE;
+        }
     }
     peek(&scan);
     return scan.at == scan.end ? TSLT_OK : fail_expected(&scan, "only spaces after the object");

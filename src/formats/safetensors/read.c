@@ -12,8 +12,9 @@ typedef struct range {
 
 typedef struct layout {
     uint64_t data_start;
-    uint64_t data_end; /* the farthest that any tensor reaches */
-    TSLT_LIST(range) ranges;
+    uint64_t data_end;    /* the farthest that any tensor reaches */
+    bool is_out_of_order; /* some tensor does not start where the one listed before it ends */
+    TSLT_LIST(range) broken_ranges; /* a sound tensor's bytes give its range */
     tslt_dtype last_dtype;
 } layout;
 
@@ -53,13 +54,17 @@ static tslt_status add_entry(tslt_file *file, const tslt_safetensors_entry *entr
     layout *data = file->state;
     tslt_tensor *tensor = tslt_tensor_new(file->arena, file->name);
     TSLT_NEED(tensor, error);
-    tensor->name = tensor->path = entry->name;
+    tensor->name = tensor->path = tslt_arena_string(file->arena, entry->name);
+    TSLT_NEED(tensor->name.data, error);
     tensor->offset = (int64_t)entry->offset;
     TSLT_TRY(tslt_in_tensor(tslt_file_add_named(file, tensor, error), tensor, error));
     tslt_error caught;
     TSLT_TRY(tslt_tensor_catch(tensor, describe(file, entry, tensor, &caught), &caught, error));
-    TSLT_NEED(TSLT_PUSH(file->arena, data->ranges, (range){entry->begin, entry->end, tensor}),
-              error);
+    if (tensor->fault)
+        TSLT_NEED(
+            TSLT_PUSH(file->arena, data->broken_ranges, (range){entry->begin, entry->end, tensor}),
+            error);
+    data->is_out_of_order |= data->data_start + entry->begin != data->data_end;
     data->data_end = tslt_max(data->data_end, data->data_start + entry->end);
     return TSLT_OK;
 }
@@ -68,6 +73,17 @@ static tslt_status fail_truncated(const tslt_source *source, uint64_t needed, ts
     return tslt_fail_at(error, "truncated", source->size,
                         "the file is truncated: it has %" PRIu64 " bytes of at least %" PRIu64,
                         source->size, needed);
+}
+
+static tslt_status read_header(tslt_file *file, size_t size, tslt_error *error) {
+    char *header = tslt_allocate(size + 1);
+    TSLT_NEED(header, error);
+    header[size] = '\0';
+    tslt_status status = tslt_source_read(file->source, 8, size, header, error);
+    if (status == TSLT_OK)
+        status = tslt_safetensors_scan(file, header, size, add_entry, error);
+    tslt_free(header);
+    return status;
 }
 
 tslt_status tslt_safetensors_open_single(tslt_file *file, tslt_error *error) {
@@ -82,12 +98,9 @@ tslt_status tslt_safetensors_open_single(tslt_file *file, tslt_error *error) {
     if (size > source->size - 8)
         return fail_truncated(source, size + 8, error);
     layout *data = file->state = TSLT_NEW(file->arena, layout);
-    char *header = tslt_arena_allocate(file->arena, size + 1);
-    TSLT_NEED(data && header, error);
+    TSLT_NEED(data, error);
     data->data_start = data->data_end = 8 + size;
-    TSLT_TRY(tslt_source_read(source, 8, size, header, error));
-    header[size] = '\0';
-    TSLT_TRY(tslt_safetensors_scan(file, header, size, add_entry, error));
+    TSLT_TRY(read_header(file, size, error));
     return data->data_end > source->size ? fail_truncated(source, data->data_end, error) : TSLT_OK;
 }
 
@@ -97,13 +110,17 @@ static int by_place(const void *first, const void *second) {
                                 : (a->end > b->end) - (a->end < b->end);
 }
 
-tslt_status tslt_safetensors_verify_single(const tslt_file *file, tslt_findings *findings,
-                                           tslt_error *error) {
+static tslt_status check_ranges(const tslt_file *file, tslt_findings *findings, tslt_error *error) {
     const layout *data = file->state;
-    size_t count = data->ranges.count;
+    size_t count = file->tensors.count;
     range *sorted = malloc((count + 1) * sizeof *sorted);
     TSLT_NEED(sorted, error);
-    tslt_copy(sorted, data->ranges.items, count * sizeof *sorted);
+    for (size_t i = 0, broken = 0; i < count; i++) {
+        const tslt_tensor *tensor = file->tensors.items[i];
+        uint64_t begin = tensor->bytes.offset - data->data_start;
+        sorted[i] = tensor->fault ? data->broken_ranges.items[broken++]
+                                  : (range){begin, begin + tensor->bytes.size, tensor};
+    }
     qsort(sorted, count, sizeof *sorted, by_place);
     uint64_t reached = 0;
     for (size_t i = 0; i < count; reached = tslt_max(reached, sorted[i++].end))
@@ -115,6 +132,14 @@ tslt_status tslt_safetensors_verify_single(const tslt_file *file, tslt_findings 
                               ", but tensors may neither overlap nor leave a gap",
                               sorted[i].begin, reached);
     free(sorted);
+    return TSLT_OK;
+}
+
+tslt_status tslt_safetensors_verify_single(const tslt_file *file, tslt_findings *findings,
+                                           tslt_error *error) {
+    const layout *data = file->state;
+    if (data->is_out_of_order || data->broken_ranges.count)
+        TSLT_TRY(check_ranges(file, findings, error));
     if (data->data_end < file->source->size)
         tslt_findings_add(findings, TSLT_SEVERITY_ERROR, "trailing_data", (tslt_string){0},
                           (int64_t)data->data_end, "%s follow the last tensor in %s",

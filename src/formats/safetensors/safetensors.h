@@ -26,8 +26,8 @@ typedef struct tslt_safetensors_entry {
 typedef tslt_status (*tslt_safetensors_visit)(tslt_file *file, const tslt_safetensors_entry *entry,
                                               tslt_error *error);
 
-/* Sets the file's metadata and visits each tensor. `header` ends in a NUL, and strings are
- * unescaped and terminated in place. */
+/* Sets the file's metadata and visits each tensor. `header` is from tslt_allocate, ends in a NUL,
+ * and is used up: an entry's strings last only for its visit. */
 tslt_status tslt_safetensors_scan(tslt_file *file, char *header, size_t size,
                                   tslt_safetensors_visit visit, tslt_error *error);
 

@@ -6,6 +6,7 @@
 #include "formats/safetensors/safetensors.h"
 
 #define ALIGNMENTS 4
+#define HEADER_PIECE ((size_t)1 << 20)
 
 /* The format allows no gaps, so tensors are aligned by storing the widest elements first. */
 static unsigned alignment_class(const tslt_tensor *tensor) {
@@ -29,7 +30,26 @@ static void append_entry(tslt_buffer *header, const tslt_tensor *tensor, uint64_
     tslt_buffer_text(header, "]}");
 }
 
-static void append_header(tslt_buffer *header, const tslt_contents *contents) {
+/* Passes on a part of the header, after the place for its size. */
+static tslt_status write_piece(tslt_buffer *piece, tslt_sink *sink, uint64_t *size,
+                               tslt_error *error) {
+    TSLT_NEED(!piece->failed, error);
+    bool is_first = !*size;
+    *size += piece->size;
+    if (*size > TSLT_MAX_HEADER_SIZE)
+        return tslt_fail_refused(error, "the header would be past safetensors' limit of 100 MB; "
+                                        "--shard-size would split it");
+    if (is_first)
+        TSLT_TRY(tslt_sink_write(sink, size, sizeof *size, error));
+    TSLT_TRY(tslt_sink_write(sink, piece->data, piece->size, error));
+    piece->size = 0;
+    return TSLT_OK;
+}
+
+/* A large header goes out in pieces where its size can be filled in afterwards. */
+static tslt_status write_header(tslt_buffer *header, const tslt_contents *contents, tslt_sink *sink,
+                                tslt_error *error) {
+    uint64_t start = sink->position, size = 0;
     tslt_buffer_text(header, "{");
     for (size_t i = 0; i < contents->metadata_count; i++) {
         tslt_buffer_text(header, i ? "," : "\"" TSLT_SAFETENSORS_METADATA "\":{");
@@ -48,25 +68,21 @@ static void append_header(tslt_buffer *header, const tslt_contents *contents) {
         tslt_buffer_text(header, i || contents->metadata_count ? "," : "");
         append_entry(header, tensor, next[alignment_class(tensor)]);
         next[alignment_class(tensor)] += tensor->bytes.size;
+        if (header->size > HEADER_PIECE && sink->seekable)
+            TSLT_TRY(write_piece(header, sink, &size, error));
     }
+    bool is_in_pieces = size;
     tslt_buffer_text(header, "}");
-    tslt_buffer_fill(header, ' ', tslt_round_up(8 + header->size, 64) - 8 - header->size);
-}
-
-static tslt_status write_header(const tslt_buffer *header, tslt_sink *sink, tslt_error *error) {
-    TSLT_NEED(!header->failed, error);
-    if (header->size > TSLT_MAX_HEADER_SIZE)
-        return tslt_fail_refused(error, "the header would be past safetensors' limit of 100 MB; "
-                                        "--shard-size would split it");
-    TSLT_TRY(tslt_sink_write(sink, &header->size, 8, error));
-    return tslt_sink_write(sink, header->data, header->size, error);
+    uint64_t end = 8 + size + header->size;
+    tslt_buffer_fill(header, ' ', tslt_round_up(end, 64) - end);
+    TSLT_TRY(write_piece(header, sink, &size, error));
+    return is_in_pieces ? tslt_sink_patch(sink, start, &size, sizeof size, error) : TSLT_OK;
 }
 
 tslt_status tslt_safetensors_write_single(const tslt_contents *contents, tslt_sink *sink,
                                           tslt_error *error) {
     tslt_buffer header = {0};
-    append_header(&header, contents);
-    tslt_status status = write_header(&header, sink, error);
+    tslt_status status = write_header(&header, contents, sink, error);
     tslt_buffer_free(&header);
     TSLT_TRY(status);
     for (unsigned turn = 0; turn < ALIGNMENTS; turn++)
