@@ -68,7 +68,7 @@ target_link_libraries(tenslate_command PRIVATE tenslate_static)
 # Loading libstdc++ would double the time of a short command.
 target_link_options(tenslate_command PRIVATE -static-libstdc++ -static-libgcc)
 
-if(SKBUILD OR (TENSLATE_DEVELOP AND NOT TENSLATE_SANITIZE))
+if(SKBUILD OR (TENSLATE_DEVELOP AND NOT TENSLATE_SANITIZE AND NOT CMAKE_CROSSCOMPILING))
   add_subdirectory(python)
 endif()
 include(cmake/install.cmake)
