@@ -33,6 +33,12 @@ typedef struct tslt_capacity {
     bool encodings;      /* it copies the blocks of an encoded tensor; others need --dtype */
 } tslt_capacity;
 
+/* Which tensor of the input a written one stands for. */
+typedef struct tslt_provenance {
+    size_t index;
+    bool is_unchanged; /* but perhaps for its name */
+} tslt_provenance;
+
 /* What `write` is given. Names are unique, and tensors are resolved and outlive the output. */
 typedef struct tslt_contents {
     const tslt_tensor *const *tensors;
@@ -46,6 +52,13 @@ typedef struct tslt_contents {
     bool in_place;           /* the output replaces `origin`, so unchanged shards stay put */
     /* NULL, or for each key its typed value or NULL, as in metadata.h. */
     const tslt_tensor *const *metadata_values;
+    /* The input, if it has the same format, though some of its tensors may be left out; and then
+     * an item for each of `tensors`. */
+    const tslt_file *input;
+    const tslt_provenance *provenance;
+    /* This is an edit of `input`, or replaces it. So the writer keeps all that the format's own
+     * reader sees, such as compression and the class of an array, or else refuses. */
+    bool keeps_form;
 } tslt_contents;
 
 /* Which of --dtype and --layout leave a tensor as it is. */

@@ -89,6 +89,20 @@ tslt_status tslt_plan_tensors(tslt_plan *plan, tslt_contents *out, tslt_error *e
     return TSLT_OK;
 }
 
+/* Comes before the tensors get their new names, which replaces them. */
+static tslt_status trace_provenance(const tslt_plan *plan, tslt_contents *out, tslt_error *error) {
+    tslt_provenance *next = TSLT_NEW_ARRAY(plan->arena, tslt_provenance, plan->count);
+    TSLT_NEED(next, error);
+    out->input = plan->file;
+    out->provenance = next;
+    for (size_t i = 0; i < plan->count; i++)
+        if (!plan->entries[i].left_out)
+            *next++ = (tslt_provenance){.index = i,
+                                        .is_unchanged = plan->entries[i].tensor ==
+                                                        plan->file->tensors.items[i]};
+    return TSLT_OK;
+}
+
 tslt_status tslt_plan_contents(tslt_plan *plan, const tslt_format *target, tslt_contents *out,
                                tslt_error *error) {
     out->metadata_count = target->holds.metadata ? out->metadata_count : 0;
@@ -97,8 +111,11 @@ tslt_status tslt_plan_contents(tslt_plan *plan, const tslt_format *target, tslt_
                                        out->metadata_count, &out->metadata, error));
         out->metadata_values = NULL;
     }
+    if (plan->file->format == target)
+        TSLT_TRY(trace_provenance(plan, out, error));
+    out->keeps_form &= out->input != NULL;
     TSLT_TRY(tslt_plan_tensors(plan, out, error));
-    if (plan->file->format == target && out->tensor_count == plan->count)
+    if (out->input && out->tensor_count == plan->count)
         out->origin = plan->file;
     out->in_place &= out->origin != NULL;
     return check_contents(plan, target, out, error);

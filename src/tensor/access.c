@@ -47,6 +47,10 @@ int64_t tslt_tensor_nnz(const tslt_tensor *tensor) {
     return tensor->nnz;
 }
 
+bool tslt_tensor_is_unsupported(const tslt_tensor *tensor) {
+    return tensor->fault && tensor->fault->status == TSLT_ERROR_UNSUPPORTED;
+}
+
 const char *tslt_tensor_fault(const tslt_tensor *tensor) {
     return tensor->fault ? tensor->fault->cause : NULL;
 }

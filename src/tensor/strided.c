@@ -162,3 +162,15 @@ tslt_status tslt_tensor_set_strided(tslt_tensor *tensor, const tslt_strided *sto
     tensor->stored = kept;
     return set_rearranged(tensor, kept, axes, rank, error);
 }
+
+/* Reading the bytes as if they were big-endian swaps them. */
+tslt_status tslt_tensor_swapped_bytes(tslt_arena *arena, const tslt_tensor *tensor, tslt_blob bytes,
+                                      tslt_blob *out, tslt_error *error) {
+    tslt_tensor *swapped = tslt_tensor_new(arena, NULL);
+    TSLT_NEED(swapped, error);
+    TSLT_TRY(tslt_tensor_set_shape(swapped, tensor->dtype, tensor->rank, tensor->shape, error));
+    TSLT_TRY(tslt_tensor_set_strided(swapped, &(tslt_strided){.blob = bytes, .big_endian = true},
+                                     error));
+    *out = swapped->bytes;
+    return TSLT_OK;
+}

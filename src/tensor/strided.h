@@ -12,4 +12,8 @@ void tslt_strides_column_major(const int64_t *shape, size_t rank, size_t width, 
 bool tslt_strides_reach(const int64_t *shape, const int64_t *strides, size_t rank, size_t width,
                         int64_t *below, int64_t *above);
 
+/* `bytes`, which have the tensor's type and count, in the other byte order. */
+tslt_status tslt_tensor_swapped_bytes(tslt_arena *arena, const tslt_tensor *tensor, tslt_blob bytes,
+                                      tslt_blob *out, tslt_error *error);
+
 #endif

@@ -182,6 +182,16 @@ tslt_status tslt_tensor_catch(tslt_tensor *tensor, tslt_status status, const tsl
     return TSLT_OK;
 }
 
+tslt_status tslt_tensor_set_unread(tslt_tensor *tensor, const tslt_error *why, tslt_blob stored,
+                                   tslt_error *error) {
+    tslt_fault *fault = TSLT_NEW(tensor->arena, tslt_fault);
+    TSLT_NEED(fault, error);
+    TSLT_TRY(tslt_fault_catch(tensor->arena, fault, why->status, why, error));
+    TSLT_NEED(fault->stored = tslt_arena_copy(tensor->arena, &stored, sizeof stored), error);
+    tensor->fault = fault;
+    return TSLT_OK;
+}
+
 tslt_status tslt_in_tensor(tslt_status status, const tslt_tensor *tensor, tslt_error *error) {
     /* A failure to write, or of the machine, is none of the tensor's doing. */
     if (status == TSLT_OK || status == TSLT_ERROR_SYSTEM || status == TSLT_ERROR_CANCELLED)

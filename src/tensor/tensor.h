@@ -10,12 +10,13 @@
 #include "tenslate/core/sparse.h"
 #include "tensor/dtype.h"
 
-/* Why a tensor cannot be read. */
+/* Why a tensor cannot be read. With TSLT_ERROR_UNSUPPORTED it is legal, and not broken. */
 typedef struct tslt_fault {
     tslt_status status;
     const char *code;
     int64_t offset;
     const char *cause;
+    const tslt_blob *stored; /* of a legal tensor, for `verify` and `diff`; or NULL */
 } tslt_fault;
 
 /* Keeps a fault of the content, and passes on any other status. */
@@ -119,6 +120,11 @@ tslt_status tslt_tensor_set_strided(tslt_tensor *tensor, const tslt_strided *sto
  * failure is passed on. */
 tslt_status tslt_tensor_catch(tslt_tensor *tensor, tslt_status status, const tslt_error *caught,
                               tslt_error *error);
+
+/* Marks a legal tensor that tenslate does not read. `why` has the status TSLT_ERROR_UNSUPPORTED.
+ * Two such tensors of one format are equal if their `stored` bytes are. */
+tslt_status tslt_tensor_set_unread(tslt_tensor *tensor, const tslt_error *why, tslt_blob stored,
+                                   tslt_error *error);
 
 /* The tensor with its content, or its fault. The result lives as long as `tensor`. */
 tslt_status tslt_tensor_resolve(const tslt_tensor *tensor, const tslt_tensor **out,

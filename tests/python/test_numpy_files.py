@@ -51,7 +51,7 @@ def test_strings(tmp_path, dtype, order):
     np.save(tmp_path / "s.npy", np.array(items, dtype, order=order))
     assert cat(tmp_path / "s.npy", "s") == canonical(np.array(texts))
     run("convert", tmp_path / "s.npy", tmp_path / "out.npy")
-    assert np.load(tmp_path / "out.npy").tolist() == texts
+    assert np.load(tmp_path / "out.npy").tolist() == items
 
 
 def test_strings_that_are_not_utf8_stay_bytes(tmp_path):

@@ -105,6 +105,8 @@ TSLT_API const char *tslt_tensor_encoding(const tslt_tensor *tensor);
 TSLT_API uint64_t tslt_tensor_stored_size(const tslt_tensor *tensor);
 /* Why the tensor cannot be read, if opening its file has shown that; otherwise NULL. */
 TSLT_API const char *tslt_tensor_fault(const tslt_tensor *tensor);
+/* True if that is because tenslate does not read such a tensor, which is legal and not broken. */
+TSLT_API bool tslt_tensor_is_unsupported(const tslt_tensor *tensor);
 
 /* The size of the canonical bytes. Strings and sparse tensors may be read to learn it. */
 TSLT_API tslt_status tslt_tensor_byte_size(const tslt_tensor *tensor, uint64_t *out,

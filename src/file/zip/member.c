@@ -8,8 +8,6 @@
 #include <isa-l/igzip_lib.h>
 #include <stdlib.h>
 
-#define STORED 0
-#define DEFLATED 8
 #define ENCRYPTED 1
 #define GREATEST_DEFLATE_RATIO 1032
 #define INPUT_SIZE (256 * TSLT_KIB)
@@ -103,16 +101,8 @@ static tslt_status read_inflated(void *cursor, size_t size, bool last, void *out
 
 static const tslt_decoder inflating = {open_inflater, read_inflated, free};
 
-tslt_status tslt_zip_member_open(tslt_arena *arena, const tslt_zip *zip,
-                                 const tslt_zip_member *member, tslt_blob *out,
-                                 const tslt_check **check, tslt_error *error) {
-    *check = NULL;
-    if (member->flags & ENCRYPTED)
-        return tslt_fail_unsupported(error, "the zip member is encrypted");
-    if (member->method != STORED && member->method != DEFLATED)
-        return tslt_fail_unsupported(
-            error, "the zip member has compression method %u; only stored and deflated are read",
-            member->method);
+tslt_status tslt_zip_member_packed(const tslt_zip *zip, const tslt_zip_member *member,
+                                   tslt_blob *out, tslt_error *error) {
     tslt_zip_local local;
     TSLT_TRY(tslt_source_read(zip->source, member->offset, sizeof local, &local, error));
     uint64_t start = member->offset + sizeof local + local.facts.name_size + local.facts.extra_size;
@@ -121,17 +111,33 @@ tslt_status tslt_zip_member_open(tslt_arena *arena, const tslt_zip *zip,
         return tslt_fail_at(
             error, "bad_zip", member->offset,
             "the zip archive is damaged: the member is not where its directory says");
-    if (member->method == STORED ? member->size != member->packed_size
-                                 : member->size / GREATEST_DEFLATE_RATIO > member->packed_size)
+    *out = tslt_blob_of_source(zip->source, start, member->packed_size);
+    return TSLT_OK;
+}
+
+tslt_status tslt_zip_member_open(tslt_arena *arena, const tslt_zip *zip,
+                                 const tslt_zip_member *member, tslt_blob *out,
+                                 const tslt_check **check, tslt_error *error) {
+    *check = NULL;
+    if (member->flags & ENCRYPTED)
+        return tslt_fail_unsupported(error, "the zip member is encrypted");
+    if (member->method != TSLT_ZIP_STORED && member->method != TSLT_ZIP_DEFLATED)
+        return tslt_fail_unsupported(
+            error, "the zip member has compression method %u; only stored and deflated are read",
+            member->method);
+    tslt_blob packed;
+    TSLT_TRY(tslt_zip_member_packed(zip, member, &packed, error));
+    if (member->method == TSLT_ZIP_STORED
+            ? member->size != member->packed_size
+            : member->size / GREATEST_DEFLATE_RATIO > member->packed_size)
         return tslt_fail_at(error, "size_mismatch", member->offset,
                             "%" PRIu64 " bytes in the archive cannot hold the %" PRIu64
                             " it declares",
                             member->packed_size, member->size);
     opened *entry = TSLT_NEW(arena, opened);
     TSLT_NEED(entry, error);
-    *entry = (opened){
-        {check_stored}, *member, tslt_blob_of_source(zip->source, start, member->packed_size)};
-    if (member->method == DEFLATED)
+    *entry = (opened){{check_stored}, *member, packed};
+    if (member->method == TSLT_ZIP_DEFLATED)
         return tslt_blob_decoded(arena, &inflating, entry, member->size, 0, out, error);
     *out = entry->packed;
     *check = &entry->check;

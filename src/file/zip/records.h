@@ -2,10 +2,11 @@
 #ifndef TSLT_FILE_ZIP_RECORDS_H
 #define TSLT_FILE_ZIP_RECORDS_H
 
-#include "base/blob.h"
+#include "file/zip/zip.h"
 
 #define TSLT_ZIP_LOCAL 0x04034B50u
 #define TSLT_ZIP_CENTRAL 0x02014B50u
+#define TSLT_ZIP_DESCRIPTOR 0x08074B50u
 #define TSLT_ZIP_END 0x06054B50u
 #define TSLT_ZIP_END64 0x06064B50u
 #define TSLT_ZIP_LOCATOR 0x07064B50u
@@ -57,5 +58,13 @@ typedef struct __attribute__((packed)) tslt_zip_locator {
 uint32_t tslt_crc_share(const void *data, size_t size, uint64_t following);
 
 tslt_status tslt_crc_of_blob(const tslt_blob *blob, uint32_t *out, tslt_error *error);
+
+/* The member's bytes as they lie in the archive. */
+tslt_status tslt_zip_member_packed(const tslt_zip *zip, const tslt_zip_member *member,
+                                   tslt_blob *out, tslt_error *error);
+
+/* Writes `head` and `body` as one deflate stream, and gives their CRC. */
+tslt_status tslt_zip_deflate(tslt_arena *arena, tslt_string head, tslt_blob body, tslt_sink *sink,
+                             uint32_t *crc, tslt_error *error);
 
 #endif

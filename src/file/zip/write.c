@@ -7,6 +7,7 @@
 #define PADDING_FIELD 0xD935 /* the extra field that Android's zipalign uses */
 #define VERSION 45           /* zip64 */
 #define MADE_ON_UNIX (3 << 8)
+#define SIZES_FOLLOW 0x8 /* in a descriptor after the data */
 #define UTF8_NAME 0x800
 #define FIRST_DATE 0x21 /* 1980-01-01, so that equal contents give equal files */
 #define REGULAR_FILE (0100644u << 16)
@@ -19,7 +20,8 @@ typedef struct tslt_zip_entry {
     _Atomic uint32_t crc;
     bool crc_is_late;
     tslt_string name;
-    uint64_t offset, size;
+    uint64_t offset, size, packed_size;
+    uint16_t method, flags;
 } entry;
 
 typedef struct __attribute__((packed)) wide_fields {
@@ -36,14 +38,26 @@ static tslt_status read_with_crc(const tslt_producer *self, uint64_t offset, siz
 }
 
 static tslt_zip_facts facts_of(const entry *member, bool wide, size_t extra_size) {
-    uint32_t size = wide ? UINT32_MAX : (uint32_t)member->size;
-    return (tslt_zip_facts){VERSION, UTF8_NAME, .date = FIRST_DATE,          member->crc,
-                            size,    size,      (uint16_t)member->name.size, (uint16_t)extra_size};
+    return (tslt_zip_facts){.version = VERSION,
+                            .flags = member->flags,
+                            .method = member->method,
+                            .date = FIRST_DATE,
+                            .crc = member->crc,
+                            .packed_size = wide ? UINT32_MAX : (uint32_t)member->packed_size,
+                            .size = wide ? UINT32_MAX : (uint32_t)member->size,
+                            .name_size = (uint16_t)member->name.size,
+                            .extra_size = (uint16_t)extra_size};
+}
+
+/* Deflating can add a little to a size that is not yet known. */
+static bool has_wide_sizes(const entry *member) {
+    return member->flags & SIZES_FOLLOW ? member->size >= INT32_MAX
+                                        : tslt_max(member->size, member->packed_size) >= UINT32_MAX;
 }
 
 static tslt_status write_local(tslt_sink *sink, const entry *member, tslt_error *error) {
-    bool wide = member->size >= UINT32_MAX;
-    wide_fields sizes = {TSLT_ZIP_EXTRA64, 16, member->size, member->size};
+    bool wide = has_wide_sizes(member);
+    wide_fields sizes = {TSLT_ZIP_EXTRA64, 16, member->size, member->packed_size};
     size_t wide_size = wide ? offsetof(wide_fields, offset) : 0;
     uint64_t unpadded = member->offset + sizeof(tslt_zip_local) + member->name.size + wide_size + 4;
     uint16_t padding[] = {PADDING_FIELD, (uint16_t)(tslt_round_up(unpadded, ALIGNMENT) - unpadded)};
@@ -55,15 +69,23 @@ static tslt_status write_local(tslt_sink *sink, const entry *member, tslt_error 
     return tslt_sink_align(sink, ALIGNMENT, error);
 }
 
+/* NULL if memory runs out. */
+static entry *new_entry(tslt_zip_writer *writer, tslt_string name, uint64_t size) {
+    entry *member = TSLT_NEW(writer->arena, entry);
+    if (!member || !TSLT_PUSH(writer->arena, writer->entries, member))
+        return NULL;
+    *member =
+        (entry){.name = name, .offset = writer->sink->position, .size = size, .flags = UTF8_NAME};
+    return member;
+}
+
 tslt_status tslt_zip_add(tslt_zip_writer *writer, tslt_string name, tslt_string head,
                          tslt_blob body, tslt_error *error) {
-    entry *member = TSLT_NEW(writer->arena, entry);
-    TSLT_NEED(member && TSLT_PUSH(writer->arena, writer->entries, member), error);
-    *member = (entry){.body = body,
-                      .crc_is_late = writer->sink->seekable && body.size >= LARGE_BODY,
-                      .name = name,
-                      .offset = writer->sink->position,
-                      .size = head.size + body.size};
+    entry *member = new_entry(writer, name, head.size + body.size);
+    TSLT_NEED(member, error);
+    member->body = body;
+    member->packed_size = member->size;
+    member->crc_is_late = writer->sink->seekable && body.size >= LARGE_BODY;
     uint32_t body_crc = 0;
     if (member->crc_is_late) {
         member->producer =
@@ -79,13 +101,64 @@ tslt_status tslt_zip_add(tslt_zip_writer *writer, tslt_string name, tslt_string 
     return tslt_sink_write_blob(writer->sink, body, error);
 }
 
+tslt_status tslt_zip_add_deflated(tslt_zip_writer *writer, tslt_string name, tslt_string head,
+                                  tslt_blob body, tslt_error *error) {
+    tslt_sink *sink = writer->sink;
+    entry *member = new_entry(writer, name, head.size + body.size);
+    TSLT_NEED(member, error);
+    member->method = TSLT_ZIP_DEFLATED;
+    member->flags |= SIZES_FOLLOW;
+    TSLT_TRY(write_local(sink, member, error));
+    uint64_t start = sink->position;
+    uint32_t descriptor[2] = {TSLT_ZIP_DESCRIPTOR};
+    TSLT_TRY(tslt_zip_deflate(writer->arena, head, body, sink, &descriptor[1], error));
+    member->crc = descriptor[1];
+    member->packed_size = sink->position - start;
+    size_t width = has_wide_sizes(member) ? 8 : 4;
+    TSLT_TRY(tslt_sink_write(sink, descriptor, sizeof descriptor, error));
+    TSLT_TRY(tslt_sink_write(sink, &member->packed_size, width, error));
+    return tslt_sink_write(sink, &member->size, width, error);
+}
+
+/* In an arena of its own, so that no inflater stays parked for each member. */
+static tslt_status test_member(const tslt_zip *zip, const tslt_zip_member *member,
+                               tslt_error *error) {
+    tslt_arena *arena = tslt_arena_new();
+    TSLT_NEED(arena, error);
+    tslt_blob bytes;
+    const tslt_check *check;
+    tslt_status status = tslt_zip_member_open(arena, zip, member, &bytes, &check, error);
+    if (status == TSLT_OK)
+        status =
+            check ? tslt_check_run(check, error) : tslt_crc_of_blob(&bytes, &(uint32_t){0}, error);
+    tslt_arena_release(arena);
+    return status;
+}
+
+tslt_status tslt_zip_add_copy(tslt_zip_writer *writer, tslt_string name, const tslt_zip *from,
+                              const tslt_zip_member *member, tslt_error *error) {
+    tslt_blob packed;
+    TSLT_TRY(test_member(from, member, error));
+    TSLT_TRY(tslt_zip_member_packed(from, member, &packed, error));
+    entry *copy = new_entry(writer, name, member->size);
+    TSLT_NEED(copy, error);
+    copy->packed_size = member->packed_size;
+    copy->method = member->method;
+    copy->crc = member->crc;
+    /* Without the flag, readers take the same bytes for another name. */
+    if (tslt_string_equal(name, member->name))
+        copy->flags &= member->flags;
+    TSLT_TRY(write_local(writer->sink, copy, error));
+    return tslt_sink_write_blob(writer->sink, packed, error);
+}
+
 static tslt_status write_central(tslt_sink *sink, const entry *member, tslt_error *error) {
     uint32_t crc = member->crc;
     if (member->crc_is_late)
         TSLT_TRY(tslt_sink_patch(sink, member->offset + offsetof(tslt_zip_local, facts.crc), &crc,
                                  sizeof crc, error));
-    bool wide = member->size >= UINT32_MAX || member->offset >= UINT32_MAX;
-    wide_fields fields = {TSLT_ZIP_EXTRA64, 24, member->size, member->size, member->offset};
+    bool wide = has_wide_sizes(member) || member->offset >= UINT32_MAX;
+    wide_fields fields = {TSLT_ZIP_EXTRA64, 24, member->size, member->packed_size, member->offset};
     tslt_zip_central record = {
         TSLT_ZIP_CENTRAL, MADE_ON_UNIX | VERSION, facts_of(member, wide, wide ? sizeof fields : 0),
         .attributes = REGULAR_FILE, .offset = wide ? UINT32_MAX : (uint32_t)member->offset};

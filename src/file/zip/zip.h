@@ -5,6 +5,9 @@
 #include "base/sink.h"
 #include "tensor/tensor.h"
 
+#define TSLT_ZIP_STORED 0
+#define TSLT_ZIP_DEFLATED 8
+
 typedef struct tslt_zip_member {
     tslt_string name;
     uint64_t offset; /* of its local header */
@@ -35,16 +38,22 @@ tslt_status tslt_zip_member_open(tslt_arena *arena, const tslt_zip *zip,
                                  const tslt_zip_member *member, tslt_blob *out,
                                  const tslt_check **check, tslt_error *error);
 
-/* Writes stored members whose bytes start at multiples of 64. Zero it and set the first two. */
+/* Writes members whose bytes start at multiples of 64. Zero it and set the first two. */
 typedef struct tslt_zip_writer {
     tslt_arena *arena; /* must outlive the writing */
     tslt_sink *sink;
     TSLT_LIST(struct tslt_zip_entry *) entries;
 } tslt_zip_writer;
 
-/* Adds a member made of `head`, which is written at once, and then `body`. `name` is borrowed. */
+/* Adds a stored member made of `head`, which is written at once, and then `body`. `name` is
+ * borrowed. */
 tslt_status tslt_zip_add(tslt_zip_writer *writer, tslt_string name, tslt_string head,
                          tslt_blob body, tslt_error *error);
+tslt_status tslt_zip_add_deflated(tslt_zip_writer *writer, tslt_string name, tslt_string head,
+                                  tslt_blob body, tslt_error *error);
+/* Adds a member of another archive as it is packed there, once it has passed its CRC. */
+tslt_status tslt_zip_add_copy(tslt_zip_writer *writer, tslt_string name, const tslt_zip *from,
+                              const tslt_zip_member *member, tslt_error *error);
 tslt_status tslt_zip_finish(tslt_zip_writer *writer, tslt_error *error);
 
 #endif

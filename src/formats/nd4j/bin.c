@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "file/format.h"
+#include "tensor/strided.h"
 
 static const struct mode {
     const char *name;
@@ -182,15 +183,10 @@ static tslt_status write_file(const tslt_contents *contents, const tslt_options 
         put_integer(&out, (uint64_t)info.values[i], 8);
     put_block(&out, tensor->count, tensor->dtype);
     tslt_string header = tslt_buffer_finish(&out, output->arena);
-
-    /* Reading the bytes as if they were big-endian swaps them. */
-    tslt_tensor *swapped = tslt_tensor_new(output->arena, NULL);
-    TSLT_NEED(header.data && swapped, error);
-    TSLT_TRY(tslt_tensor_set_shape(swapped, tensor->dtype, tensor->rank, tensor->shape, error));
-    TSLT_TRY(tslt_tensor_set_strided(swapped, &(tslt_strided){.blob = bytes, .big_endian = true},
-                                     error));
+    TSLT_NEED(header.data, error);
+    TSLT_TRY(tslt_tensor_swapped_bytes(output->arena, tensor, bytes, &bytes, error));
     TSLT_TRY(tslt_sink_write(output->sink, header.data, header.size, error));
-    return tslt_sink_write_blob(output->sink, swapped->bytes, error);
+    return tslt_sink_write_blob(output->sink, bytes, error);
 }
 
 const tslt_format tslt_format_nd4j = {

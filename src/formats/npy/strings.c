@@ -17,10 +17,10 @@ typedef struct items {
     tslt_blob blob;
 } items;
 
-static tslt_status append_item(const tslt_npy_header *header, const uint8_t *item,
+static tslt_status append_item(const tslt_npy_type *type, const uint8_t *item,
                                tslt_buffer *canonical, tslt_error *error) {
-    size_t size = header->item_size;
-    if (!header->unicode) {
+    size_t size = type->item_size;
+    if (!type->unicode) {
         while (size && !item[size - 1])
             size--;
         tslt_strings_append(canonical, (tslt_string){(const char *)item, size});
@@ -33,9 +33,14 @@ static tslt_status append_item(const tslt_npy_header *header, const uint8_t *ite
     char *out = start + 8;
     for (size_t at = 0; at < size; at += 4) {
         uint32_t code_point = tslt_load_u32(item + at);
-        code_point = header->big_endian ? __builtin_bswap32(code_point) : code_point;
+        code_point = type->big_endian ? __builtin_bswap32(code_point) : code_point;
         *out = (char)code_point;
         size_t length = code_point < 0x80 ? 1 : tslt_utf8_encode(code_point, out);
+        if (!length && code_point <= 0x10FFFF)
+            return tslt_fail_unsupported(
+                error,
+                "a string holds the lone surrogate U+%X, which UTF-8 cannot, so it is not read",
+                code_point);
         if (!length)
             return tslt_fail_invalid(error, "value_range",
                                      "a string holds 0x%X, which is no Unicode character",
@@ -49,13 +54,13 @@ static tslt_status append_item(const tslt_npy_header *header, const uint8_t *ite
 
 static tslt_status append_items(const items *stored, uint64_t count, tslt_window *window,
                                 tslt_buffer *canonical, tslt_error *error) {
-    size_t width = stored->header.item_size, step = tslt_divide_up(TSLT_CHUNK, width + 1);
+    size_t width = stored->header.type.item_size, step = tslt_divide_up(TSLT_CHUNK, width + 1);
     for (uint64_t first = 0; first < count; first += step) {
         size_t taken = tslt_min(count - first, step);
         TSLT_TRY(tslt_progress(first, count, error));
         TSLT_TRY(tslt_window_move(window, &stored->blob, first * width, taken * width, error));
         for (size_t i = 0; i < taken; i++)
-            TSLT_TRY(append_item(&stored->header, window->data + i * width, canonical, error));
+            TSLT_TRY(append_item(&stored->header.type, window->data + i * width, canonical, error));
     }
     return TSLT_OK;
 }
@@ -94,7 +99,7 @@ static tslt_status load_strings(tslt_tensor *tensor, tslt_error *error) {
 
 tslt_status tslt_npy_describe_strings(tslt_tensor *tensor, const tslt_npy_header *header,
                                       tslt_blob blob, tslt_error *error) {
-    if (!header->item_size && tensor->count > MOST_EMPTY_ITEMS)
+    if (!header->type.item_size && tensor->count > MOST_EMPTY_ITEMS)
         return tslt_fail_limit(error, "%" PRIu64 " strings of no width are past the limit of 2^24",
                                tensor->count);
     tensor->state = tslt_arena_copy(tensor->arena, &(items){*header, blob}, sizeof(items));
@@ -106,13 +111,12 @@ tslt_status tslt_npy_describe_strings(tslt_tensor *tensor, const tslt_npy_header
 typedef struct padded {
     tslt_producer producer;
     const tslt_string *strings;
-    size_t width;
-    bool unicode;
+    tslt_npy_type type;
 } padded;
 
 /* Writes as much of the item from byte `skip` on as fits in `size` bytes, which are zero. */
 static void put_item(const padded *body, tslt_string text, size_t skip, size_t size, uint8_t *out) {
-    if (!body->unicode) {
+    if (!body->type.unicode) {
         if (skip < text.size)
             memcpy(out, text.data + skip, tslt_min(text.size - skip, size));
         return;
@@ -123,7 +127,8 @@ static void put_item(const padded *body, tslt_string text, size_t skip, size_t s
                   ? 1
                   : tslt_utf8_decode((tslt_string){text.data + at, text.size - at}, &code_point);
         if (unit >= skip)
-            tslt_store_u32(out + unit - skip, code_point);
+            tslt_store_u32(out + unit - skip,
+                           body->type.big_endian ? __builtin_bswap32(code_point) : code_point);
     }
 }
 
@@ -132,18 +137,18 @@ static tslt_status read_padded(const tslt_producer *self, uint64_t offset, size_
     (void)error;
     const padded *body = (const padded *)self;
     memset(out, 0, size);
-    size_t item = offset / body->width, skip = offset % body->width;
-    for (size_t done = 0; done < size; done += body->width - skip, skip = 0)
+    size_t item = offset / body->type.item_size, skip = offset % body->type.item_size;
+    for (size_t done = 0; done < size; done += body->type.item_size - skip, skip = 0)
         put_item(body, body->strings[item++], skip, size - done, (uint8_t *)out + done);
     return TSLT_OK;
 }
 
 tslt_status tslt_npy_encode_strings(tslt_arena *arena, const tslt_tensor *tensor,
-                                    tslt_npy_header *header, tslt_blob *out, tslt_error *error) {
+                                    tslt_npy_type *type, tslt_blob *out, tslt_error *error) {
     const tslt_string *strings;
     TSLT_TRY(tslt_tensor_strings(arena, tensor, &strings, error));
-    size_t most_bytes = 1, most_characters = 1;
-    header->unicode = true;
+    size_t most_bytes = tslt_max(type->item_size / (type->unicode ? 4 : 1), 1);
+    size_t most_characters = most_bytes;
     for (uint64_t i = 0; i < tensor->count; i++) {
         tslt_string text = strings[i];
         if (text.size && !text.data[text.size - 1])
@@ -152,24 +157,24 @@ tslt_status tslt_npy_encode_strings(tslt_arena *arena, const tslt_tensor *tensor
                                      "drop; --exclude would leave the tensor out",
                                      i);
         size_t characters = 0;
-        for (size_t at = 0, length; header->unicode && at < text.size; at += length, characters++) {
+        for (size_t at = 0, length; type->unicode && at < text.size; at += length, characters++) {
             length =
                 tslt_utf8_decode((tslt_string){text.data + at, text.size - at}, &(uint32_t){0});
-            header->unicode = length;
+            type->unicode = length;
         }
         most_bytes = tslt_max(most_bytes, text.size);
         most_characters = tslt_max(most_characters, characters);
     }
-    header->item_size = header->unicode ? most_characters * 4 : most_bytes;
+    type->item_size = type->unicode ? most_characters * 4 : most_bytes;
     uint64_t size;
-    if (header->item_size > INT32_MAX || !tslt_multiply(tensor->count, header->item_size, &size))
+    if (type->item_size > INT32_MAX || !tslt_multiply(tensor->count, type->item_size, &size))
         return tslt_fail_refused(error, "a string is too long for NumPy");
     padded *body = TSLT_NEW(arena, padded);
     TSLT_NEED(body, error);
-    *body = (padded){{read_padded, size, .grain = header->unicode ? 4 : 1},
-                     strings,
-                     header->item_size,
-                     header->unicode};
+    *body =
+        (padded){.producer = {.read = read_padded, .size = size, .grain = type->unicode ? 4 : 1},
+                 .strings = strings,
+                 .type = *type};
     *out = tslt_blob_of_producer(&body->producer);
     return TSLT_OK;
 }

@@ -1,16 +1,20 @@
 /* The members of an archive as dense tensors. */
-#include "base/context.h"
 #include "base/text.h"
-#include "file/zip/zip.h"
-#include "formats/npy/npy.h"
 #include "formats/npz/npz.h"
 
-#define SUFFIX ".npy"
-#define SUFFIX_SIZE (sizeof SUFFIX - 1)
+static const tslt_npy_flaw replaced_member = {
+    TSLT_SEVERITY_WARNING, "duplicate_name",
+    "a later member has the same name, and NumPy and tenslate read only that"};
+
+/* macOS adds entries under __MACOSX, which hold no arrays, to a folder that it zips. */
+bool tslt_npz_names_array(tslt_string member_name) {
+    return tslt_string_ends(member_name, TSLT_NPZ_SUFFIX) &&
+           !tslt_string_starts(member_name, "__MACOSX/");
+}
 
 /* Through a blob of its own, so that no inflater stays parked for each member of a listing. */
-static tslt_status read_header(const tslt_zip *zip, const tslt_zip_member *member,
-                               tslt_npy_header *header, tslt_error *error) {
+tslt_status tslt_npz_read_header(const tslt_zip *zip, const tslt_zip_member *member,
+                                 tslt_npy_header *header, tslt_error *error) {
     tslt_arena *arena = tslt_arena_new();
     TSLT_NEED(arena, error);
     tslt_blob array;
@@ -22,14 +26,24 @@ static tslt_status read_header(const tslt_zip *zip, const tslt_zip_member *membe
     return status;
 }
 
-static tslt_status describe(tslt_tensor *tensor, const tslt_zip *zip, const tslt_zip_member *member,
+static tslt_status add_flaw(tslt_file *file, const tslt_zip_member *member,
+                            const tslt_npy_flaw *what, tslt_error *error) {
+    tslt_npz_archive *archive = file->state;
+    TSLT_NEED(TSLT_PUSH(file->arena, archive->flaws, (tslt_npz_flaw){member, what}), error);
+    return TSLT_OK;
+}
+
+static tslt_status describe(tslt_file *file, tslt_tensor *tensor, const tslt_zip_member *member,
                             tslt_error *error) {
+    const tslt_zip *zip = &((const tslt_npz_archive *)file->state)->zip;
     tslt_blob array;
     tslt_npy_header header;
     uint64_t unused;
     TSLT_TRY(tslt_zip_member_open(tensor->arena, zip, member, &array, &tensor->check, error));
-    TSLT_TRY(array.data ? tslt_npy_read_header(&array, &header, error)
-                        : read_header(zip, member, &header, error));
+    TSLT_TRY(tslt_blob_is_sequential(&array) ? tslt_npz_read_header(zip, member, &header, error)
+                                             : tslt_npy_read_header(&array, &header, error));
+    if (header.flaw)
+        TSLT_TRY(add_flaw(file, member, header.flaw, error));
     TSLT_TRY(tslt_npy_describe(tensor, &header, array, &unused, error));
     return unused
                ? tslt_fail_invalid(error, "size_mismatch", "the member has %s more than its array",
@@ -37,17 +51,9 @@ static tslt_status describe(tslt_tensor *tensor, const tslt_zip *zip, const tslt
                : TSLT_OK;
 }
 
-static tslt_status add_member(tslt_file *file, const tslt_zip *zip, const tslt_zip_member *member,
-                              tslt_error *error) {
-    /* macOS adds such entries, which hold no arrays, to a folder that it zips. */
-    if (!tslt_string_ends(member->name, SUFFIX) || tslt_string_starts(member->name, "__MACOSX/")) {
-        const char *extra =
-            tslt_arena_printf(file->arena, "the member %s", tslt_quote(member->name).text).data;
-        TSLT_NEED(extra && TSLT_PUSH(file->arena, file->extras, extra), error);
-        return TSLT_OK;
-    }
+static tslt_status add_array(tslt_file *file, const tslt_zip_member *member, tslt_error *error) {
     tslt_string name = tslt_arena_string(
-        file->arena, (tslt_string){member->name.data, member->name.size - SUFFIX_SIZE});
+        file->arena, (tslt_string){member->name.data, member->name.size - strlen(TSLT_NPZ_SUFFIX)});
     tslt_tensor *tensor = tslt_tensor_new(file->arena, file->name);
     TSLT_NEED(name.data && tensor, error);
     tensor->name = name;
@@ -55,59 +61,43 @@ static tslt_status add_member(tslt_file *file, const tslt_zip *zip, const tslt_z
     tensor->offset = (int64_t)member->offset;
     TSLT_TRY(tslt_in_tensor(tslt_file_add_named(file, tensor, error), tensor, error));
     tslt_error caught;
-    return tslt_tensor_catch(tensor, describe(tensor, zip, member, &caught), &caught, error);
+    return tslt_tensor_catch(tensor, describe(file, tensor, member, &caught), &caught, error);
 }
 
-tslt_status tslt_npz_open_arrays(tslt_file *file, tslt_error *error) {
-    tslt_zip zip;
-    TSLT_TRY(tslt_zip_open(file->arena, file->source, &zip, error));
-    for (size_t i = 0; i < zip.members.count; i++)
-        TSLT_TRY(add_member(file, &zip, &zip.members.items[i], error));
+static tslt_status add_other(tslt_file *file, const tslt_zip_member *member, tslt_error *error) {
+    const char *extra =
+        tslt_arena_printf(file->arena, "the member %s", tslt_quote(member->name).text).data;
+    TSLT_NEED(extra && TSLT_PUSH(file->arena, file->extras, extra), error);
     return TSLT_OK;
 }
 
-typedef struct member {
-    tslt_string name;
-    tslt_npy_parts parts;
-} member;
-
-static tslt_status encode_members(tslt_arena *arena, const tslt_tensor *const *tensors,
-                                  size_t count, member *members, tslt_error *error) {
-    tslt_map names = {0};
+tslt_status tslt_npz_open_arrays(tslt_file *file, tslt_error *error) {
+    tslt_npz_archive *archive = file->state = TSLT_NEW(file->arena, tslt_npz_archive);
+    TSLT_NEED(archive, error);
+    TSLT_TRY(tslt_zip_open(file->arena, file->source, &archive->zip, error));
+    const tslt_zip_member *members = archive->zip.members.items;
+    size_t count = archive->zip.members.count;
+    TSLT_NEED(tslt_map_reserve(&archive->last_named, file->arena, count), error);
     for (size_t i = 0; i < count; i++) {
-        tslt_buffer name = {0};
-        tslt_buffer_append(&name, tensors[i]->name.data, tensors[i]->name.size);
-        tslt_buffer_text(&name, SUFFIX);
-        members[i].name = tslt_buffer_finish(&name, arena);
-        size_t *index = members[i].name.data ? tslt_map_at(&names, arena, members[i].name) : NULL;
-        TSLT_NEED(index, error);
-        *index = i;
-        TSLT_TRY(tslt_npy_encode(arena, tensors[i], &members[i].parts, error));
+        size_t *last = tslt_map_at(&archive->last_named, file->arena, members[i].name);
+        TSLT_NEED(last, error);
+        *last = i;
     }
-    tslt_problems problems = {0};
+    /* Appending to an archive can repeat a name. */
     for (size_t i = 0; i < count; i++) {
-        tslt_string name = members[i].name;
-        const char *flaw = name.size > UINT16_MAX          ? "is too long"
-                           : strlen(name.data) < name.size ? "has a NUL"
-                           : tslt_map_get(&names, tensors[i]->name) != TSLT_ABSENT
-                               ? "would give NumPy the tensor without " SUFFIX
-                               : NULL;
-        if (flaw)
-            tslt_problems_add(&problems, "the name %s %s; --map would rename it",
-                              tslt_quote(tensors[i]->name).text, flaw);
+        if (archive->last_named.entries.count < count &&
+            tslt_map_get(&archive->last_named, members[i].name) != i)
+            TSLT_TRY(add_flaw(file, &members[i], &replaced_member, error));
+        else if (tslt_npz_names_array(members[i].name))
+            TSLT_TRY(add_array(file, &members[i], error));
+        else
+            TSLT_TRY(add_other(file, &members[i], error));
     }
-    return tslt_problems_finish(&problems, "npz cannot hold this", error);
+    return TSLT_OK;
 }
 
-tslt_status tslt_npz_write_arrays(const tslt_tensor *const *tensors, size_t count,
-                                  tslt_output *output, tslt_error *error) {
-    member *members = TSLT_NEW_ARRAY(output->arena, member, count);
-    TSLT_NEED(members, error);
-    TSLT_TRY(encode_members(output->arena, tensors, count, members, error));
-    tslt_zip_writer zip = {output->arena, output->sink};
-    for (size_t i = 0; i < count; i++)
-        TSLT_TRY(tslt_in_tensor(tslt_zip_add(&zip, members[i].name, members[i].parts.head,
-                                             members[i].parts.body, error),
-                                tensors[i], error));
-    return tslt_zip_finish(&zip, error);
+const tslt_zip_member *tslt_npz_stored_member(const tslt_npz_archive *archive,
+                                              const tslt_tensor *tensor) {
+    return tensor ? &archive->zip.members.items[tslt_map_get(&archive->last_named, tensor->path)]
+                  : NULL;
 }

@@ -1,6 +1,4 @@
 #include "base/text.h"
-#include "file/zip/zip.h"
-#include "formats/npy/npy.h"
 #include "formats/npz/npz.h"
 
 static tslt_match probe(const tslt_source *source) {
@@ -27,20 +25,62 @@ static tslt_status open_archive(tslt_file *file, tslt_error *error) {
     return file->variant ? TSLT_OK : tslt_npz_join_sparse(file, error);
 }
 
+static tslt_status verify(const tslt_file *file, tslt_findings *findings, tslt_error *error) {
+    (void)error;
+    const tslt_npz_archive *archive = file->state;
+    for (size_t i = 0; i < archive->flaws.count; i++) {
+        tslt_npz_flaw flaw = archive->flaws.items[i];
+        tslt_findings_add(findings, flaw.what->severity, flaw.what->code, flaw.member->name,
+                          (int64_t)flaw.member->offset, "%s", flaw.what->message);
+    }
+    return TSLT_OK;
+}
+
+/* Reads the sparse array that these dense tensors would be taken for, if any. */
+static tslt_status read_as_sparse(const tslt_contents *contents, tslt_error *error) {
+    tslt_file *file;
+    TSLT_TRY(tslt_file_compose(contents->tensors, contents->tensor_count, NULL, 0, &file, error));
+    tslt_npz_archive archive = {0};
+    file->state = &archive;
+    tslt_status status = tslt_npz_join_sparse(file, error);
+    if (status == TSLT_OK && archive.sparse)
+        status = tslt_tensor_check(file->tensors.items[file->tensors.count - 1], error);
+    tslt_file_close(file);
+    return status;
+}
+
+static tslt_status refuse_false_sparse(const tslt_contents *contents, tslt_error *error) {
+    size_t signs = 0;
+    for (size_t i = 0; i < contents->tensor_count; i++)
+        signs += tslt_string_is(contents->tensors[i]->name, "data") ||
+                 tslt_string_is(contents->tensors[i]->name, "shape");
+    /* What was read with --from npz:arrays can be read so again. */
+    if (signs < 2 || (contents->input && contents->input->variant))
+        return TSLT_OK;
+    tslt_error caught;
+    tslt_status status = read_as_sparse(contents, &caught);
+    if (!tslt_is_content_fault(status))
+        return tslt_pass(status, &caught, error);
+    return tslt_fail_refused(error,
+                             "in npz these names mark a sparse array, which could not be read "
+                             "back (%s); --map would rename 'data' or 'shape'",
+                             caught.cause);
+}
+
 static tslt_status write_archive(const tslt_contents *contents, const tslt_options *options,
                                  tslt_output *output, tslt_error *error) {
-    (void)options;
     for (size_t i = 0; i < contents->tensor_count; i++) {
         const tslt_tensor *tensor = contents->tensors[i];
         if (tensor->sparse && contents->tensor_count == 1)
-            return tslt_npz_write_sparse(tensor, output, error);
+            return tslt_npz_write_sparse(contents, options, output, error);
         if (tensor->sparse)
             return tslt_fail_refused(error,
                                      "npz holds a sparse tensor only by itself, and %s is one of "
                                      "%zu; use --layout dense, or choose it with --only",
                                      tslt_quote(tensor->name).text, contents->tensor_count);
     }
-    return tslt_npz_write_arrays(contents->tensors, contents->tensor_count, output, error);
+    TSLT_TRY(refuse_false_sparse(contents, error));
+    return tslt_npz_write_dense(contents, output, error);
 }
 
 const tslt_format tslt_format_npz = {
@@ -53,5 +93,6 @@ const tslt_format tslt_format_npz = {
               .many = true},
     .probe = probe,
     .open = open_archive,
+    .verify = verify,
     .write = write_archive,
 };

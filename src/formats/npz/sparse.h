@@ -32,6 +32,9 @@ typedef enum tslt_npz_part {
     TSLT_NPZ_PART_COUNT
 } tslt_npz_part;
 
+extern const char *const tslt_npz_scheme_names[TSLT_NPZ_SCHEME_COUNT];
+extern const char *const tslt_npz_part_names[TSLT_NPZ_PART_COUNT];
+
 typedef struct tslt_npz_sparse {
     tslt_npz_scheme scheme;
     const tslt_tensor *parts[TSLT_NPZ_PART_COUNT]; /* their ranks and types are checked */

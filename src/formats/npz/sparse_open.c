@@ -6,9 +6,9 @@
 
 #define MAX_FORMAT_SIZE 32
 
-static const char *const schemes[TSLT_NPZ_SCHEME_COUNT] = {"coo", "csr", "csc",
-                                                           "bsr", "dia", "gcxs"};
-static const char *const part_names[TSLT_NPZ_PART_COUNT] = {
+const char *const tslt_npz_scheme_names[TSLT_NPZ_SCHEME_COUNT] = {"coo", "csr", "csc",
+                                                                  "bsr", "dia", "gcxs"};
+const char *const tslt_npz_part_names[TSLT_NPZ_PART_COUNT] = {
     "data",    "coords", "row",   "col",        "indices",         "indptr",
     "offsets", "format", "shape", "fill_value", "compressed_axes", "_is_array"};
 
@@ -33,7 +33,7 @@ static tslt_status find_scheme(tslt_npz_sparse *found, tslt_error *error) {
     TSLT_TRY(tslt_tensor_read(format, 0, size, bytes, error));
     tslt_string name = tslt_strings_next(&(const uint8_t *){bytes});
     for (tslt_npz_scheme scheme = 0; scheme < TSLT_NPZ_SCHEME_COUNT; scheme++)
-        if (tslt_string_is(name, schemes[scheme]))
+        if (tslt_string_is(name, tslt_npz_scheme_names[scheme]))
             found->scheme = scheme;
     return TSLT_OK;
 }
@@ -43,10 +43,10 @@ static tslt_status need(const tslt_npz_sparse *found, tslt_npz_part part, unsign
     const tslt_tensor *member = found->parts[part];
     if (!member)
         return tslt_fail_invalid(error, "missing_member", "a sparse %s array needs the member '%s'",
-                                 schemes[found->scheme], part_names[part]);
+                                 tslt_npz_scheme_names[found->scheme], tslt_npz_part_names[part]);
     if (member->fault)
         return tslt_fail(error, member->fault->status, member->fault->code, "the member '%s': %s",
-                         part_names[part], member->fault->cause);
+                         tslt_npz_part_names[part], member->fault->cause);
     /* NumPy gives an empty tuple the type float64. */
     bool suits = part == TSLT_NPZ_DATA || part == TSLT_NPZ_FILL_VALUE
                      ? member->dtype != TSLT_STRING
@@ -54,8 +54,8 @@ static tslt_status need(const tslt_npz_sparse *found, tslt_npz_part part, unsign
     if (member->rank != rank || !suits)
         return tslt_fail_invalid(
             error, "sparse_shape", "the member '%s' of a sparse %s array cannot be %s%s",
-            part_names[part], schemes[found->scheme], tslt_dtype_name(member->dtype),
-            tslt_shape_text(member->shape, member->rank).text);
+            tslt_npz_part_names[part], tslt_npz_scheme_names[found->scheme],
+            tslt_dtype_name(member->dtype), tslt_shape_text(member->shape, member->rank).text);
     return TSLT_OK;
 }
 
@@ -175,7 +175,8 @@ static tslt_status describe(tslt_tensor *tensor, tslt_npz_sparse *found, tslt_er
         return describe_coordinates(tensor, found, error);
     if (rank != 2 && !(scheme == TSLT_NPZ_CSR && rank == 1) && !(scheme == TSLT_NPZ_GCXS && rank))
         return tslt_fail_invalid(error, "sparse_shape", "%s cannot have the shape %s",
-                                 schemes[scheme], tslt_shape_text(tensor->shape, rank).text);
+                                 tslt_npz_scheme_names[scheme],
+                                 tslt_shape_text(tensor->shape, rank).text);
     return scheme == TSLT_NPZ_DIA ? describe_diagonals(tensor, found, error)
                                   : describe_rows(tensor, found, error);
 }
@@ -201,10 +202,11 @@ tslt_status tslt_npz_join_sparse(tslt_file *file, tslt_error *error) {
     TSLT_NEED(found, error);
     for (size_t part = 0; part < TSLT_NPZ_PART_COUNT; part++)
         found->parts[part] = tslt_file_tensor_at(
-            file, tslt_map_get(&file->tensor_names, tslt_string_of(part_names[part])));
+            file, tslt_map_get(&file->tensor_names, tslt_string_of(tslt_npz_part_names[part])));
     TSLT_TRY(find_scheme(found, error));
     if (found->scheme == TSLT_NPZ_SCHEME_COUNT)
         return TSLT_OK;
+    ((tslt_npz_archive *)file->state)->sparse = found;
     TSLT_TRY(unlist_parts(file, found, error));
     tslt_tensor *tensor;
     TSLT_TRY(tslt_file_add_tensor(file, file->stem, file->stem, &tensor, error));
