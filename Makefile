@@ -79,6 +79,7 @@ lint: dev
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy --strict python/tenslate tools tools/build-wheel
 	$(PYTHON) tools/generate_protobuf.py --check
+	$(PYTHON) tools/generate_operators.py --check
 	$(PYTHON) tools/generate_flatbuffers.py --check
 	run-clang-tidy -quiet -p build/dev
 
