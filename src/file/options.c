@@ -2,6 +2,7 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "file/format.h"
+#include "file/option_setters.h"
 
 #include <strings.h>
 
@@ -12,27 +13,22 @@ struct option {
     size_t field;
 };
 
-#define SETTER(name)                                                                               \
-    static tslt_status name(                                                                       \
-        __attribute__((unused)) tslt_options *options, __attribute__((unused)) void *field,        \
-        __attribute__((unused)) const char *value, __attribute__((unused)) tslt_error *error)
-
-SETTER(set_flag) {
+static TSLT_SETTER(set_flag) {
     *(bool *)field = true;
     return TSLT_OK;
 }
 
-SETTER(set_text) {
+static TSLT_SETTER(set_text) {
     *(const char **)field = value;
     return TSLT_OK;
 }
 
-SETTER(add_text) {
+static TSLT_SETTER(add_text) {
     TSLT_NEED(TSLT_PUSH(options->arena, *(tslt_texts *)field, value), error);
     return TSLT_OK;
 }
 
-SETTER(add_texts) {
+static TSLT_SETTER(add_texts) {
     for (const char *part = value;; part++) {
         tslt_string item =
             tslt_arena_string(options->arena, (tslt_string){part, strcspn(part, ",")});
@@ -44,7 +40,7 @@ SETTER(add_texts) {
     }
 }
 
-SETTER(add_pair) {
+static TSLT_SETTER(add_pair) {
     const char *equals = strchr(value, '=');
     if (!equals || equals == value)
         return tslt_fail_argument(error, "%s is not of the form NAME=VALUE",
@@ -54,28 +50,28 @@ SETTER(add_pair) {
     return TSLT_OK;
 }
 
-SETTER(set_format) {
+static TSLT_SETTER(set_format) {
     return tslt_format_parse(value, field, error);
 }
 
-SETTER(set_dtype) {
+static TSLT_SETTER(set_dtype) {
     return tslt_dtype_parse(value, field, error);
 }
 
-SETTER(set_layout) {
+static TSLT_SETTER(set_layout) {
     TSLT_TRY(tslt_layout_parse(value, field, error));
     options->has_layout = true;
     return TSLT_OK;
 }
 
-SETTER(add_role) {
+static TSLT_SETTER(add_role) {
     tslt_role role;
     TSLT_TRY(tslt_role_parse(value, &role, error));
     options->roles |= TSLT_BIT(role);
     return TSLT_OK;
 }
 
-SETTER(set_tolerance) {
+static TSLT_SETTER(set_tolerance) {
     double *number = field;
     const char *end = value + strlen(value);
     if (tslt_parse_f64(value, end, number) != end || !(*number >= 0))
@@ -99,7 +95,7 @@ static double unit_size(const char *unit) {
     return size;
 }
 
-SETTER(set_size) {
+static TSLT_SETTER(set_size) {
     double number = 0;
     const char *unit = tslt_parse_f64(value, value + strlen(value), &number);
     double size = unit ? number * unit_size(unit + strspn(unit, " ")) : 0;
@@ -139,7 +135,16 @@ static const option table[] = {
     ONCE(CONVERT, "inline", NULL, set_flag, inlined, "put a model's weights inside it"),
     ONCE(CONVERT, "shard-size", "SIZE", set_size, shard_size,
          "split into shards of at most, say, 2GB"),
-    MANY(CONVERT, "outputs", "A,B", add_texts, outputs, "the results of a translated graph"),
+    MANY(CONVERT, "inputs", "A,B", add_texts, inputs, "keep a graph from these values on"),
+    MANY(CONVERT, "outputs", "A,B", add_texts, outputs, "keep a graph up to these values"),
+    MANY(CONVERT, "shape", "NAME=1,3,h,w", tslt_option_shape, shapes, "set the shape of an input"),
+    MANY(CONVERT, "dim", "SYMBOL=N", tslt_option_dim, dims, "fix a symbolic length everywhere"),
+    ONCE(CONVERT, "opset", "N", tslt_option_version, opset, "raise a model's opset"),
+    ONCE(CONVERT, "ir", "N", tslt_option_ir, ir, "set a model's IR version, or the lowest"),
+    ONCE(CONVERT, "infer", NULL, set_flag, infer, "store the inferred types and shapes"),
+    ONCE(CONVERT, "simplify", NULL, set_flag, simplify, "fold, fuse and prune a graph"),
+    ONCE(CONVERT, "compute", "TYPE", tslt_option_compute, compute,
+         "compute in float16, bfloat16 or float32 where safe"),
     ONCE(EDIT, "weights", "FILE", set_text, weights,
          "replace tensors with this file's, after the options above"),
     MANY(EDIT, "set-meta", "KEY=VALUE", add_pair, set_meta, "set a metadata key"),

@@ -14,6 +14,19 @@ typedef struct tslt_format_choice {
     const char *variant;
 } tslt_format_choice;
 
+/* One axis of --shape: a length, a symbol, or neither. */
+typedef struct tslt_axis {
+    int64_t length; /* -1 unless it is given */
+    tslt_string symbol;
+} tslt_axis;
+
+typedef struct tslt_input_shape {
+    tslt_string name;
+    TSLT_LIST(tslt_axis) axes;
+} tslt_input_shape;
+
+#define TSLT_LOWEST_IR (-1)
+
 struct tslt_options {
     tslt_arena *arena;
     tslt_format_choice from, to;
@@ -31,11 +44,22 @@ struct tslt_options {
     bool external, inlined;
     uint64_t shard_size; /* 0 unless asked */
 
+    /* For graphs. The numbers are 0 unless asked. */
+    tslt_texts inputs;
+    TSLT_LIST(tslt_input_shape) shapes;
+    TSLT_LIST(tslt_axis) dims; /* each has both a symbol and a length */
+    int64_t opset, ir;
+    bool infer, simplify;
+    tslt_dtype compute;
+
     const char *weights;
     tslt_pairs set_meta, renames;
 
     double atol, rtol;
 };
+
+/* What --shape says of an input, or NULL. */
+const tslt_input_shape *tslt_options_shape(const tslt_options *options, tslt_string name);
 
 /* The defaults in place of NULL. */
 const tslt_options *tslt_options_or_defaults(const tslt_options *options);

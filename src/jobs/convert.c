@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "file/metadata.h"
 #include "jobs/plan.h"
-#include "translate/translate.h"
+#include "passes/passes.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -86,16 +86,12 @@ static bool asks_for_changes(const tslt_options *options) {
 static tslt_status save_graph_or_tensors(const tslt_file *input, const tslt_options *options,
                                          tslt_conversion *job, tslt_error *error) {
     tslt_arena *arena = job->to.output->arena;
-    tslt_file *translated;
-    TSLT_TRY(tslt_translate(input, job->target, options, &translated, error));
-    TSLT_NEED(!translated || tslt_arena_adopt(arena, translated->arena), error);
-    if (translated && job->to.replaces_input)
+    const tslt_file *file;
+    TSLT_TRY(tslt_passes_run(arena, input, job->target, options, &file, error));
+    if (file->format != input->format && job->to.replaces_input)
         return tslt_fail_refused(
             error, "replacing the input would lose the %s graph; write to another file",
             input->format->name);
-    const tslt_file *file = translated ? translated : input;
-    if (options->outputs.count && file == input)
-        return tslt_fail_argument(error, "--outputs is for a graph that is being translated");
     bool rewrites = file->format == job->target && job->target->rewrite &&
                     (file->has_graph || !asks_for_changes(options));
     tslt_plan plan;
@@ -177,9 +173,10 @@ static tslt_status select_tensors(tslt_arena *arena, const tslt_file *file,
     static const tslt_format anything = {"tensors in memory",
                                          .holds = {.layouts = TSLT_BIT(TSLT_LAYOUT_COUNT) - 1}};
     TSLT_TRY(check_options(options, &anything, error));
-    if (options->to.format || options->outputs.count)
+    if (options->to.format || tslt_passes_option(options))
         return tslt_fail_argument(error, "--%s means nothing for %s",
-                                  options->to.format ? "to" : "outputs", anything.name);
+                                  options->to.format ? "to" : tslt_passes_option(options),
+                                  anything.name);
     tslt_plan plan;
     TSLT_TRY(tslt_plan_start(arena, file, options, &plan, error));
     TSLT_TRY(tslt_plan_select(&plan, error));

@@ -211,7 +211,10 @@ tslt_status tslt_onnx_read_dense(tslt_onnx_reader *reader, tslt_tensor *tensor, 
     TSLT_TRY(status);
     if (tslt_onnx_is_external(message))
         return tslt_onnx_read_external(reader, tensor, error);
-    if (tensor->dtype != TSLT_STRING && tslt_onnx_tensor_has_raw_data(message))
-        return tslt_tensor_set_bytes(tensor, tslt_pb_blob(TSLT_PB(message), RAW_DATA, 0), error);
-    return read_typed(tensor, error);
+    if (tensor->dtype == TSLT_STRING || !tslt_onnx_tensor_has_raw_data(message))
+        return read_typed(tensor, error);
+    tslt_blob raw = tslt_pb_blob(TSLT_PB(message), RAW_DATA, 0);
+    const tslt_tensor *given = raw.producer ? tslt_onnx_given_tensor(message) : NULL;
+    tensor->check = given ? given->check : NULL;
+    return tslt_tensor_set_bytes(tensor, given ? given->bytes : raw, error);
 }

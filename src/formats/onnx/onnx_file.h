@@ -11,4 +11,8 @@
 tslt_status tslt_onnx_file_of_model(tslt_arena *arena, const tslt_onnx_model *model,
                                     const char *name, tslt_file **out, tslt_error *error);
 
+/* The same for a changed copy of the model of `input`, whose data files it shares. */
+tslt_status tslt_onnx_file_derive(const tslt_file *input, tslt_arena *arena,
+                                  const tslt_onnx_model *model, tslt_file **out, tslt_error *error);
+
 #endif

@@ -105,3 +105,36 @@ tslt_status tslt_onnx_file_of_model(tslt_arena *arena, const tslt_onnx_model *mo
                              : tslt_fail_memory(error);
     return tslt_file_deliver(file, status, out, error);
 }
+
+/* The data files are those that `input` has open, so they cannot have changed in between. */
+static tslt_status inherit(tslt_file *file, const tslt_file *input, tslt_error *error) {
+    TSLT_NEED(tslt_arena_hold(file->arena, input->arena), error);
+    file->source = input->source;
+    file->path = input->path;
+    file->source_flags = input->source_flags;
+    for (size_t i = 0; i < input->companions.count; i++) {
+        tslt_companion *companion = input->companions.items[i];
+        size_t *index = tslt_map_at(&file->companion_names, file->arena, companion->about.location);
+        TSLT_NEED(index, error);
+        *index = i;
+        TSLT_NEED(TSLT_PUSH(file->arena, file->companions, companion), error);
+    }
+    return TSLT_OK;
+}
+
+static tslt_status derive(tslt_file *file, const tslt_file *input, tslt_arena *arena,
+                          const tslt_onnx_model *model, tslt_error *error) {
+    TSLT_NEED(tslt_arena_hold(file->arena, arena), error);
+    TSLT_TRY(inherit(file, input, error));
+    TSLT_TRY(read_root(file, TSLT_ONNX_PART_MODEL, TSLT_PB(model), error));
+    file->has_graph = true;
+    return TSLT_OK;
+}
+
+tslt_status tslt_onnx_file_derive(const tslt_file *input, tslt_arena *arena,
+                                  const tslt_onnx_model *model, tslt_file **out,
+                                  tslt_error *error) {
+    tslt_file *file = tslt_file_new(&tslt_format_onnx, input->name);
+    TSLT_NEED(file, error);
+    return tslt_file_deliver(file, derive(file, input, arena, model, error), out, error);
+}

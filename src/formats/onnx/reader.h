@@ -86,6 +86,11 @@ const char *tslt_onnx_first_field(uint32_t fields);
  * with or without its sign. */
 tslt_status tslt_onnx_check_entries(tslt_arena *arena, const tslt_tensor *dense, tslt_error *error);
 
+/* ---- given.c ---- */
+
+/* The lazy tensor that tslt_onnx_give_tensor has put in the message, or NULL. */
+const tslt_tensor *tslt_onnx_given_tensor(const tslt_onnx_tensor *message);
+
 /* ---- external.c ---- */
 
 /* A key's last value; `data` is NULL if it has none. */

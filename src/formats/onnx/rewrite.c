@@ -172,6 +172,11 @@ static tslt_status keep_dense(rewriter *self, const tslt_tensor *dense, tslt_onn
                                  .is_inline = !stored->data_file,
                                  .external = stored->place && stored->data_file,
                                  .movable = is_movable};
+    /* What a pass has made goes where the model keeps its other weights. */
+    if (tslt_onnx_given_tensor(message)) {
+        payload.is_inline = false;
+        payload.external = is_movable && self->file->companions.count;
+    }
     TSLT_TRY(tslt_tensor_resolve(dense, &payload.content, error));
     return tslt_onnx_store_dense(&self->store, payload, error);
 }

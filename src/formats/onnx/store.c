@@ -52,6 +52,12 @@ static tslt_status set_values(tslt_arena *arena, tslt_onnx_tensor *message, tslt
                             error);
 }
 
+tslt_status tslt_onnx_store_inline(tslt_arena *arena, tslt_onnx_tensor *message,
+                                   const tslt_tensor *tensor, tslt_blob bytes, tslt_error *error) {
+    TSLT_TRY(set_header(message, tensor->dtype, tensor->rank, tensor->shape, error));
+    return set_values(arena, message, tensor->dtype, bytes, error);
+}
+
 tslt_status tslt_onnx_store_dense(tslt_onnx_store *store, tslt_onnx_payload payload,
                                   tslt_error *error) {
     const tslt_tensor *content = payload.content;

@@ -28,6 +28,18 @@ typedef struct tslt_onnx_store {
 tslt_status tslt_onnx_store_dense(tslt_onnx_store *store, tslt_onnx_payload payload,
                                   tslt_error *error);
 
+/* Gives the message the tensor's type and shape, and `bytes` as its values. */
+tslt_status tslt_onnx_store_inline(tslt_arena *arena, tslt_onnx_tensor *message,
+                                   const tslt_tensor *tensor, tslt_blob bytes, tslt_error *error);
+
+/* The same for a dense tensor's own values, which stay unread if they are many. */
+tslt_status tslt_onnx_give_tensor(tslt_arena *arena, tslt_onnx_tensor *message,
+                                  const tslt_tensor *tensor, tslt_error *error);
+
+/* Gives a declaration the tensor's type and shape, and the names of its axes. */
+tslt_status tslt_onnx_declare_tensor(tslt_onnx_value_info *declared, const tslt_tensor *tensor,
+                                     tslt_error *error);
+
 /* Gives the message the content's shape, values and indices, and keeps the rest. */
 tslt_status tslt_onnx_store_sparse(tslt_onnx_store *store, tslt_onnx_sparse_tensor *message,
                                    const tslt_tensor *content, tslt_error *error);

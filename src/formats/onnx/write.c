@@ -28,12 +28,11 @@ static tslt_status add_tensor(tslt_onnx_store *store, void *holder, uint32_t den
 /* ---- Models ---- */
 
 /* A dim holds a length or a name, so the name of an axis goes in its denotation. */
-static tslt_status declare(tslt_onnx_value_info *declared, const tslt_tensor *tensor,
-                           tslt_error *error) {
+tslt_status tslt_onnx_declare_tensor(tslt_onnx_value_info *declared, const tslt_tensor *tensor,
+                                     tslt_error *error) {
     tslt_onnx_type *type;
     tslt_onnx_type_tensor *dense;
     tslt_onnx_tensor_shape *shape;
-    TSLT_TRY(tslt_onnx_value_info_set_name(declared, tensor->name, error));
     TSLT_TRY(tslt_onnx_value_info_mutable_type(declared, &type, error));
     TSLT_TRY(tslt_onnx_type_mutable_tensor_type(type, &dense, error));
     TSLT_TRY(tslt_onnx_type_tensor_set_elem_type(dense, tslt_onnx_element_of(tensor->dtype)->code,
@@ -63,7 +62,8 @@ static tslt_status add_initializer(tslt_onnx_store *store, tslt_onnx_graph *grap
     tslt_onnx_value_info *declared;
     TSLT_TRY(is_output ? tslt_onnx_graph_add_output(graph, &declared, error)
                        : tslt_onnx_graph_add_value_info(graph, &declared, error));
-    return declare(declared, tensor, error);
+    TSLT_TRY(tslt_onnx_value_info_set_name(declared, tensor->name, error));
+    return tslt_onnx_declare_tensor(declared, tensor, error);
 }
 
 tslt_status tslt_onnx_write_model(const tslt_contents *contents, const tslt_options *options,
