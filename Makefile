@@ -8,7 +8,7 @@ C_SOURCES = $(shell git ls-files '*.c' '*.h' '*.cc' | xargs grep -L -m1 -E '^(/\
 build_preset = cmake --preset $(1) --log-level=WARNING && cmake --build build/$(1)
 test_preset = ctest --test-dir build/$(1) --output-on-failure -j $$(nproc)
 
-.PHONY: all demo install wheel dev oracles test test-all test-install test-scale sanitize fuzz coverage lint format bench clean
+.PHONY: all demo install wheel dev oracles test test-all test-arm test-posix test-install test-scale sanitize fuzz coverage lint format bench clean
 
 all:
 	@tools/install-packages build
@@ -41,10 +41,23 @@ oracles: dev $(VENV)/tests/requirements-all.txt
 
 test: dev
 	$(call test_preset,dev)
-	$(PYTEST) --ignore tests/python/heavy -m "not heavy and not install and not scale"
+	$(PYTEST) --ignore tests/python/heavy -m "not (heavy or arm or posix or install or scale)"
 
 test-all: test oracles
 	$(PYTEST) -m "heavy and not scale"
+
+build/arm-libraries: tools/packages.txt
+	tools/fetch-arm-libraries $@
+
+test-arm: dev
+	@tools/install-packages arm
+	@$(MAKE) --no-print-directory build/arm-libraries
+	$(call build_preset,arm) && $(call test_preset,arm) -R native
+	$(PYTEST) --dist load tests/python/test_other_builds.py -m arm
+
+test-posix: dev
+	$(call build_preset,posix) && $(call test_preset,posix) -R native
+	$(PYTEST) --dist load tests/python/test_other_builds.py -m posix
 
 # These build the package several times over.
 test-install: dev

@@ -42,9 +42,13 @@ tslt_cpu tslt_cpu_level(void);
     }
 #else
 #define TSLT_X86 0
+/* It stays a function of its own, so that a test can see that it was vectorised. */
 #define TSLT_DEFINE_KERNEL(type, give, name, parameters, arguments)                                \
-    static type name parameters {                                                                  \
+    __attribute__((noinline)) static type name##_portable parameters {                             \
         give name##_body arguments;                                                                \
+    }                                                                                              \
+    static type name parameters {                                                                  \
+        give name##_portable arguments;                                                            \
     }
 #endif
 
