@@ -37,10 +37,10 @@ tslt_status tslt_blob_read(const tslt_blob *blob, uint64_t offset, size_t size, 
                            tslt_error *error) {
     if (!size)
         return TSLT_OK;
+    if (blob->source)
+        return tslt_source_read(blob->source, blob->offset + offset, size, out, error);
     if (blob->producer)
         return produce(blob->producer, blob->offset + offset, size, out, error);
-    if (tslt_blob_is_mapped(blob))
-        return tslt_source_read(blob->source, blob->offset + offset, size, out, error);
     TSLT_INVARIANT(blob->data);
     memcpy(out, blob->data + offset, size);
     return TSLT_OK;
@@ -109,38 +109,8 @@ tslt_status tslt_blob_join_pieces(tslt_arena *arena, const tslt_blob *parts, siz
     return TSLT_OK;
 }
 
-static void evict(tslt_window *window) {
-    if (window->resident)
-        tslt_source_evict(window->resident, window->resident_start,
-                          window->resident_end - window->resident_start);
-    window->resident = NULL;
-}
-
-/* Eviction works in whole huge pages, so it waits until the window has covered a few. */
-static tslt_status move_in_mapping(tslt_window *window, const tslt_source *source, uint64_t start,
-                                   size_t size, tslt_error *error) {
-    uint64_t low = tslt_min(window->resident_start, start);
-    uint64_t high = tslt_max(window->resident_end, start + size);
-    if (window->resident != source || high - low > 2 * TSLT_HUGE_PAGE) {
-        evict(window);
-        low = start;
-        high = start + size;
-    }
-    window->resident = source;
-    window->resident_start = low;
-    window->resident_end = high;
-    window->data = source->data + start;
-    return tslt_source_populate(source, start, size, error);
-}
-
-tslt_status tslt_window_move(tslt_window *window, const tslt_blob *blob, uint64_t offset,
-                             size_t size, tslt_error *error) {
-    if (tslt_blob_is_mapped(blob) && size >= SMALL_WINDOW)
-        return move_in_mapping(window, blob->source, blob->offset + offset, size, error);
-    if (blob->data && !tslt_blob_is_mapped(blob)) {
-        window->data = blob->data + offset;
-        return TSLT_OK;
-    }
+static tslt_status reserve_scratch(tslt_window *window, size_t size, tslt_error *error) {
+    window->buffered = (tslt_blob){0};
     if (size > window->scratch_size || !window->scratch) {
         free(window->scratch);
         window->scratch = tslt_allocate(size);
@@ -148,11 +118,46 @@ tslt_status tslt_window_move(tslt_window *window, const tslt_blob *blob, uint64_
         TSLT_NEED(window->scratch, error);
     }
     window->data = window->scratch;
-    return tslt_blob_read(blob, offset, size, window->scratch, error);
+    return TSLT_OK;
+}
+
+/* Each read that closely follows the one before is twice as long, up to SMALL_WINDOW. */
+static tslt_status move_buffered(tslt_window *window, const tslt_source *source, uint64_t start,
+                                 size_t size, tslt_error *error) {
+    tslt_blob last = window->buffered;
+    bool follows = last.source == source && start >= last.offset &&
+                   start - last.offset <= last.size + SMALL_WINDOW / 16;
+    if (follows && start - last.offset + size <= last.size) {
+        window->data = window->scratch + (start - last.offset);
+        return TSLT_OK;
+    }
+    if (follows)
+        size =
+            tslt_min(tslt_max(size, tslt_min(2 * last.size, SMALL_WINDOW)), source->size - start);
+    TSLT_TRY(reserve_scratch(window, follows ? SMALL_WINDOW : size, error));
+    TSLT_TRY(tslt_source_read(source, start, size, window->scratch, error));
+    window->buffered = tslt_blob_of_source(source, start, size);
+    return TSLT_OK;
+}
+
+tslt_status tslt_window_move(tslt_window *window, const tslt_blob *blob, uint64_t offset,
+                             size_t size, tslt_error *error) {
+    bool is_mapped = tslt_blob_is_mapped(blob);
+    if (is_mapped && size < SMALL_WINDOW)
+        return move_buffered(window, blob->source, blob->offset + offset, size, error);
+    if (!blob->data) {
+        TSLT_TRY(reserve_scratch(window, size, error));
+        return tslt_blob_read(blob, offset, size, window->scratch, error);
+    }
+    window->data = blob->data + offset;
+    if (!is_mapped)
+        return TSLT_OK;
+    tslt_resident_touch(&window->resident, blob->source, blob->offset + offset, size);
+    return tslt_source_populate(blob->source, blob->offset + offset, size, error);
 }
 
 void tslt_window_close(tslt_window *window) {
-    evict(window);
+    tslt_resident_close(&window->resident);
     free(window->scratch);
     *window = (tslt_window){0};
 }

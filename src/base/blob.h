@@ -3,32 +3,12 @@
 #ifndef TSLT_BASE_BLOB_H
 #define TSLT_BASE_BLOB_H
 
-#include "base/source.h"
+#include "base/resident.h"
 
 /* The largest block of an encoding, decoded. */
-#define TSLT_MAX_GRAIN 1024
-
-/* Makes bytes on demand. Embed it as the first member of the struct that holds its state. */
-typedef struct tslt_producer tslt_producer;
-struct tslt_producer {
-    /* Called from any number of threads at once, with a range that is in bounds and not empty. */
-    tslt_status (*read)(const tslt_producer *self, uint64_t offset, size_t size, void *out,
-                        tslt_error *error);
-    uint64_t size;
-    /* If set, ranges start at a multiple of it, and end at one or at `size`. */
-    unsigned grain;
-    /* Reading is cheap only from front to back. */
-    bool sequential;
-    /* If set, the size of read that suits it, in place of TSLT_CHUNK. At most 16 MiB. */
-    size_t chunk;
-    /* If set, it is sequential only within pieces, each of whole elements. Gives the first offset
-     * from `offset` on where a piece starts, or `size`. */
-    uint64_t (*next_piece)(const tslt_producer *self, uint64_t offset);
-};
-
 typedef struct tslt_blob {
     const uint8_t *data;       /* where the bytes lie; NULL if they must be produced */
-    const tslt_source *source; /* what `data` points into, if known */
+    const tslt_source *source; /* set if these are its bytes, as they are stored */
     const tslt_producer *producer;
     uint64_t offset; /* in the source or the producer */
     uint64_t size;
@@ -41,14 +21,18 @@ static inline tslt_blob tslt_blob_of_memory(const void *data, uint64_t size) {
 /* The caller has checked the range. */
 static inline tslt_blob tslt_blob_of_source(const tslt_source *source, uint64_t offset,
                                             uint64_t size) {
-    return (tslt_blob){source->data + offset, source, NULL, offset, size};
+    return (tslt_blob){.data = source->data ? source->data + offset : NULL,
+                       .source = source,
+                       .producer = source->data ? NULL : source->reader,
+                       .offset = offset,
+                       .size = size};
 }
 
 /* For bytes that may or may not lie in `source`, which may be NULL. */
 static inline tslt_blob tslt_blob_of_pointer(const tslt_source *source, const void *data,
                                              uint64_t size) {
-    if (source && (uintptr_t)data - (uintptr_t)source->data < source->size)
-        return tslt_blob_of_source(source, (uintptr_t)data - (uintptr_t)source->data, size);
+    if (source && tslt_source_offset_of(source, data) < source->size)
+        return tslt_blob_of_source(source, tslt_source_offset_of(source, data), size);
     return tslt_blob_of_memory(data, size);
 }
 
@@ -70,6 +54,11 @@ static inline bool tslt_blob_is_mapped(const tslt_blob *blob) {
     return blob->source && blob->source->mapped;
 }
 
+/* True if its bytes are worked out, not just fetched: decoded, swapped, cast or gathered. */
+static inline bool tslt_blob_is_computed(const tslt_blob *blob) {
+    return blob->producer && !blob->source;
+}
+
 /* Copies a range on this thread, leaving nothing resident. */
 tslt_status tslt_blob_read(const tslt_blob *blob, uint64_t offset, size_t size, void *out,
                            tslt_error *error);
@@ -83,13 +72,14 @@ tslt_status tslt_blob_join_pieces(tslt_arena *arena, const tslt_blob *parts, siz
                                   tslt_blob *out, tslt_error *error);
 
 /* A bounded look at a blob: in place if it can be, otherwise in a scratch buffer. A zeroed window
- * is closed. Its bytes may be misaligned. */
+ * is closed. Its bytes may be misaligned. Small looks that follow each other in a file share a
+ * read. */
 typedef struct tslt_window {
     const uint8_t *data;
     uint8_t *scratch;
     size_t scratch_size;
-    const tslt_source *resident; /* what to evict on moving away */
-    uint64_t resident_start, resident_end;
+    tslt_blob buffered; /* what the scratch holds, if it came from a source */
+    tslt_resident resident;
 } tslt_window;
 
 tslt_status tslt_window_move(tslt_window *window, const tslt_blob *blob, uint64_t offset,

@@ -3,16 +3,20 @@
 #include "base/context.h"
 #include "base/io.h"
 #include "base/memory.h"
+#include "base/spool.h"
 
 #include <stdlib.h>
 
 /* Up to here, reading a file costs less than mapping it. */
 #define SMALL_FILE 32768
+/* Up to here, a range that is held is copied out of a mapping. */
+#define SMALL_HOLD ((size_t)1 << 20)
 #define SPOOL_CHUNK ((size_t)1 << 20)
 
-static void unmap(void *owner) {
+static void let_go(void *owner) {
     const tslt_source *source = owner;
-    tslt_os_unmap(source->data, source->size);
+    if (source->mapped)
+        tslt_os_unmap(source->data, source->size);
     tslt_os_close(source->fd);
 }
 
@@ -46,22 +50,40 @@ static tslt_status read_whole(tslt_arena *arena, tslt_source *source, int fd, ts
     uint8_t *data = tslt_allocate(source->size);
     TSLT_NEED(data && tslt_arena_own(arena, free, data), error);
     source->data = data;
+    source->head = (tslt_string){(const char *)data, tslt_min(source->size, TSLT_HEAD_SIZE)};
     return tslt_io_read_at(fd, data, source->size, 0, source->name, error);
 }
 
-/* Sets `*fd` to -1 if the source keeps it. */
+typedef struct file_reader {
+    tslt_producer producer;
+    const tslt_source *source;
+} file_reader;
+
+static tslt_status read_file(const tslt_producer *self, uint64_t offset, size_t size, void *out,
+                             tslt_error *error) {
+    const tslt_source *source = ((const file_reader *)self)->source;
+    return tslt_io_read_at(source->fd, out, size, offset, source->name, error);
+}
+
+/* Sets `*fd` to -1 if the source keeps it. A file that cannot be mapped, for its file system or for
+ * a limit on address space, is read by ranges. */
 static tslt_status map(tslt_arena *arena, tslt_source *source, int *fd, tslt_error *error) {
+    char *head = tslt_arena_allocate(arena, TSLT_HEAD_SIZE);
+    file_reader *reader = TSLT_NEW(arena, file_reader);
+    TSLT_NEED(head && reader, error);
+    TSLT_TRY(tslt_io_read_at(*fd, head, TSLT_HEAD_SIZE, 0, source->name, error));
+    source->head = (tslt_string){head, TSLT_HEAD_SIZE};
     const void *data;
-    int failure = tslt_os_map(*fd, source->size, &data);
-    if (failure)
-        return tslt_fail_system(error, failure, source->name, "cannot map");
-    source->data = data;
-    source->mapped = true;
-    if (!tslt_io_is_scarce(*fd)) {
+    source->mapped = tslt_os_map(*fd, source->size, &data) == 0;
+    source->data = source->mapped ? data : NULL;
+    if (!source->mapped || !tslt_io_is_scarce(*fd)) {
+        *reader =
+            (file_reader){.producer = {.read = read_file, .size = source->size}, .source = source};
+        source->reader = &reader->producer;
         source->fd = *fd;
         *fd = -1;
     }
-    TSLT_NEED(tslt_arena_own(arena, unmap, source), error);
+    TSLT_NEED(tslt_arena_own(arena, let_go, source), error);
     return TSLT_OK;
 }
 
@@ -116,22 +138,73 @@ const tslt_source *tslt_source_of_memory(tslt_arena *arena, const void *data, si
                                          const char *name) {
     tslt_source *source = tslt_arena_allocate(arena, sizeof *source);
     if (source)
-        *source = (tslt_source){.data = size ? data : "", .size = size, .name = name, .fd = -1};
+        *source = (tslt_source){.data = size ? data : "",
+                                .size = size,
+                                .name = name,
+                                .head = {size ? data : "", tslt_min(size, TSLT_HEAD_SIZE)},
+                                .fd = -1};
     return source;
+}
+
+static tslt_status require_range(const tslt_source *source, uint64_t offset, uint64_t size,
+                                 tslt_error *error) {
+    if (tslt_range_fits(offset, size, source->size))
+        return TSLT_OK;
+    return tslt_fail_at(error, "truncated", tslt_min(offset, source->size),
+                        "the file is truncated: %" PRIu64 " bytes are needed at byte %" PRIu64
+                        ", and it has only %" PRIu64,
+                        size, offset, source->size);
 }
 
 tslt_status tslt_source_read(const tslt_source *source, uint64_t offset, size_t size, void *out,
                              tslt_error *error) {
-    if (!tslt_range_fits(offset, size, source->size))
-        return tslt_fail_at(error, "truncated", tslt_min(offset, source->size),
-                            "the file is truncated: %zu bytes are needed at byte %" PRIu64
-                            ", and it has only %" PRIu64,
-                            size, offset, source->size);
-    if (source->fd >= 0)
-        return tslt_io_read_at(source->fd, out, size, offset, source->name, error);
+    TSLT_TRY(require_range(source, offset, size, error));
+    if (!size)
+        return TSLT_OK;
+    if (offset + size <= source->head.size) {
+        memcpy(out, source->head.data + offset, size);
+        return TSLT_OK;
+    }
+    if (source->reader)
+        return source->reader->read(source->reader, offset, size, out, error);
     TSLT_TRY(tslt_source_populate(source, offset, size, error));
-    tslt_copy(out, source->data + offset, size);
+    memcpy(out, source->data + offset, size);
     tslt_source_evict(source, offset, size);
+    return TSLT_OK;
+}
+
+tslt_status tslt_source_hold(tslt_arena *arena, const tslt_source *source, uint64_t offset,
+                             uint64_t size, const uint8_t **out, tslt_error *error) {
+    TSLT_TRY(require_range(source, offset, size, error));
+    tslt_blob range = tslt_blob_of_source(source, offset, size);
+    if (size <= SMALL_HOLD && (source->mapped || !source->data)) {
+        uint8_t *copy = tslt_arena_allocate(arena, size);
+        TSLT_NEED(copy, error);
+        *out = copy;
+        return tslt_source_read(source, offset, size, copy, error);
+    }
+    if (!range.data)
+        TSLT_TRY(tslt_blob_spool(arena, range, &range, error));
+    *out = range.data;
+    return *out ? TSLT_OK : tslt_fail_memory(error);
+}
+
+tslt_status tslt_source_in_place(tslt_arena *arena, const tslt_source *source,
+                                 const tslt_source **out, tslt_error *error) {
+    if (source->data) {
+        *out = source;
+        return TSLT_OK;
+    }
+    tslt_blob whole;
+    TSLT_TRY(tslt_blob_spool(arena, tslt_blob_of_source(source, 0, source->size), &whole, error));
+    tslt_source *copy = tslt_arena_copy(arena, source, sizeof *source);
+    TSLT_NEED(copy && whole.data, error);
+    copy->data = whole.data;
+    copy->prefetch = NULL;
+    copy->mapped = tslt_blob_is_mapped(&whole);
+    copy->reader = whole.source ? whole.source->reader : NULL;
+    copy->fd = whole.source ? whole.source->fd : -1;
+    *out = copy;
     return TSLT_OK;
 }
 

@@ -1,20 +1,33 @@
-/* The bytes of an input: a mapped file, or memory. A source lives in an arena. */
+/* The bytes of an input: a mapped file, memory, or whatever a reader fetches. A source lives in an
+ * arena. */
 #ifndef TSLT_BASE_SOURCE_H
 #define TSLT_BASE_SOURCE_H
 
 #include "base/arena.h"
+#include "base/producer.h"
 
-typedef struct tslt_source {
-    /* Touching a mapping makes up to 2 MiB around that byte resident. Use tslt_source_read for
-     * scattered bytes, and tslt_source_evict behind you when you scan. */
-    const uint8_t *data;
+#define TSLT_HEAD_SIZE 4096
+
+typedef struct tslt_extent {
+    uint64_t offset, size;
+} tslt_extent;
+
+typedef struct tslt_source tslt_source;
+struct tslt_source {
     uint64_t size;
     const char *name; /* for messages */
+    tslt_string head; /* the first TSLT_HEAD_SIZE bytes, or all if there are fewer */
+
+    /* Only base/ uses this pointer. Without it, the bytes come from `reader`. */
+    const uint8_t *data;
+    const tslt_producer *reader;
+    tslt_status (*prefetch)(const tslt_source *self, const tslt_extent *ranges, size_t count,
+                            tslt_error *error); /* may be NULL */
     bool mapped;
-    int fd; /* -1 unless mapped, and for a mapping made while descriptors are scarce */
+    int fd; /* -1 unless it reads a file; a mapping lets go of it while descriptors are scarce */
     uint64_t device, inode; /* zero unless it is a regular file */
     int64_t modified;       /* in nanoseconds */
-} tslt_source;
+};
 
 enum {
     TSLT_SOURCE_UNMAPPED = 1, /* read it all into memory */
@@ -36,6 +49,28 @@ const tslt_source *tslt_source_of_memory(tslt_arena *arena, const void *data, si
 /* Copies a range without making the mapping resident. A range past the end is "truncated". */
 tslt_status tslt_source_read(const tslt_source *source, uint64_t offset, size_t size, void *out,
                              tslt_error *error);
+
+/* A range in memory that lives as long as the arena. A large one may lie in a mapping, where
+ * touching a byte makes up to 2 MiB resident: see base/resident.h. */
+tslt_status tslt_source_hold(tslt_arena *arena, const tslt_source *source, uint64_t offset,
+                             uint64_t size, const uint8_t **out, tslt_error *error);
+
+/* For parsers that point into a whole file: the source itself if its bytes lie in memory or in a
+ * mapping, or else a copy whose bytes do, with the same name and identity. */
+tslt_status tslt_source_in_place(tslt_arena *arena, const tslt_source *source,
+                                 const tslt_source **out, tslt_error *error);
+
+/* Where a pointer lies in a source that is in place; `size` or more if it lies elsewhere. */
+static inline uint64_t tslt_source_offset_of(const tslt_source *source, const void *place) {
+    return source->data ? (uintptr_t)place - (uintptr_t)source->data : UINT64_MAX;
+}
+
+/* Says that these small ranges will be read soon, so that a remote source can fetch them side by
+ * side. What lies past the end is ignored. */
+static inline tslt_status tslt_source_prefetch(const tslt_source *source, const tslt_extent *ranges,
+                                               size_t count, tslt_error *error) {
+    return source->prefetch ? source->prefetch(source, ranges, count, error) : TSLT_OK;
+}
 
 /* Maps a range's pages in one call, which is faster than faulting on each. */
 tslt_status tslt_source_populate(const tslt_source *source, uint64_t offset, uint64_t size,

@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "file/options.h"
+#include "store/store.h"
 #include "tensor/tensor.h"
 
 typedef struct tslt_format tslt_format;
@@ -24,6 +25,7 @@ struct tslt_file {
     tslt_string stem;          /* the name of a tensor that the format stores no name for */
     const char *variant;       /* from --from FORMAT:VARIANT, or NULL */
     bool is_format_given;      /* by --from */
+    const tslt_store *store;   /* its folder; NULL for memory and standard input */
     unsigned source_flags;
     bool notes_losses; /* from the options; otherwise a reader notes the data that it skips */
 
@@ -72,10 +74,9 @@ tslt_status tslt_file_metadata_with(tslt_arena *arena, const tslt_file *file,
 /* The index of the tensor with this name or else this path, or TSLT_ABSENT. */
 size_t tslt_file_index_of(const tslt_file *file, tslt_string name);
 
-/* Opens, once, a data file or shard that the file refers to. As in ONNX Runtime, `location` is
- * joined to the folder of the path as given, and with links resolved it must lie under that folder
- * or under the folder of the resolved file. One that cannot be read is listed with its fault, which
- * is also returned: external_path, external_missing, lfs_pointer, web_page or not_a_file. */
+/* Opens, once, a data file or shard that the file refers to, through tslt_store_open. One that
+ * cannot be read is listed with its fault, which is also returned: one of the store's, lfs_pointer
+ * or web_page. */
 tslt_status tslt_file_open_companion(tslt_file *file, tslt_string location, const tslt_source **out,
                                      tslt_error *error);
 

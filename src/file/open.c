@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "file/format.h"
 #include "file/wrong_content.h"
+#include "os/os.h"
 
 static tslt_status fail_unknown(const tslt_format *expected, tslt_error *error) {
     const char *name = expected ? expected->name : "";
@@ -53,11 +54,16 @@ static tslt_file *new_input(const char *name, const tslt_options *options) {
 }
 
 static tslt_status read_path(tslt_file *file, const char *path, tslt_error *error) {
-    TSLT_TRY(tslt_source_open(file->arena, path, file->source_flags, &file->source, error));
-    file->name = file->source->name;
-    if (strcmp(path, "-") != 0) {
-        file->path = file->name;
-        file->stem = tslt_arena_string(file->arena, tslt_path_stem(path));
+    tslt_input input;
+    TSLT_TRY(tslt_input_open(file->arena, path, file->source_flags, &input, error));
+    if (!input.source)
+        return tslt_fail_system(error, EISDIR, input.path, "cannot open");
+    file->source = input.source;
+    file->store = input.store;
+    file->name = input.source->name;
+    file->path = input.path;
+    if (file->path) {
+        file->stem = tslt_arena_string(file->arena, tslt_path_stem(file->path));
         TSLT_NEED(file->stem.data, error);
     }
     return run_reader(file, error);

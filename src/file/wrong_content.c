@@ -11,11 +11,8 @@
 #define SHORTEST_TEXT 9
 #define LONGEST_QUOTE 100
 
-static tslt_string read_head(const tslt_source *source, char head[static HEAD_SIZE]) {
-    size_t size = tslt_min(source->size, HEAD_SIZE);
-    if (!source->mapped)
-        return (tslt_string){(const char *)source->data, size};
-    return (tslt_string){head, tslt_source_read(source, 0, size, head, NULL) == TSLT_OK ? size : 0};
+static tslt_string head_of(const tslt_source *source) {
+    return (tslt_string){source->head.data, tslt_min(source->head.size, HEAD_SIZE)};
 }
 
 /* Past a byte-order mark and blank space. */
@@ -39,8 +36,7 @@ static bool is_markup(tslt_string text) {
 }
 
 tslt_status tslt_refuse_failed_download(const tslt_source *source, tslt_error *error) {
-    char head[HEAD_SIZE];
-    tslt_string text = text_start(read_head(source, head));
+    tslt_string text = text_start(head_of(source));
     if (tslt_string_starts(text, "version https://git-lfs.github.com/spec/"))
         return tslt_fail_at(error, "lfs_pointer", 0,
                             "this is a Git LFS pointer, not the file itself; run 'git lfs pull'");
@@ -67,8 +63,7 @@ const char *tslt_foreign_kind(const tslt_source *source) {
         {"\xFD\x37zXZ", "an xz archive"},
         {"BZh9", "a bzip2 archive"},
     };
-    char head[HEAD_SIZE];
-    tslt_string start = read_head(source, head);
+    tslt_string start = head_of(source);
     if (tslt_string_starts(start, kinds[0].magic) && memmem(start.data, start.size, "data.pkl", 8))
         return "a PyTorch checkpoint (a zip archive of pickles, which can run code when loaded)";
     for (size_t i = 0; i < TSLT_COUNT(kinds); i++)
@@ -87,8 +82,7 @@ static bool is_text(tslt_string head) {
 
 tslt_status tslt_refuse_foreign(const tslt_source *source, const tslt_format *expected,
                                 tslt_error *error) {
-    char buffer[HEAD_SIZE];
-    tslt_string head = read_head(source, buffer);
+    tslt_string head = head_of(source);
     bool wants_text = expected && expected->is_text;
     const char *kind = !wants_text && tslt_string_starts(head, "\x1F\x8B\x08")
                            ? "a gzip archive"

@@ -5,6 +5,7 @@
 #include "file/format.h"
 #include "file/wrong_content.h"
 #include "jobs/destination.h"
+#include "store/store.h"
 
 #define VIEW_VERSION 1
 
@@ -126,7 +127,7 @@ tslt_status tslt_pack(const char *json_path, const char *output, const tslt_opti
     TSLT_NEED(arena, error);
     const tslt_source *source;
     options = tslt_options_or_defaults(options);
-    tslt_status status = tslt_source_open(
+    tslt_status status = tslt_input_open_file(
         arena, json_path, options->no_map ? TSLT_SOURCE_UNMAPPED : 0, &source, error);
     if (status == TSLT_OK)
         status = tslt_in_file(pack(arena, source, output, options, error), source->name, error);

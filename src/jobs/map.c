@@ -74,7 +74,7 @@ tslt_status tslt_plan_map(tslt_plan *plan, tslt_error *error) {
         return TSLT_OK;
     const tslt_source *source;
     json_t *root;
-    TSLT_TRY(tslt_source_open(plan->arena, plan->options->map, 0, &source, error));
+    TSLT_TRY(tslt_input_open_file(plan->arena, plan->options->map, 0, &source, error));
     TSLT_TRY(tslt_in_file(tslt_json_load(source, &root, error), source->name, error));
     tslt_status status = tslt_in_file(apply_entries(plan, root, error), source->name, error);
     json_decref(root);

@@ -13,18 +13,29 @@ typedef struct flaw {
     const char *path;
 } flaw;
 
+/* Where a byte is stored: in a source, or else at an address. */
+typedef struct place {
+    const tslt_source *source;
+    uint64_t offset;
+} place;
+
+static place place_of(const tslt_blob *blob) {
+    return (place){.source = blob->source,
+                   .offset = blob->source ? blob->offset : (uintptr_t)blob->data};
+}
+
 typedef struct survey {
     const tslt_file *file;
     tslt_findings *findings;
     flaw **flaws;         /* for each tensor, so that threads do not change the order of findings */
     pthread_mutex_t lock; /* for the findings' arena */
-    uintptr_t good_end;   /* of the plain booleans so far */
+    place good_end;       /* of the plain booleans so far */
 } survey;
 
 typedef struct scan {
     bool is_bool;
-    uint64_t start;      /* of the scanned bytes, in the tensor */
-    uintptr_t *good_end; /* if set, follows the end of the good bytes; chunks then come in order */
+    uint64_t start;  /* of the scanned bytes, in the tensor */
+    place *good_end; /* if set, follows the end of the good bytes; chunks then come in order */
 } scan;
 
 static tslt_status scan_chunk(void *user, const tslt_chunk *chunk, tslt_error *error) {
@@ -38,7 +49,7 @@ static tslt_status scan_chunk(void *user, const tslt_chunk *chunk, tslt_error *e
     while (at < chunk->size && bytes[at] <= 1)
         at++;
     if (self->good_end)
-        *self->good_end = (uintptr_t)chunk->blob->data + chunk->offset + at;
+        self->good_end->offset = place_of(chunk->blob).offset + chunk->offset + at;
     return at == chunk->size ? TSLT_OK
                              : tslt_fail_invalid(error, "value_range",
                                                  "element %" PRIu64 " is %u, and a bool is 0 or 1",
@@ -55,19 +66,21 @@ static tslt_blob bytes_to_scan(const tslt_tensor *tensor) {
     else if (tensor->stored && !(is_bool && tensor->stored->blob.size > bytes.size))
         bytes = tensor->stored->blob;
     /* Decoding is what finds damage in encoded bytes. */
-    return is_bool || bytes.producer ? bytes : (tslt_blob){0};
+    return is_bool || tslt_blob_is_computed(&bytes) ? bytes : (tslt_blob){0};
 }
 
-/* Any number of these may share a range of their file. They are examined by address, each from
+/* Any number of these may share a range of their file. They are examined by place, each from
  * where the good bytes of those before it end, so that no byte is scanned twice. */
 static bool is_plain_bool(const tslt_tensor *tensor) {
     return tensor->dtype == TSLT_BOOL && !tensor->fault && !tensor->load && !tensor->stored &&
-           !tensor->sparse && tensor->bytes.data;
+           !tensor->sparse && !tslt_blob_is_computed(&tensor->bytes);
 }
 
-static tslt_status scan_plain_bool(tslt_blob bytes, uintptr_t *good_end, tslt_error *error) {
-    uintptr_t begin = (uintptr_t)bytes.data;
-    scan rest = {true, *good_end > begin ? *good_end - begin : 0, good_end};
+static tslt_status scan_plain_bool(tslt_blob bytes, place *good_end, tslt_error *error) {
+    place begin = place_of(&bytes);
+    if (good_end->source != begin.source || good_end->offset < begin.offset)
+        *good_end = begin;
+    scan rest = {.is_bool = true, .start = good_end->offset - begin.offset, .good_end = good_end};
     if (rest.start >= bytes.size)
         return TSLT_OK;
     bytes = tslt_blob_slice(bytes, rest.start, bytes.size - rest.start);
@@ -118,27 +131,29 @@ static tslt_status examine_other(void *user, size_t index, size_t worker, tslt_e
                                                            : examine_one(work, index, error);
 }
 
-typedef struct address {
-    uintptr_t data;
+typedef struct placed {
+    place start;
     size_t index;
-} address;
+} placed;
 
-static int by_address(const void *first, const void *second) {
-    const address *a = first, *b = second;
-    return (a->data > b->data) - (a->data < b->data);
+static int by_place(const void *first, const void *second) {
+    place a = ((const placed *)first)->start, b = ((const placed *)second)->start;
+    if (a.source != b.source)
+        return (uintptr_t)a.source > (uintptr_t)b.source ? 1 : -1;
+    return (a.offset > b.offset) - (a.offset < b.offset);
 }
 
 static tslt_status examine_plain_bools(survey *work, tslt_error *error) {
-    TSLT_LIST(address) order = {0};
+    TSLT_LIST(placed) order = {0};
     for (size_t i = 0; i < work->file->tensors.count; i++) {
         const tslt_tensor *tensor = work->file->tensors.items[i];
         if (is_plain_bool(tensor))
             TSLT_NEED(TSLT_PUSH(work->findings->arena, order,
-                                (address){(uintptr_t)tensor->bytes.data, i}),
+                                (placed){.start = place_of(&tensor->bytes), .index = i}),
                       error);
     }
     if (order.count)
-        qsort(order.items, order.count, sizeof *order.items, by_address);
+        qsort(order.items, order.count, sizeof *order.items, by_place);
     for (size_t i = 0; i < order.count; i++) {
         TSLT_TRY(tslt_progress(i, order.count, error));
         TSLT_TRY(examine_one(work, order.items[i].index, error));

@@ -9,7 +9,7 @@
 typedef struct reader {
     tslt_sd_graph *graph;
     tslt_samediff_values values;
-    tslt_flat_trail trail;
+    tslt_resident resident;
     tslt_error *error;
 } reader;
 
@@ -41,7 +41,7 @@ static tslt_status read_variable(reader *r, const tslt_samediff_variable *stored
     *variable = (tslt_sd_variable){.name = name, .kind = TSLT_SAMEDIFF_VAR_TYPE_ARRAY};
     if (!stored)
         return TSLT_OK;
-    tslt_flat_trail_touch(&r->trail, stored);
+    tslt_resident_touch_place(&r->resident, stored);
     variable->stored = stored;
     variable->kind = tslt_samediff_variable_variabletype(stored);
     variable->dtype = tslt_samediff_dtype(tslt_samediff_variable_dtype(stored));
@@ -107,7 +107,7 @@ static tslt_string copy_name(reader *r, tslt_string name) {
 }
 
 static tslt_status read_node(reader *r, const tslt_samediff_node *stored) {
-    tslt_flat_trail_touch(&r->trail, stored);
+    tslt_resident_touch_place(&r->resident, stored);
     tslt_sd_node *node = TSLT_NEW(r->graph->arena, tslt_sd_node);
     TSLT_NEED(node && TSLT_PUSH(r->graph->arena, r->graph->nodes, node), r->error);
     node->stored = stored;
@@ -142,8 +142,8 @@ tslt_status tslt_sd_read(tslt_arena *arena, const tslt_file *file, tslt_sd_graph
     *out = (tslt_sd_graph){arena, file, TSLT_NEW_ARRAY(arena, tslt_sd_variable, count + 1), count,
                            r.values.names};
     TSLT_NEED(out->variables, error);
-    tslt_flat_trail_start(&r.trail, file->source);
+    tslt_resident_start_scattered(&r.resident, file->source);
     tslt_status status = read_graph(&r, tslt_samediff_file_graph(file));
-    tslt_flat_trail_end(&r.trail);
+    tslt_resident_close(&r.resident);
     return status;
 }

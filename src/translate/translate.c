@@ -1,9 +1,9 @@
 #include "translate/translate.h"
 
+#include "base/resident.h"
 #include "base/text.h"
 #include "formats/onnx/onnx_file.h"
 #include "translate/step.h"
-#include "wire/flatbuffers/trail.h"
 
 #define MOST_OUTPUTS_NAMED 20
 
@@ -14,7 +14,7 @@ typedef struct translator {
     tslt_sd_variables outputs;
     tslt_map rule_names;
     TSLT_LIST(const tslt_rule *) rules;
-    tslt_flat_trail trail;
+    tslt_resident resident;
     tslt_problems problems;
     const tslt_onnx_model *model;
 } translator;
@@ -63,7 +63,7 @@ static const tslt_sd_variable *shapeless_origin(const tslt_sd_node *node) {
 
 static void translate_node(translator *t, tslt_sd_node *node) {
     if (node->stored)
-        tslt_flat_trail_touch(&t->trail, node->stored);
+        tslt_resident_touch_place(&t->resident, node->stored);
     t->step = (tslt_step){t->graph.file, node, .first_node = t->ir.node_count};
     t->ir.guards = node->guards;
     t->ir.origin = node->name;
@@ -175,9 +175,9 @@ tslt_status tslt_translate(const tslt_file *file, const tslt_format *target,
         return TSLT_OK;
     translator t = {.ir = {.arena = tslt_arena_new(), .error = error, .step = &t.step}};
     TSLT_NEED(t.ir.arena, error);
-    tslt_flat_trail_start(&t.trail, file->source);
+    tslt_resident_start_scattered(&t.resident, file->source);
     tslt_status status = translate(&t, file, tslt_options_or_defaults(options), out, error);
-    tslt_flat_trail_end(&t.trail);
+    tslt_resident_close(&t.resident);
     tslt_buffer_free(&t.problems.lines);
     tslt_arena_release(t.ir.arena);
     return tslt_in_file(status, file->name, error);

@@ -2,9 +2,9 @@
 #ifndef TSLT_WIRE_JSON_H
 #define TSLT_WIRE_JSON_H
 
+#include "base/blob.h"
 #include "base/sink.h"
 #include "base/text.h"
-#include "wire/trail.h"
 
 #include <jansson.h>
 
@@ -18,7 +18,7 @@ typedef struct tslt_json_writer {
     size_t row_length; /* values so far, in a row */
     bool in_row, is_first, follows_key;
     tslt_buffer text;
-    tslt_trail trail;
+    tslt_window window; /* on small payloads */
 } tslt_json_writer;
 
 /* For the one value of the "data" member. */

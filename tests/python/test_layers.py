@@ -5,7 +5,19 @@ import re
 import pytest
 from command import ROOT
 
-LAYERS = ["os", "base", "wire", "tensor", "file", "graph", "formats", "translate", "passes", "jobs"]
+LAYERS = [
+    "os",
+    "base",
+    "store",
+    "wire",
+    "tensor",
+    "file",
+    "graph",
+    "formats",
+    "translate",
+    "passes",
+    "jobs",
+]
 # The formats that build on others.
 BUILDS_ON = {"npz": {"npy"}, "dl4j": {"nd4j"}, "samediff": {"nd4j"}}
 

@@ -14,7 +14,8 @@ tslt_status tslt_lines_read(const tslt_source *source,
                             void *user, tslt_error *error) {
     tslt_lines lines = {source, .limit = TSLT_MAX_HEADER_SIZE};
     if (tslt_gzip_has_magic(source)) {
-        lines.gunzip = tslt_gunzip_new(source);
+        lines.gunzip =
+            tslt_inflater_new(tslt_blob_of_source(source, 0, source->size), TSLT_DEFLATE_GZIP);
         TSLT_NEED(lines.gunzip, error);
     }
     tslt_status status = read(user, &lines, error);
@@ -28,7 +29,7 @@ tslt_status tslt_lines_read(const tslt_source *source,
 
 /* Puts `rest` and `size` more bytes in the first buffer, and makes all of that the rest. */
 static tslt_status read_more(tslt_lines *lines, size_t size, tslt_error *error) {
-    uint64_t most = lines->gunzip ? lines->source->size * TSLT_GREATEST_GZIP_RATIO
+    uint64_t most = lines->gunzip ? lines->source->size * TSLT_GREATEST_DEFLATE_RATIO
                                   : lines->source->size - lines->taken;
     size_t kept = lines->rest.size, wanted = tslt_min(size, most), given = wanted;
     char *text =
@@ -37,7 +38,7 @@ static tslt_status read_more(tslt_lines *lines, size_t size, tslt_error *error) 
     text = (char *)memset(text, 0, TSLT_TEXT_PADDING) + TSLT_TEXT_PADDING;
     tslt_copy(text, lines->rest.data, kept);
     TSLT_TRY(lines->gunzip
-                 ? tslt_gunzip_read(lines->gunzip, text + kept, wanted, &given, error)
+                 ? tslt_inflater_read(lines->gunzip, text + kept, wanted, &given, error)
                  : tslt_source_read(lines->source, lines->taken, wanted, text + kept, error));
     lines->ended = lines->gunzip ? given < wanted : given == most;
     lines->taken += given;
@@ -73,7 +74,9 @@ static void split_rest(tslt_lines *lines, size_t whole) {
 static tslt_status refill_in_place(tslt_lines *lines, size_t size, bool *done, tslt_error *error) {
     const tslt_source *source = lines->source;
     uint64_t start = lines->taken - lines->rest.size, left = source->size - lines->taken;
-    if (lines->gunzip || start < TSLT_TEXT_PADDING || tslt_min(size, left) < LEAST_IN_PLACE)
+    const char *in_place = (const char *)tslt_blob_of_source(source, start, 0).data;
+    if (lines->gunzip || !in_place || start < TSLT_TEXT_PADDING ||
+        tslt_min(size, left) < LEAST_IN_PLACE)
         return TSLT_OK;
     size = lines->rest.size + tslt_min(size, left - TSLT_TEXT_PADDING);
     /* Eviction takes whole huge pages, so it stops short of the batch that is being parsed. */
@@ -83,7 +86,7 @@ static tslt_status refill_in_place(tslt_lines *lines, size_t size, bool *done, t
     lines->evicted = passed;
     lines->in_use = start;
     TSLT_TRY(tslt_source_populate(source, start, size, error));
-    tslt_string text = {(const char *)source->data + start, size};
+    tslt_string text = {in_place, size};
     size_t whole = size_of_whole_lines(text);
     if ((*done = whole)) {
         lines->rest = text;

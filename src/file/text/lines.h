@@ -3,6 +3,7 @@
 #define TSLT_FILE_TEXT_LINES_H
 
 #include "base/text.h"
+#include "file/inflate.h"
 #include "file/text/gzip.h"
 #include "tensor/sparse/kernels.h"
 
@@ -13,7 +14,7 @@
 
 typedef struct tslt_lines {
     const tslt_source *source;
-    tslt_gunzip *gunzip;
+    tslt_inflater *gunzip;
     uint64_t limit;           /* of the bytes that tslt_lines_next may go through */
     uint64_t number;          /* of the line that it gave last */
     tslt_string batch;        /* whole lines that it has not given yet */
@@ -38,7 +39,7 @@ tslt_status tslt_lines_refill(tslt_lines *lines, size_t size, tslt_error *error)
 
 /* Spares a probe the work on most binary files, which start with a control character. */
 static inline bool tslt_may_be_text(const tslt_source *source) {
-    uint8_t first = source->data[0];
+    uint8_t first = (uint8_t)source->head.data[0];
     return first >= 0x1f /* gzip */ || (first >= '\t' && first <= '\r');
 }
 

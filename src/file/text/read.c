@@ -109,8 +109,8 @@ static tslt_status make_room(reading *work, tslt_error *error) {
     if (table->values && needed <= work->capacity)
         return TSLT_OK;
     bool trusts_count = work->lines->gunzip && form->count != TSLT_ANY_COUNT;
-    uint64_t expected =
-        tslt_table_bound(form, form->source->size * (trusts_count ? TSLT_GREATEST_GZIP_RATIO : 1));
+    uint64_t expected = tslt_table_bound(
+        form, form->source->size * (trusts_count ? TSLT_GREATEST_DEFLATE_RATIO : 1));
     work->capacity = tslt_min(tslt_max(2 * needed, expected), form->count);
     uint64_t room = work->capacity << form->is_mirrored;
     for (size_t axis = 0; axis < form->rank; axis++)

@@ -5,14 +5,14 @@
 #include "file/zip/zip.h"
 
 bool tslt_zip_has_magic(const tslt_source *source) {
-    uint32_t signature = source->size >= 4 ? tslt_load_u32(source->data) : 0;
+    uint32_t signature = source->size >= 4 ? tslt_load_u32(source->head.data) : 0;
     return signature == TSLT_ZIP_LOCAL || signature == TSLT_ZIP_END;
 }
 
 tslt_string tslt_zip_first_name(const tslt_source *source) {
-    const tslt_zip_local *local = (const tslt_zip_local *)source->data;
-    if (source->size < sizeof *local || local->signature != TSLT_ZIP_LOCAL ||
-        local->facts.name_size > source->size - sizeof *local)
+    const tslt_zip_local *local = (const tslt_zip_local *)source->head.data;
+    if (source->head.size < sizeof *local || local->signature != TSLT_ZIP_LOCAL ||
+        local->facts.name_size > source->head.size - sizeof *local)
         return (tslt_string){0};
     return (tslt_string){(const char *)(local + 1), local->facts.name_size};
 }
@@ -21,29 +21,42 @@ static tslt_status fail_damaged(uint64_t offset, const char *what, tslt_error *e
     return tslt_fail_at(error, "bad_zip", offset, "the zip archive is damaged: %s", what);
 }
 
-/* The end record is last, but for a comment of up to 65,535 bytes. */
-static tslt_status find_end(const tslt_source *source, tslt_zip_end64 *out, tslt_error *error) {
-    uint64_t at = source->size - tslt_min(source->size, sizeof(tslt_zip_end) - 1);
-    uint64_t lowest = at - tslt_min(at, UINT16_MAX + 1);
-    const tslt_zip_end *end = NULL;
-    while (!end && at-- > lowest)
-        if (tslt_load_u32(source->data + at) == TSLT_ZIP_END)
-            end = (const tslt_zip_end *)(source->data + at);
-    if (!end)
-        return tslt_fail_at(error, "truncated", source->size,
-                            "the file is truncated: the zip archive ends before its directory");
-    *out = (tslt_zip_end64){.disk = end->disk,
-                            .count = end->count,
-                            .directory_size = end->directory_size,
-                            .directory_offset = end->directory_offset};
+/* The end record is last, but for a comment of up to 65,535 bytes. Most archives have none. */
+static tslt_status find_end_record(tslt_arena *scratch, const tslt_source *source,
+                                   tslt_zip_end *out, uint64_t *at, tslt_error *error) {
+    static const size_t reaches[] = {sizeof *out, sizeof *out + UINT16_MAX};
+    for (size_t i = 0; i < TSLT_COUNT(reaches) && source->size >= sizeof *out; i++) {
+        size_t size = tslt_min(source->size, reaches[i]);
+        const uint8_t *tail;
+        TSLT_TRY(tslt_source_hold(scratch, source, source->size - size, size, &tail, error));
+        for (size_t place = size - sizeof *out + 1; place-- > 0;)
+            if (tslt_load_u32(tail + place) == TSLT_ZIP_END) {
+                memcpy(out, tail + place, sizeof *out);
+                *at = source->size - size + place;
+                return TSLT_OK;
+            }
+    }
+    return tslt_fail_at(error, "truncated", source->size,
+                        "the file is truncated: the zip archive ends before its directory");
+}
+
+static tslt_status find_end(tslt_arena *scratch, const tslt_source *source, tslt_zip_end64 *out,
+                            tslt_error *error) {
+    tslt_zip_end end;
+    uint64_t at;
+    TSLT_TRY(find_end_record(scratch, source, &end, &at, error));
+    *out = (tslt_zip_end64){.disk = end.disk,
+                            .count = end.count,
+                            .directory_size = end.directory_size,
+                            .directory_offset = end.directory_offset};
     tslt_zip_locator locator = {0};
     if (at >= sizeof locator)
-        memcpy(&locator, source->data + at - sizeof locator, sizeof locator);
+        TSLT_TRY(tslt_source_read(source, at - sizeof locator, sizeof locator, &locator, error));
     if (locator.signature == TSLT_ZIP_LOCATOR) {
-        if (!tslt_range_fits(locator.end64_offset, sizeof *out, at) ||
-            tslt_load_u32(source->data + locator.end64_offset) != TSLT_ZIP_END64)
+        if (tslt_range_fits(locator.end64_offset, sizeof *out, at))
+            TSLT_TRY(tslt_source_read(source, locator.end64_offset, sizeof *out, out, error));
+        if (out->signature != TSLT_ZIP_END64)
             return fail_damaged(at, "its zip64 end record is missing", error);
-        memcpy(out, source->data + locator.end64_offset, sizeof *out);
     }
     if (out->disk)
         return tslt_fail_unsupported(error, "the zip archive is split over several files");
@@ -67,14 +80,18 @@ static void read_wide_fields(const uint8_t *extra, size_t size, tslt_zip_member 
     }
 }
 
-tslt_status tslt_zip_open(tslt_arena *arena, const tslt_source *source, tslt_zip *out,
-                          tslt_error *error) {
-    *out = (tslt_zip){source};
+static tslt_status read_directory(tslt_arena *arena, tslt_arena *scratch, tslt_zip *out,
+                                  tslt_error *error) {
+    const tslt_source *source = out->source;
     tslt_zip_end64 end;
-    TSLT_TRY(find_end(source, &end, error));
+    const uint8_t *directory;
+    TSLT_TRY(find_end(scratch, source, &end, error));
+    TSLT_TRY(tslt_source_hold(scratch, source, end.directory_offset, end.directory_size, &directory,
+                              error));
     uint64_t at = end.directory_offset, limit = at + end.directory_size, room = at, count = 0;
     for (; at < limit; count++) {
-        const tslt_zip_central *record = (const tslt_zip_central *)(source->data + at);
+        const tslt_zip_central *record =
+            (const tslt_zip_central *)(directory + (at - end.directory_offset));
         if (limit - at < sizeof *record || record->signature != TSLT_ZIP_CENTRAL)
             return fail_damaged(at, "a directory entry is not valid", error);
         tslt_zip_facts facts = record->facts;
@@ -104,4 +121,14 @@ tslt_status tslt_zip_open(tslt_arena *arena, const tslt_source *source, tslt_zip
     if ((uint16_t)count != (uint16_t)end.count && end.count != UINT16_MAX)
         return fail_damaged(limit, "its directory does not have as many entries as it says", error);
     return TSLT_OK;
+}
+
+tslt_status tslt_zip_open(tslt_arena *arena, const tslt_source *source, tslt_zip *out,
+                          tslt_error *error) {
+    *out = (tslt_zip){.source = source};
+    tslt_arena *scratch = tslt_arena_new();
+    TSLT_NEED(scratch, error);
+    tslt_status status = read_directory(arena, scratch, out, error);
+    tslt_arena_release(scratch);
+    return status;
 }

@@ -1,16 +1,13 @@
 /* Reading one member of a zip archive. */
 #include "base/decoder.h"
-#include "base/limits.h"
 #include "base/text.h"
+#include "file/inflate.h"
 #include "file/zip/records.h"
 #include "file/zip/zip.h"
 
-#include <isa-l/igzip_lib.h>
 #include <stdlib.h>
 
 #define ENCRYPTED 1
-#define GREATEST_DEFLATE_RATIO 1032
-#define INPUT_SIZE (256 * TSLT_KIB)
 
 typedef struct opened {
     tslt_check check;
@@ -18,11 +15,16 @@ typedef struct opened {
     tslt_blob packed;
 } opened;
 
+static tslt_status in_member(tslt_status status, const opened *entry, tslt_error *error) {
+    if (status != TSLT_OK)
+        tslt_error_locate(error, entry->packed.source->name, entry->member.name,
+                          (int64_t)entry->member.offset);
+    return status;
+}
+
 static tslt_status fail_member(const opened *entry, const char *code, const char *what,
                                tslt_error *error) {
-    tslt_error_set(error, TSLT_ERROR_INVALID, code, (int64_t)entry->member.offset, "%s", what);
-    tslt_error_locate(error, entry->packed.source->name, entry->member.name, TSLT_NO_OFFSET);
-    return TSLT_ERROR_INVALID;
+    return in_member(tslt_fail_invalid(error, code, "%s", what), entry, error);
 }
 
 static tslt_status compare_crc(const opened *entry, uint32_t crc, tslt_error *error) {
@@ -39,67 +41,47 @@ static tslt_status check_stored(const tslt_check *self, tslt_error *error) {
     return compare_crc(entry, crc, error);
 }
 
-typedef struct inflater {
+typedef struct cursor {
     const opened *entry;
-    uint64_t consumed;
-    struct inflate_state state;
-    uint8_t input[];
-} inflater;
+    tslt_inflater *inflater;
+} cursor;
 
-static tslt_status open_inflater(const void *input, void **cursor, tslt_error *error) {
+static tslt_status open_cursor(const void *input, void **out, tslt_error *error) {
     const opened *entry = input;
-    inflater *self = malloc(sizeof *self + tslt_min(entry->packed.size, INPUT_SIZE));
+    cursor *self = malloc(sizeof *self);
     TSLT_NEED(self, error);
-    self->entry = entry;
-    self->consumed = 0;
-    isal_inflate_init(&self->state);
-    self->state.crc_flag = ISAL_GZIP_NO_HDR;
-    *cursor = self;
-    return TSLT_OK;
-}
-
-/* Inflates until `size` bytes are out or the stream ends, and gives how many it lacks. */
-static tslt_status inflate_some(inflater *self, uint8_t *out, uint32_t size, uint32_t *lacking,
-                                tslt_error *error) {
-    struct inflate_state *state = &self->state;
-    const tslt_blob *packed = &self->entry->packed;
-    state->next_out = out;
-    state->avail_out = size;
-    while (state->avail_out && state->block_state != ISAL_BLOCK_FINISH) {
-        if (!state->avail_in) {
-            state->next_in = self->input;
-            state->avail_in = (uint32_t)tslt_min(packed->size - self->consumed, INPUT_SIZE);
-            TSLT_TRY(tslt_blob_read(packed, self->consumed, state->avail_in, self->input, error));
-            self->consumed += state->avail_in;
-        }
-        uint32_t had_in = state->avail_in, had_out = state->avail_out;
-        if (isal_inflate(state) != ISAL_DECOMP_OK ||
-            (state->avail_in == had_in && state->avail_out == had_out &&
-             state->block_state != ISAL_BLOCK_FINISH))
-            return fail_member(self->entry, "bad_compression", "the deflated data is damaged",
-                               error);
+    *self =
+        (cursor){.entry = entry, .inflater = tslt_inflater_new(entry->packed, TSLT_DEFLATE_RAW)};
+    if (!self->inflater) {
+        free(self);
+        return tslt_fail_memory(error);
     }
-    *lacking = state->avail_out;
+    *out = self;
     return TSLT_OK;
 }
 
-static tslt_status read_inflated(void *cursor, size_t size, bool last, void *out,
+static tslt_status read_inflated(void *state, size_t size, bool last, void *out,
                                  tslt_error *error) {
-    inflater *self = cursor;
-    uint32_t lacking = 0, lacking_beyond = 1;
-    for (size_t done = 0; done < size && !lacking; done += TSLT_GIB)
-        TSLT_TRY(inflate_some(self, (uint8_t *)out + done,
-                              (uint32_t)tslt_min(size - done, TSLT_GIB), &lacking, error));
-    if (last && !lacking)
-        TSLT_TRY(inflate_some(self, (uint8_t[1]){0}, 1, &lacking_beyond, error));
-    if (lacking || !lacking_beyond)
+    const cursor *self = state;
+    size_t given, beyond = 0;
+    tslt_status status = tslt_inflater_read(self->inflater, out, size, &given, error);
+    if (status == TSLT_OK && last)
+        status = tslt_inflater_read(self->inflater, (uint8_t[1]){0}, 1, &beyond, error);
+    TSLT_TRY(in_member(status, self->entry, error));
+    if (given < size || beyond)
         return fail_member(self->entry, "size_mismatch",
                            "the data does not inflate to the size that the archive declares",
                            error);
-    return last ? compare_crc(self->entry, self->state.crc, error) : TSLT_OK;
+    return last ? compare_crc(self->entry, tslt_inflater_crc(self->inflater), error) : TSLT_OK;
 }
 
-static const tslt_decoder inflating = {open_inflater, read_inflated, free};
+static void close_cursor(void *state) {
+    free(((cursor *)state)->inflater);
+    free(state);
+}
+
+static const tslt_decoder inflating = {
+    .open = open_cursor, .read = read_inflated, .close = close_cursor};
 
 tslt_status tslt_zip_member_packed(const tslt_zip *zip, const tslt_zip_member *member,
                                    tslt_blob *out, tslt_error *error) {
@@ -129,7 +111,7 @@ tslt_status tslt_zip_member_open(tslt_arena *arena, const tslt_zip *zip,
     TSLT_TRY(tslt_zip_member_packed(zip, member, &packed, error));
     if (member->method == TSLT_ZIP_STORED
             ? member->size != member->packed_size
-            : member->size / GREATEST_DEFLATE_RATIO > member->packed_size)
+            : member->size / TSLT_GREATEST_DEFLATE_RATIO > member->packed_size)
         return tslt_fail_at(error, "size_mismatch", member->offset,
                             "%" PRIu64 " bytes in the archive cannot hold the %" PRIu64
                             " it declares",

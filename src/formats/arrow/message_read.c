@@ -8,13 +8,7 @@
 /* The little-endian integer at `offset`, or 0 if the source ends before it does. */
 static inline uint32_t peek(const tslt_source *source, uint64_t offset, size_t size) {
     uint32_t value = 0;
-    if (!tslt_range_fits(offset, size, source->size))
-        return 0;
-    if (!source->mapped)
-        memcpy(&value, source->data + offset, size);
-    else if (tslt_source_read(source, offset, size, &value, NULL) != TSLT_OK)
-        return 0;
-    return value;
+    return tslt_source_read(source, offset, size, &value, NULL) == TSLT_OK ? value : 0;
 }
 
 static inline uint32_t peek_field(const tslt_source *source, uint64_t table, size_t slot,

@@ -115,7 +115,7 @@ tslt_status tslt_bin_read(tslt_tensor *tensor, const tslt_bin_head *head, tslt_b
 
 /* So many programs write ".bin" that the extension is no evidence. */
 static tslt_match probe(const tslt_source *source) {
-    cursor start = {{(const char *)source->data, source->size}};
+    cursor start = {source->head};
     return take_mode(&start) ? TSLT_MATCH_CERTAIN : TSLT_MATCH_NONE;
 }
 

@@ -84,10 +84,9 @@ typedef struct opened {
 } opened;
 
 static tslt_match probe(const tslt_source *source) {
-    tslt_string start = {(const char *)source->data, source->size};
-    return tslt_string_starts(start, TSLT_NPY_MAGIC) ? TSLT_MATCH_CERTAIN
-           : source->data[0] == 0x93                 ? TSLT_MATCH_POSSIBLE
-                                                     : TSLT_MATCH_NONE;
+    return tslt_string_starts(source->head, TSLT_NPY_MAGIC) ? TSLT_MATCH_CERTAIN
+           : source->head.data[0] == '\x93'                 ? TSLT_MATCH_POSSIBLE
+                                                            : TSLT_MATCH_NONE;
 }
 
 static tslt_status open_array(tslt_file *file, tslt_error *error) {

@@ -3,7 +3,8 @@
 
 static tslt_match probe(const tslt_source *source) {
     if (!tslt_zip_has_magic(source))
-        return source->data[0] == 'P' && source->size < 4 ? TSLT_MATCH_POSSIBLE : TSLT_MATCH_NONE;
+        return source->head.data[0] == 'P' && source->size < 4 ? TSLT_MATCH_POSSIBLE
+                                                               : TSLT_MATCH_NONE;
     tslt_string first = tslt_zip_first_name(source);
     if (tslt_string_ends(first, ".npy"))
         return TSLT_MATCH_CERTAIN;

@@ -111,6 +111,7 @@ static tslt_status inherit(tslt_file *file, const tslt_file *input, tslt_error *
     TSLT_NEED(tslt_arena_hold(file->arena, input->arena), error);
     file->source = input->source;
     file->path = input->path;
+    file->store = input->store;
     file->source_flags = input->source_flags;
     for (size_t i = 0; i < input->companions.count; i++) {
         tslt_companion *companion = input->companions.items[i];

@@ -37,11 +37,11 @@ static bool take_varint(const uint8_t **at, const uint8_t *end, uint64_t *value)
 
 /* Moves `rest` past one field, or gives false. */
 static bool add_field(outline *seen, const tslt_source *source, span *rest) {
-    uint8_t copy[LONGEST_HEAD];
-    size_t size = tslt_min(sizeof copy, rest->end - rest->start);
-    if (source->mapped && tslt_source_read(source, rest->start, size, copy, NULL) != TSLT_OK)
+    uint8_t head[LONGEST_HEAD];
+    size_t size = tslt_min(sizeof head, rest->end - rest->start);
+    if (tslt_source_read(source, rest->start, size, head, NULL) != TSLT_OK)
         return false;
-    const uint8_t *head = source->mapped ? copy : source->data + rest->start, *at = head;
+    const uint8_t *at = head;
     uint64_t tag, value = 0;
     if (!take_varint(&at, head + size, &tag) || tag < 8)
         return false;

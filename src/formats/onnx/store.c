@@ -168,7 +168,7 @@ static tslt_status append_data(data_file *data, tslt_output *output, tslt_blob b
     }
     size_t *known = &(size_t){TSLT_ABSENT};
     if (bytes.source) {
-        uint64_t range[] = {(uintptr_t)bytes.data, bytes.size};
+        uint64_t range[] = {(uintptr_t)bytes.source, bytes.offset, bytes.size};
         tslt_string key = {tslt_arena_copy(output->arena, range, sizeof range), sizeof range};
         TSLT_NEED(key.data && (known = tslt_map_at(&data->ranges, output->arena, key)), error);
     }

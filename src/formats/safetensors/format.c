@@ -28,7 +28,7 @@ const char *const tslt_safetensors_types[TSLT_DTYPE_COUNT] = {
 tslt_match tslt_safetensors_probe_single(const tslt_source *source) {
     if (source->size < 10)
         return TSLT_MATCH_POSSIBLE;
-    const uint8_t *start = source->data;
+    const char *start = source->head.data;
     uint64_t header_size = tslt_load_u64(start);
     bool opens_object = start[8] == '{' && start[9] && strchr("\"} \t\r\n", start[9]);
     if (!opens_object || header_size < 2 || header_size >> 32)

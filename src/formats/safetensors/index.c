@@ -6,11 +6,15 @@
 #include "wire/json.h"
 
 tslt_match tslt_safetensors_probe_index(const tslt_source *source) {
-    const char *text = (const char *)source->data;
-    size_t size = tslt_min(source->size, 64 * TSLT_KIB), at = 0;
-    while (at < size && text[at] && strchr("\xEF\xBB\xBF \t\r\n", text[at]))
+    tslt_string head = source->head;
+    size_t at = 0;
+    while (at < head.size && head.data[at] && strchr("\xEF\xBB\xBF \t\r\n", head.data[at]))
         at++;
-    if (at == size || text[at] != '{' || memchr(text, '\0', tslt_min(size, 8)))
+    if (at == head.size || head.data[at] != '{' || memchr(head.data, '\0', tslt_min(head.size, 8)))
+        return TSLT_MATCH_NONE;
+    char text[64 * TSLT_KIB];
+    size_t size = tslt_min(source->size, sizeof text);
+    if (tslt_source_read(source, 0, size, text, NULL) != TSLT_OK)
         return TSLT_MATCH_NONE;
     return memmem(text, size, "\"weight_map\"", 12) ? TSLT_MATCH_CERTAIN
            : memmem(text, size, "\"metadata\"", 10) ? TSLT_MATCH_LIKELY

@@ -8,7 +8,7 @@
 extern const tslt_format tslt_format_samediff;
 
 /* The verified root. It lies in the file's mapping, between the weights: to keep those from
- * becoming resident, touch a tslt_flat_trail with each variable and node, and copy the names you
+ * becoming resident, touch a tslt_resident with each variable and node, and copy the names you
  * keep.
  */
 const tslt_samediff_graph *tslt_samediff_file_graph(const tslt_file *file);

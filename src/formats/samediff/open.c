@@ -10,7 +10,7 @@ typedef struct model {
 typedef struct reader {
     tslt_file *file;
     model *model;
-    tslt_flat_trail trail;
+    tslt_resident resident;
     bool has_variables; /* other than constants */
     tslt_error *error;
 } reader;
@@ -40,10 +40,10 @@ static tslt_status add_array(reader *r, const tslt_samediff_array *array,
     /* A real array takes over 32 bytes; a mere reference takes 4, and as much memory to list. */
     if (r->file->tensors.count > 1024 + r->file->source->size / 32)
         return tslt_fail_limit(r->error, "the graph lists more arrays than it has room for");
-    tslt_flat_trail_touch(&r->trail, array);
+    tslt_resident_touch_place(&r->resident, array);
     /* The buffer's length lies with its values, which may be far from the table. */
     if (tslt_samediff_array_has_buffer(array))
-        tslt_flat_trail_touch(&r->trail, tslt_samediff_array_buffer_bytes(array).data);
+        tslt_resident_touch_place(&r->resident, tslt_samediff_array_buffer_bytes(array).data);
     tslt_tensor *tensor;
     TSLT_TRY(tslt_file_add_tensor(r->file, name, path, &tensor, r->error));
     tensor->role = role;
@@ -80,7 +80,7 @@ static tslt_status add_placeholder(reader *r, const tslt_samediff_variable *vari
 
 static tslt_status read_variable(reader *r, const tslt_samediff_variable *variable, size_t index) {
     tslt_arena *arena = r->file->arena;
-    tslt_flat_trail_touch(&r->trail, variable);
+    tslt_resident_touch_place(&r->resident, variable);
     int8_t type = tslt_samediff_variable_variabletype(variable);
     r->has_variables |= type != TSLT_SAMEDIFF_VAR_TYPE_CONSTANT;
     if (type == TSLT_SAMEDIFF_VAR_TYPE_PLACEHOLDER)
@@ -94,7 +94,7 @@ static tslt_status read_variable(reader *r, const tslt_samediff_variable *variab
 
 static tslt_status read_node(reader *r, const tslt_samediff_node *node, size_t index) {
     tslt_arena *arena = r->file->arena;
-    tslt_flat_trail_touch(&r->trail, node);
+    tslt_resident_touch_place(&r->resident, node);
     for (size_t i = 0; i < tslt_samediff_node_properties_count(node); i++) {
         const tslt_samediff_properties *property = tslt_samediff_node_properties(node, i);
         for (size_t k = 0; k < tslt_samediff_properties_a_count(property); k++)
@@ -119,7 +119,7 @@ static tslt_string join_names(tslt_arena *arena, tslt_string owner, tslt_string 
 
 static tslt_status read_state(reader *r, const tslt_samediff_updater_state *state, size_t index) {
     tslt_arena *arena = r->file->arena;
-    tslt_flat_trail_touch(&r->trail, state);
+    tslt_resident_touch_place(&r->resident, state);
     tslt_string owner = tslt_samediff_updater_state_param_name(state);
     for (size_t i = 0; i < tslt_samediff_updater_state_updater_state_values_count(state); i++) {
         tslt_string key = tslt_samediff_updater_state_updater_state_keys(state, i);
@@ -182,9 +182,10 @@ tslt_status tslt_samediff_open(tslt_file *file, tslt_error *error) {
     TSLT_NEED(r.model, error);
     file->state = r.model;
     file->message = "FlatGraph";
+    TSLT_TRY(tslt_source_in_place(file->arena, file->source, &file->source, error));
     TSLT_TRY(tslt_samediff_recognise(file->source, 0, &r.model->graph, error));
-    tslt_flat_trail_start(&r.trail, file->source);
+    tslt_resident_start_scattered(&r.resident, file->source);
     tslt_status status = read_graph(&r, r.model->graph);
-    tslt_flat_trail_end(&r.trail);
+    tslt_resident_close(&r.resident);
     return status;
 }

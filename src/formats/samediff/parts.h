@@ -2,16 +2,16 @@
 #ifndef TSLT_FORMATS_SAMEDIFF_PARTS_H
 #define TSLT_FORMATS_SAMEDIFF_PARTS_H
 
+#include "base/resident.h"
 #include "formats/nd4j/array.h"
 #include "formats/samediff/model.h"
-#include "wire/flatbuffers/trail.h"
 
 /* ND4J saves uint32 and uint64, but cannot load them. */
 #define TSLT_SAMEDIFF_DTYPES                                                                       \
     ((TSLT_ND4J_DTYPES | TSLT_BIT(TSLT_STRING)) & ~(TSLT_BIT(TSLT_UINT32) | TSLT_BIT(TSLT_UINT64)))
 
 static inline int64_t tslt_samediff_offset(const tslt_file *file, const void *table) {
-    return (const uint8_t *)table - file->source->data;
+    return (int64_t)tslt_source_offset_of(file->source, table);
 }
 
 /* Gives the tensor its shape and content. `owner` is the array's variable, or NULL. */

@@ -4,7 +4,7 @@
 #include "wire/flatbuffers/verify.h"
 
 static bool is_sdnb(const tslt_source *source) {
-    return source->size >= 4 && memcmp(source->data, "SDNB", 4) == 0;
+    return tslt_string_starts(source->head, "SDNB");
 }
 
 static bool peek(const tslt_source *source, int64_t offset, size_t size, void *out) {
@@ -77,7 +77,9 @@ tslt_status tslt_samediff_recognise(const tslt_source *source, unsigned flags,
     if (is_sdnb(source))
         return tslt_fail_unsupported(error, "this is a SameDiff .sdnb file, which tenslate does "
                                             "not read; save the graph as .fb with ND4J 1.0.0-M2.1");
-    tslt_flat_input input = {.data = source->data, .size = source->size, .source = source};
+    tslt_flat_input input = {.data = tslt_blob_of_source(source, 0, source->size).data,
+                             .size = source->size,
+                             .source = source};
     if (is_from_2018(&input))
         return tslt_fail_unsupported(error, "this SameDiff graph has the 2018 layout (ND4J "
                                             "1.0.0-beta), which tenslate does not read");

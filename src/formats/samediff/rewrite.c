@@ -30,7 +30,7 @@ typedef struct editor {
     tslt_samediff_renames renames;
     size_t *users; /* for each value, the number of the last node that has it */
     size_t node_number;
-    tslt_flat_trail trail;
+    tslt_resident resident;
     tslt_error *error;
 } editor;
 
@@ -118,7 +118,7 @@ static tslt_status edit_table(editor *e, const tslt_flat_type *type, const void 
         *out = (tslt_flat_draft *)array;
         return TSLT_OK;
     }
-    tslt_flat_trail_touch(&e->trail, table);
+    tslt_resident_touch_place(&e->resident, table);
     if (type == &tslt_samediff_node_descriptor && e->renames.names)
         enter_node(e, table);
     tslt_flat_draft draft = {e->builder, type, table};
@@ -175,7 +175,7 @@ tslt_status tslt_samediff_rewrite(const tslt_file *file, const tslt_changes *cha
         if (!changes->tensors[i].tensor)
             TSLT_TRY(tslt_tensor_check(file->tensors.items[i], error));
     tslt_flat_draft *root;
-    tslt_flat_trail_start(&e.trail, file->source);
+    tslt_resident_start_scattered(&e.resident, file->source);
     TSLT_TRY(edit_graph(&e, graph, &root));
     TSLT_TRY(tslt_flat_write(root, 0, output->sink, error));
     TSLT_TRY(tslt_sink_flush(output->sink, error));

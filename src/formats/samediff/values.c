@@ -34,25 +34,25 @@ tslt_status tslt_samediff_values_of(const tslt_file *file, tslt_arena *arena,
     *out = (tslt_samediff_values){0};
     bool ok =
         tslt_map_reserve(&out->ids, arena, count) && tslt_map_reserve(&out->names, arena, count);
-    tslt_flat_trail trail;
-    tslt_flat_trail_start(&trail, file->source);
+    tslt_resident resident;
+    tslt_resident_start_scattered(&resident, file->source);
     for (size_t i = 0; ok && i < count; i++) {
         const tslt_samediff_variable *variable = tslt_samediff_graph_variables(graph, i);
-        tslt_flat_trail_touch(&trail, variable);
+        tslt_resident_touch_place(&resident, variable);
         ok = add(
             out, arena,
             value_at(tslt_samediff_variable_id(variable), tslt_samediff_variable_name(variable)));
     }
     for (size_t i = 0; ok && i < tslt_samediff_graph_nodes_count(graph); i++) {
         const tslt_samediff_node *node = tslt_samediff_graph_nodes(graph, i);
-        tslt_flat_trail_touch(&trail, node);
+        tslt_resident_touch_place(&resident, node);
         for (size_t k = 0; ok && k < tslt_samediff_node_output_names_count(node); k++) {
             tslt_samediff_value value = {{tslt_samediff_node_id(node), (int32_t)k},
                                          tslt_samediff_node_output_names(node, k)};
             ok = tslt_map_get(&out->ids, key_of(value.id)) != TSLT_ABSENT || add(out, arena, value);
         }
     }
-    tslt_flat_trail_end(&trail);
+    tslt_resident_close(&resident);
     TSLT_NEED(ok, error);
     return TSLT_OK;
 }

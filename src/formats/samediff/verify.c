@@ -11,7 +11,7 @@ typedef struct checker {
     tslt_arena *arena;
     tslt_samediff_values values;
     tslt_map node_names, node_ids;
-    tslt_flat_trail trail;
+    tslt_resident resident;
     /* The item under test. */
     const char *list;
     size_t index;
@@ -24,7 +24,7 @@ static void visit(checker *c, const char *list, size_t index, const void *table,
     c->index = index;
     c->table = table;
     c->name = name;
-    tslt_flat_trail_touch(&c->trail, table);
+    tslt_resident_touch_place(&c->resident, table);
 }
 
 static tslt_phrase path_of(const checker *c) {
@@ -208,9 +208,9 @@ tslt_status tslt_samediff_verify(const tslt_file *file, tslt_findings *findings,
                                  tslt_error *error) {
     checker c = {file, tslt_samediff_file_graph(file), findings, tslt_arena_new()};
     TSLT_NEED(c.arena, error);
-    tslt_flat_trail_start(&c.trail, file->source);
+    tslt_resident_start_scattered(&c.resident, file->source);
     tslt_status status = check_graph(&c, error);
-    tslt_flat_trail_end(&c.trail);
+    tslt_resident_close(&c.resident);
     tslt_arena_release(c.arena);
     return status;
 }

@@ -119,16 +119,16 @@ tslt_status tslt_samediff_view(const tslt_file *file, tslt_graph_builder *graph,
     const tslt_samediff_graph *root = tslt_samediff_file_graph(file);
     viewer v = {.file = file, .arena = graph->arena};
     TSLT_TRY(tslt_samediff_values_of(file, v.arena, &v.values, error));
-    tslt_flat_trail trail;
-    tslt_flat_trail_start(&trail, file->source);
+    tslt_resident resident;
+    tslt_resident_start_scattered(&resident, file->source);
     bool ok = true;
     for (size_t i = 0; ok && i < tslt_samediff_graph_nodes_count(root); i++) {
         const tslt_samediff_node *node = tslt_samediff_graph_nodes(root, i);
-        tslt_flat_trail_touch(&trail, node);
+        tslt_resident_touch_place(&resident, node);
         tslt_node viewed;
         ok = view_node(&v, node, &viewed) && TSLT_PUSH(v.arena, graph->nodes, viewed);
     }
-    tslt_flat_trail_end(&trail);
+    tslt_resident_close(&resident);
     tslt_buffer_free(&v.text);
     TSLT_NEED(ok, error);
     return TSLT_OK;

@@ -4,9 +4,9 @@
 #include "base/limits.h"
 #include "base/map.h"
 #include "base/output.h"
+#include "base/resident.h"
 #include "base/text.h"
 #include "wire/flatbuffers/build.h"
-#include "wire/flatbuffers/trail.h"
 
 #include <stdlib.h>
 
@@ -26,7 +26,7 @@ typedef struct encoder {
     tslt_buffer vtable_bytes, table_positions;
     tslt_map vtables;
     TSLT_LIST(payload) payloads;
-    tslt_flat_trail trail;
+    tslt_resident resident;
     tslt_error *error;
 } encoder;
 
@@ -71,7 +71,7 @@ static tslt_status put_table(encoder *e, size_t referrer, const tslt_flat_draft 
 static tslt_status put_original(encoder *e, size_t referrer, const tslt_flat_type *type,
                                 const char *place, size_t depth) {
     const void *target = tslt_flat_follow(place);
-    tslt_flat_trail_touch(&e->trail, target);
+    tslt_resident_touch_place(&e->resident, target);
     return type ? put_table(e, referrer, &(tslt_flat_draft){e->builder, type, target}, depth + 1)
                 : put_string(e, referrer, tslt_flat_bytes(place, 1));
 }
@@ -99,7 +99,7 @@ static tslt_status put_vector(encoder *e, size_t referrer, const tslt_flat_field
         return defer(e, referrer, field->size, *value->blob);
     const char *items = value ? value->vector.items : tslt_flat_bytes(place, 1).data;
     if (!value)
-        tslt_flat_trail_touch(&e->trail, items);
+        tslt_resident_touch_place(&e->resident, items);
     size_t count = value ? value->vector.count : tslt_flat_count(place);
     size_t size = count * field->size, at;
     bool is_plain = field->kind < TSLT_FLAT_STRING;
@@ -223,7 +223,7 @@ static tslt_status put_table(encoder *e, size_t referrer, const tslt_flat_draft 
         return tslt_fail_limit(e->error, "tables are nested more than %d deep", TSLT_MAX_DEPTH);
     TSLT_NEED(!draft->builder->failed, e->error);
     if (draft->original)
-        tslt_flat_trail_touch(&e->trail, draft->original);
+        tslt_resident_touch_place(&e->resident, draft->original);
     layout table = {0};
     size_t vtable, at;
     TSLT_TRY(gather(draft, &table, e->error));
@@ -282,10 +282,10 @@ tslt_status tslt_flat_encode(const void *draft, unsigned flags, tslt_flat_encodi
     const tslt_flat_draft *root = draft;
     TSLT_NEED(root, error);
     encoder e = {.builder = root->builder, .error = error};
-    tslt_flat_trail_start(&e.trail, e.builder->source);
+    tslt_resident_start_scattered(&e.resident, e.builder->source);
     *out = (tslt_flat_encoding){0};
     tslt_status status = encode(&e, root, flags & TSLT_FLAT_SIZE_PREFIXED, out);
-    tslt_flat_trail_end(&e.trail);
+    tslt_resident_close(&e.resident);
     tslt_buffer_free(&e.vtable_bytes);
     tslt_buffer_free(&e.table_positions);
     TSLT_NEED(tslt_arena_own(e.builder->arena, free, e.head.data), error);

@@ -1,7 +1,7 @@
 #include "wire/flatbuffers/json.h"
 
 #include "base/limits.h"
-#include "wire/flatbuffers/trail.h"
+#include "base/resident.h"
 
 static bool is_bytes(const tslt_flat_field *field) {
     return field->is_vector && field->kind == TSLT_FLAT_SIGNED && field->size == 1 && !field->names;
@@ -10,7 +10,7 @@ static bool is_bytes(const tslt_flat_field *field) {
 typedef struct printer {
     tslt_json_writer *writer;
     const tslt_source *source;
-    tslt_flat_trail trail;
+    tslt_resident resident;
 } printer;
 
 static void print_table(printer *p, const tslt_flat_type *type, const void *table);
@@ -58,7 +58,7 @@ static void print_value(printer *p, const tslt_flat_field *field, const tslt_fla
 
 static void print_vector(printer *p, const tslt_flat_field *field, const char *place) {
     tslt_string items = tslt_flat_bytes(place, field->size);
-    tslt_flat_trail_touch(&p->trail, items.data);
+    tslt_resident_touch_place(&p->resident, items.data);
     if (is_bytes(field)) {
         tslt_json_bytes(p->writer, tslt_blob_of_pointer(p->source, items.data, items.size));
         return;
@@ -70,7 +70,7 @@ static void print_vector(printer *p, const tslt_flat_field *field, const char *p
 }
 
 static void print_table(printer *p, const tslt_flat_type *type, const void *table) {
-    tslt_flat_trail_touch(&p->trail, table);
+    tslt_resident_touch_place(&p->resident, table);
     tslt_json_begin_object(p->writer);
     for (size_t slot = 0; slot < type->field_count; slot++) {
         const tslt_flat_field *field = &type->fields[slot];
@@ -93,9 +93,9 @@ static void print_table(printer *p, const tslt_flat_type *type, const void *tabl
 void tslt_flat_to_json(tslt_json_writer *writer, const tslt_flat_type *type, const void *table,
                        const tslt_source *source) {
     printer p = {writer, source};
-    tslt_flat_trail_start(&p.trail, source);
+    tslt_resident_start_scattered(&p.resident, source);
     print_table(&p, type, table);
-    tslt_flat_trail_end(&p.trail);
+    tslt_resident_close(&p.resident);
 }
 
 typedef struct parser {

@@ -2,7 +2,7 @@
 
 #include "base/bytes.h"
 #include "base/limits.h"
-#include "wire/flatbuffers/trail.h"
+#include "base/resident.h"
 
 #include <stdio.h>
 
@@ -15,7 +15,7 @@ typedef struct verifier {
     uint64_t origin;
     bool known_only;
     int64_t visits_left, bytes_left;
-    tslt_flat_trail trail;
+    tslt_resident resident;
     tslt_error *error;
     size_t failed_depth; /* how many of the steps lead to the fault */
     struct step {
@@ -45,7 +45,7 @@ static inline tslt_status follow(verifier *v, uint64_t at, uint64_t *out) {
         return tslt_fail_at(v->error, "bad_offset", v->origin + at, "an offset is zero");
     if (--v->visits_left < 0)
         return fail_budget(v);
-    tslt_flat_trail_touch(&v->trail, v->data + *out);
+    tslt_resident_touch_place(&v->resident, v->data + *out);
     return TSLT_OK;
 }
 
@@ -202,10 +202,10 @@ tslt_status tslt_flat_verify(const tslt_flat_type *type, const tslt_flat_input *
     v.known_only = input->flags & TSLT_FLAT_KNOWN_ONLY;
     v.error = error;
     v.failed_depth = 0;
-    tslt_flat_trail_start(&v.trail, input->source);
+    tslt_resident_start_scattered(&v.resident, input->source);
     uint64_t at = 0;
     tslt_status status = verify_root(&v, type, input->flags & TSLT_FLAT_SIZE_PREFIXED, &at);
-    tslt_flat_trail_end(&v.trail);
+    tslt_resident_close(&v.resident);
     if (status != TSLT_OK && error)
         name_path(&v, input->path);
     const void *root = status == TSLT_OK ? v.data + at : NULL;

@@ -6,6 +6,7 @@
 #include "wire/json/spelling.h"
 
 #define SHORTEST_PAYLOAD 128
+#define SCAN_STEP 4096
 /* No document can hold a string that starts with this byte, as it is not UTF-8. */
 #define PAYLOAD_MARK '\xFF'
 
@@ -16,12 +17,13 @@ typedef struct lifted {
 
 typedef struct feeder {
     const tslt_source *source;
+    const uint8_t *text;
     uint64_t position;
     bool lifts, in_string, is_escaped;
     uint64_t string_count;
     tslt_buffer lifted;
     size_t restored;
-    tslt_trail trail;
+    tslt_resident resident;
     tslt_status status;
     tslt_error *error;
 } feeder;
@@ -35,19 +37,19 @@ bool tslt_json_payload_of(const json_t *value, tslt_json_payload *out) {
 }
 
 static uint64_t end_of_digits(feeder *f, uint64_t position) {
-    for (size_t span = TSLT_TRAIL_PART; span == TSLT_TRAIL_PART; position += span) {
-        tslt_trail_visit(&f->trail, f->source, position);
-        span = tslt_base64_span(f->source->data + position,
-                                tslt_min(f->source->size - position, TSLT_TRAIL_PART));
+    for (size_t span = SCAN_STEP; span == SCAN_STEP; position += span) {
+        tslt_resident_touch(&f->resident, f->source, position, SCAN_STEP);
+        span =
+            tslt_base64_span(f->text + position, tslt_min(f->source->size - position, SCAN_STEP));
     }
     return position;
 }
 
-static bool is_key(const tslt_source *source, uint64_t closing_quote) {
+static bool is_key(const feeder *f, uint64_t closing_quote) {
     uint64_t next = closing_quote + 1;
-    while (next < source->size && source->data[next] <= ' ')
+    while (next < f->source->size && f->text[next] <= ' ')
         next++;
-    return next < source->size && source->data[next] == ':';
+    return next < f->source->size && f->text[next] == ':';
 }
 
 /* At the start of a string: moves to its closing quote if it is a payload. */
@@ -56,9 +58,9 @@ static void lift(feeder *f) {
     uint64_t digits_end = end_of_digits(f, f->position), end = digits_end;
     if (end - f->position < SHORTEST_PAYLOAD)
         return;
-    while (end < source->size && source->data[end] == '=')
+    while (end < source->size && f->text[end] == '=')
         end++;
-    if (end == source->size || source->data[end] != '"' || is_key(source, end))
+    if (end == source->size || f->text[end] != '"' || is_key(f, end))
         return;
     lifted entry = {
         f->string_count,
@@ -72,9 +74,9 @@ static size_t feed(void *buffer, size_t capacity, void *user) {
     size_t count = 0;
     if ((f->status = tslt_progress(f->position, f->source->size, f->error)) != TSLT_OK)
         return (size_t)-1;
-    tslt_trail_visit(&f->trail, f->source, f->position);
+    tslt_resident_touch(&f->resident, f->source, f->position, capacity);
     while (count < capacity && f->position < f->source->size) {
-        uint8_t c = ((uint8_t *)buffer)[count++] = f->source->data[f->position++];
+        uint8_t c = ((uint8_t *)buffer)[count++] = f->text[f->position++];
         if (c == '"' && !f->is_escaped && (f->in_string = !f->in_string)) {
             f->string_count++;
             if (f->lifts)
@@ -117,7 +119,7 @@ static const char *advice(const json_error_t *problem) {
 static tslt_status fail_syntax(const tslt_source *source, const json_error_t *problem,
                                tslt_error *error) {
     enum json_error_code code = json_error_code(problem);
-    tslt_string text = {(const char *)source->data, source->size};
+    tslt_string text = source->head;
     /* jansson leaves the text empty after some of its failures to allocate. */
     if (!problem->text[0] || code == json_error_out_of_memory)
         return tslt_fail_memory(error);
@@ -146,12 +148,18 @@ static tslt_status parse(feeder *f, json_t **out) {
     return TSLT_OK;
 }
 
-static tslt_status load(const tslt_source *source, bool lifts, json_t **out, tslt_error *error) {
-    tslt_string text = {(const char *)source->data, source->size};
-    feeder f = {source, tslt_string_starts(text, "\xEF\xBB\xBF") ? 3 : 0, lifts, .error = error};
+static tslt_status load(tslt_arena *arena, const tslt_source *source, bool lifts, json_t **out,
+                        tslt_error *error) {
+    *out = NULL;
+    TSLT_TRY(tslt_source_in_place(arena, source, &source, error));
+    feeder f = {.source = source,
+                .text = tslt_blob_of_source(source, 0, source->size).data,
+                .position = tslt_string_starts(source->head, "\xEF\xBB\xBF") ? 3 : 0,
+                .lifts = lifts,
+                .error = error};
     tslt_status status = parse(&f, out);
     tslt_buffer_free(&f.lifted);
-    tslt_trail_close(&f.trail);
+    tslt_resident_close(&f.resident);
     if (status != TSLT_OK) {
         json_decref(*out);
         *out = NULL;
@@ -160,7 +168,12 @@ static tslt_status load(const tslt_source *source, bool lifts, json_t **out, tsl
 }
 
 tslt_status tslt_json_load(const tslt_source *source, json_t **out, tslt_error *error) {
-    return load(source, false, out, error);
+    *out = NULL;
+    tslt_arena *scratch = tslt_arena_new();
+    TSLT_NEED(scratch, error);
+    tslt_status status = load(scratch, source, false, out, error);
+    tslt_arena_release(scratch);
+    return status;
 }
 
 static void release_document(void *document) {
@@ -170,7 +183,7 @@ static void release_document(void *document) {
 tslt_status tslt_json_load_view(tslt_arena *arena, const tslt_source *source, const json_t **out,
                                 tslt_error *error) {
     json_t *document;
-    TSLT_TRY(load(source, true, &document, error));
+    TSLT_TRY(load(arena, source, true, &document, error));
     TSLT_NEED(tslt_arena_own(arena, release_document, document), error);
     *out = document;
     return TSLT_OK;

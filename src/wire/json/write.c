@@ -7,6 +7,7 @@
 
 #define DRAIN_SIZE ((size_t)256 << 10)
 #define ROW_LENGTH 16
+#define SMALL_PAYLOAD 4096
 #define INDENT 2
 
 tslt_json_writer tslt_json_start(tslt_sink *sink, tslt_error *error) {
@@ -27,7 +28,7 @@ static void drain(tslt_json_writer *writer) {
 tslt_status tslt_json_finish(tslt_json_writer *writer) {
     drain(writer);
     tslt_buffer_free(&writer->text);
-    tslt_trail_close(&writer->trail);
+    tslt_window_close(&writer->window);
     return writer->status;
 }
 
@@ -218,11 +219,13 @@ static void stream_bytes(tslt_json_writer *writer, tslt_blob blob) {
 
 void tslt_json_bytes(tslt_json_writer *writer, tslt_blob blob) {
     write_word(writer, "\"");
-    if (tslt_trail_admit(&writer->trail, &blob)) {
+    if (!blob.producer && blob.size <= SMALL_PAYLOAD) {
+        if (writer->status == TSLT_OK && blob.size)
+            writer->status = tslt_window_move(&writer->window, &blob, 0, blob.size, writer->error);
         size_t size = tslt_base64_encoded_size(blob.size);
         char *at = tslt_buffer_reserve(&writer->text, size);
-        if (at) {
-            tslt_base64_encode(blob.data, blob.size, (uint8_t *)at);
+        if (at && writer->status == TSLT_OK) {
+            tslt_base64_encode(writer->window.data, blob.size, (uint8_t *)at);
             advance(writer, at + size);
         }
     } else {

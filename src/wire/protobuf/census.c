@@ -2,30 +2,21 @@
 #include "wire/protobuf/census.h"
 
 #include "base/limits.h"
-#include "base/memory.h"
 #include "wire/protobuf/layout.h"
 #include "wire/protobuf/wire.h"
 
 typedef struct census {
     const tslt_source *source;
-    uint64_t evicted;
+    tslt_resident resident;
     uint64_t messages;
 } census;
-
-static void evict_before(census *c, const uint8_t *at) {
-    uint64_t passed = (uint64_t)(at - c->source->data) / TSLT_HUGE_PAGE * TSLT_HUGE_PAGE;
-    if (passed > c->evicted) {
-        tslt_source_evict(c->source, c->evicted, passed - c->evicted);
-        c->evicted = passed;
-    }
-}
 
 static void count(census *c, const tslt_pb_type *type, const uint8_t *at, const uint8_t *end,
                   unsigned depth) {
     int64_t open_groups = 0;
     uint64_t tag, value;
     while (at && c->messages <= TSLT_MAX_MESSAGES && (at = tslt_pb_read_varint(at, end, &tag))) {
-        evict_before(c, at);
+        tslt_resident_touch(&c->resident, c->source, tslt_source_offset_of(c->source, at), 1);
         tslt_pb_wire wire = tag & 7;
         if (wire == TSLT_PB_WIRE_GROUP || wire == TSLT_PB_WIRE_GROUP_END) {
             open_groups += wire == TSLT_PB_WIRE_GROUP ? 1 : -1;
@@ -49,7 +40,9 @@ bool tslt_pb_has_too_many_messages(const tslt_source *source, const tslt_pb_type
                                    uint64_t start) {
     if ((source->size - start) / 2 <= TSLT_MAX_MESSAGES)
         return false;
-    census c = {source};
-    count(&c, type, source->data + start, source->data + source->size, 0);
+    census c = {.source = source};
+    tslt_blob bytes = tslt_blob_of_source(source, start, source->size - start);
+    count(&c, type, bytes.data, bytes.data + bytes.size, 0);
+    tslt_resident_close(&c.resident);
     return c.messages > TSLT_MAX_MESSAGES;
 }

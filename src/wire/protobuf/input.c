@@ -85,6 +85,8 @@ tslt_status tslt_pb_parse_fd(const tslt_pb_type *type, int fd, tslt_pb_message *
     }
     const tslt_source *source;
     tslt_status status = tslt_source_of_fd(keeper, own, INPUT_NAME, 0, &source, error);
+    if (status == TSLT_OK)
+        status = tslt_source_in_place(keeper, source, &source, error);
     if (status != TSLT_OK)
         return tslt_pb_deliver(keeper, NULL, status, out);
     tslt_os_move_to_end(fd);

@@ -1,13 +1,10 @@
 /* The parser. It gathers a message's fields on the stack, then stores those that are present. */
 #include "base/limits.h"
-#include "base/memory.h"
 #include "wire/protobuf/census.h"
 #include "wire/protobuf/layout.h"
 #include "wire/protobuf/varints.h"
 #include "wire/protobuf/wire.h"
 
-/* How far the parser goes in a mapping before it evicts what it has passed. */
-#define RESIDENT_SPAN (2 * TSLT_HUGE_PAGE)
 #define LARGEST_COPIED_UNKNOWN 4096
 #define LONGEST_GATHERED_RUN 65536
 #define MESSAGES_BEFORE_CENSUS 500000
@@ -24,8 +21,8 @@ typedef struct parser {
     const tslt_pb_type *root_type;
     uint64_t root_start;
     uint64_t message_count;
-    uint64_t evicted;
-    uintptr_t next_eviction;
+    tslt_resident *resident; /* NULL unless the source is mapped */
+    uintptr_t next_page;
     bool thorough;
     tslt_error *error;
     tslt_status status;
@@ -90,16 +87,14 @@ COLD const uint8_t *bad_number(parser *p, const frame *f, const uint8_t *at) {
                                             : malformed(p, at, "a varint has more than ten bytes");
 }
 
-COLD void evict_before(parser *p, const uint8_t *at) {
-    uint64_t passed = (uint64_t)(at - p->base) / TSLT_HUGE_PAGE * TSLT_HUGE_PAGE;
-    tslt_source_evict(p->home->source, p->evicted, passed - p->evicted);
-    p->evicted = passed;
-    p->next_eviction = (uintptr_t)p->base + passed + RESIDENT_SPAN;
+COLD void enter_page(parser *p, const uint8_t *at) {
+    tslt_resident_touch(p->resident, p->home->source, (uint64_t)(at - p->base), 1);
+    p->next_page = (uintptr_t)p->base + p->resident->end;
 }
 
 TSLT_INLINE void keep_little_resident(parser *p, const uint8_t *at) {
-    if (__builtin_expect((uintptr_t)at >= p->next_eviction, 0))
-        evict_before(p, at);
+    if (__builtin_expect((uintptr_t)at >= p->next_page, 0))
+        enter_page(p, at);
 }
 
 TSLT_INLINE const uint8_t *read_tag(parser *p, const frame *f, const uint8_t *at, uint64_t *tag) {
@@ -413,20 +408,20 @@ tslt_status tslt_pb_parse_range(const tslt_pb_home *home, const tslt_pb_type *ty
     parser p; /* clearing its steps would double the time of a tiny message */
     p.home = home;
     p.arena = home->arena;
-    p.base = source->data;
+    p.base = tslt_blob_of_source(source, 0, source->size).data;
     p.root_type = type;
     p.root_start = start;
     p.message_count = 0;
-    p.evicted = 0;
-    p.next_eviction = source->mapped ? (uintptr_t)p.base + RESIDENT_SPAN : UINTPTR_MAX;
+    p.resident = source->mapped ? &(tslt_resident){0} : NULL;
+    p.next_page = p.resident ? 0 : UINTPTR_MAX;
     p.thorough = thorough;
     p.error = error;
     p.status = TSLT_OK;
     p.step_count = 0;
     *out = NULL;
     parse_message(&p, type, p.base + start, p.base + source->size, 0, out);
-    if (source->mapped)
-        tslt_source_evict(source, p.evicted, source->size - p.evicted);
+    if (p.resident)
+        tslt_source_evict(source, 0, source->size);
     if (p.status != TSLT_OK) {
         *out = NULL;
         name_the_place(&p);
@@ -437,6 +432,7 @@ tslt_status tslt_pb_parse_range(const tslt_pb_home *home, const tslt_pb_type *ty
 tslt_status tslt_pb_parse_source(tslt_arena *arena, const tslt_pb_type *type,
                                  const tslt_source *source, tslt_pb_message **out,
                                  tslt_error *error) {
+    TSLT_TRY(tslt_source_in_place(arena, source, &source, error));
     const tslt_pb_home *home = tslt_pb_home_new(arena, source);
     TSLT_NEED(home, error);
     return tslt_pb_parse_range(home, type, 0, false, out, error);

@@ -2,13 +2,14 @@
  * so that payloads can stream. Fields come by ascending number, as from the reference. */
 #include "base/chunks.h"
 #include "base/limits.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "wire/protobuf/layout.h"
 #include "wire/protobuf/wire.h"
-#include "wire/trail.h"
 
 #include <stdlib.h>
 
+#define SMALL_PAYLOAD 4096
 #define STAGE_SIZE 16384
 /* Of a tag and a number or a size. */
 #define LONGEST_HEAD 16
@@ -140,7 +141,7 @@ typedef struct writer {
     uintptr_t full; /* past this, the stage lacks room for a head and a small value */
     uint8_t *stage;
     tslt_sink *sink;
-    tslt_trail trail;
+    tslt_window window; /* on small payloads */
     tslt_status status;
     tslt_error *error;
 } writer;
@@ -156,8 +157,13 @@ TSLT_INLINE uint8_t *make_room(writer *w, uint8_t *at) {
 }
 
 static uint8_t *write_blob(writer *w, uint8_t *at, tslt_blob blob) {
-    if (tslt_trail_admit(&w->trail, &blob)) {
-        tslt_pb_copy_text(at, blob.data, blob.size);
+    if (!blob.producer && blob.size <= SMALL_PAYLOAD) {
+        if (!tslt_blob_is_mapped(&blob))
+            tslt_pb_copy_text(at, blob.data, blob.size);
+        else if (w->status == TSLT_OK &&
+                 (w->status = tslt_window_move(&w->window, &blob, 0, blob.size, w->error)) ==
+                     TSLT_OK)
+            tslt_pb_copy_text(at, w->window.data, blob.size);
         return at + blob.size;
     }
     if (!w->sink) {
@@ -186,7 +192,7 @@ static uint8_t *write_message(writer *w, uint8_t *at, const tslt_pb_message *mes
 TSLT_INLINE uint8_t *write_value(writer *w, uint8_t *at, const tslt_pb_message *message,
                                  uint32_t number, tslt_pb_kind kind, tslt_pb_slot value) {
     at = tslt_pb_write_varint(make_room(w, at), number << 3 | tslt_pb_wire_of(kind));
-    if (kind == TSLT_PB_STRING && value.form == TSLT_PB_PLAIN && value.size <= TSLT_TRAIL_PART) {
+    if (kind == TSLT_PB_STRING && value.form == TSLT_PB_PLAIN && value.size <= SMALL_PAYLOAD) {
         at = tslt_pb_write_varint(at, value.size);
         tslt_pb_copy_text(at, value.data, value.size);
         return at + value.size;
@@ -263,7 +269,7 @@ typedef struct destination {
 
 static tslt_status write_planned(const tslt_pb_message *message, const plan *p, uint64_t size,
                                  const destination *to, tslt_error *error) {
-    uint8_t stage[STAGE_SIZE + LONGEST_HEAD + TSLT_TRAIL_PART];
+    uint8_t stage[STAGE_SIZE + LONGEST_HEAD + SMALL_PAYLOAD];
     writer w = {.sizes = (const uint32_t *)p->sizes.data,
                 .full = to->sink ? (uintptr_t)stage + STAGE_SIZE : UINTPTR_MAX,
                 .stage = stage,
@@ -273,7 +279,7 @@ static tslt_status write_planned(const tslt_pb_message *message, const plan *p, 
     at = write_message(&w, to->delimited ? tslt_pb_write_varint(at, size) : at, message);
     if (to->sink)
         drain(&w, at);
-    tslt_trail_close(&w.trail);
+    tslt_window_close(&w.window);
     return w.status;
 }
 
