@@ -4,14 +4,20 @@
 
 tslt_py_types tslt_py;
 
+static PyObject *hooks;
+
+static PyObject *use_hooks(PyObject *Py_UNUSED(module), PyObject *provider) {
+    hooks = Py_NewRef(provider);
+    Py_RETURN_NONE;
+}
+
 PyObject *tslt_py_hook(const char *name, const char *format, ...) {
     va_list values;
     va_start(values, format);
     PyObject *arguments = Py_VaBuildValue(format, values);
     va_end(values);
-    static PyObject *hooks;
     if (arguments && !hooks)
-        hooks = PyImport_ImportModule("tenslate._hooks");
+        PyErr_SetString(PyExc_ImportError, "tenslate._core was loaded without its package");
     PyObject *function = arguments && hooks ? PyObject_GetAttrString(hooks, name) : NULL;
     PyObject *result = function ? PyObject_CallObject(function, arguments) : NULL;
     Py_XDECREF(function);
@@ -58,6 +64,7 @@ static PyObject *dtype_bits(PyObject *Py_UNUSED(module), PyObject *name) {
 static PyMethodDef functions[] = {
     {"dtype_bits", dtype_bits, METH_O},
     {"adopt", adopt, METH_O, "Makes a subclass the one that the extension instantiates."},
+    {"use_hooks", use_hooks, METH_O, "Names the module that tslt_py_hook calls into."},
     {"formats", formats, METH_NOARGS, "formats($module, /)\n--\n\nThe names of the formats."},
     {0},
 };

@@ -125,3 +125,6 @@ def _from_dlpack(value: Any) -> _core.TensorBase:
     except TypeError:  # the protocol's way to find a producer from before version 1
         capsule = value.__dlpack__()
     return _core.from_dlpack(capsule)
+
+
+_core.use_hooks(sys.modules[__name__])

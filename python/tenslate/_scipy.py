@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from tenslate import _core
 from tenslate._errors import Error
-
-if TYPE_CHECKING:
-    from tenslate._tensor import Tensor
 
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
 _VALUE_TYPES = {"bool", "float32", "float64", "complex64", "complex128"} | {
@@ -18,17 +16,17 @@ _VALUE_TYPES = {"bool", "float32", "float64", "complex64", "complex128"} | {
 }
 
 
-def to_scipy(tensor: Tensor, copy: bool) -> Any:
+def to_scipy(tensor: _core.TensorBase, copy: bool) -> Any:
     layout, shape = tensor.layout, tensor.shape
     if (not shape or tensor.dtype not in _VALUE_TYPES) and not tensor.fault:
         raise _refusal(tensor)
     if layout in ("dense", "csf"):
         layout = "csr" if layout == "dense" and len(shape) == 2 else "coo"
-        tensor = tensor.to_layout(layout)
+        tensor = tensor._to_layout(layout, None)
     parts = tensor._sparse_copies() if copy else tensor._sparse_parts()
     values, indices, indptr, _, last_wins, canonical = parts
     if last_wins and not canonical:  # SciPy would add the duplicates up
-        return to_scipy(tensor.to_layout(layout), copy)
+        return to_scipy(tensor._to_layout(layout, None), copy)
     # Many of SciPy's methods first sort a compressed array in place.
     copy = not copy and layout != "coo" and not canonical
     arrays = [*indices, *indptr]
@@ -63,7 +61,7 @@ def _usable(array: np.ndarray[Any, Any], dtype: np.dtype[Any], copy: bool) -> np
     return array
 
 
-def _refusal(tensor: Tensor) -> Error:
+def _refusal(tensor: _core.TensorBase) -> Error:
     failure = Error(
         f"scipy.sparse cannot hold {tensor!r}: use astype() or numpy(), "
         "or in load dtype= or layout='dense'"

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tenslate import _core
 from tenslate._errors import ArgumentError
 
-if TYPE_CHECKING:
-    from tenslate._tensor import Tensor
 
-
-def from_sparse(value: Any) -> Tensor | None:
+def from_sparse(value: Any) -> _core.TensorBase | None:
     """None if the value is no sparse array. It imports none of those packages."""
     if hasattr(value, "asformat"):
         return _from_pydata(value) if hasattr(value, "fill_value") else _from_scipy(value)
@@ -22,7 +19,7 @@ def from_sparse(value: Any) -> Tensor | None:
     return None
 
 
-def _from_scipy(array: Any) -> Tensor:
+def _from_scipy(array: Any) -> _core.TensorBase:
     if array.format in ("csr", "csc") and array.ndim == 2:
         _core.learn_compressed(type(array), array.format)
         return _core.wrap(array)
@@ -30,7 +27,7 @@ def _from_scipy(array: Any) -> Tensor:
     return _core.wrap_sparse("coo", array.shape, array.data, tuple(array.coords), ())
 
 
-def _from_pydata(array: Any) -> Tensor:
+def _from_pydata(array: Any) -> _core.TensorBase:
     if array.fill_value:
         raise ArgumentError(
             f"no sparse layout holds the fill value {array.fill_value}: pass array.todense()"
@@ -39,7 +36,7 @@ def _from_pydata(array: Any) -> Tensor:
     return _core.wrap_sparse("coo", array.shape, array.data, tuple(array.coords), ())
 
 
-def _from_torch(array: Any) -> Tensor:
+def _from_torch(array: Any) -> _core.TensorBase:
     if array.dense_dim():
         raise ArgumentError("no sparse layout has dense axes: pass tensor.to_dense()")
     layout = str(array.layout).removeprefix("torch.sparse_")
@@ -60,7 +57,7 @@ def _from_torch(array: Any) -> Tensor:
     )
 
 
-def _from_pyarrow(array: Any) -> Tensor:
+def _from_pyarrow(array: Any) -> _core.TensorBase:
     layout = type(array).__name__.removeprefix("Sparse")[:3].lower()
     if layout == "csf":
         raise ArgumentError("pyarrow does not give a CSF tensor's axis order: pass its to_tensor()")

@@ -65,7 +65,7 @@ class Tensor(_core.TensorBase):
 
     def to_dask(self, chunks: Any = "auto") -> Any:
         """A Dask array, each of whose tasks reads one chunk."""
-        from tenslate.dask import to_array
+        from tenslate._dask_array import to_array
 
         return to_array(self, chunks)
 
