@@ -20,11 +20,12 @@ def save(
     """Writes a mapping of names to arrays, or one array, and replaces any file there atomically.
 
     An array is anything that `tenslate.tensor` takes. The extension or `to=` selects the format,
-    and the options are those of `convert`.
+    and the options are those of `convert`. An open File is saved whole, with its graph and its own
+    metadata, to which `metadata` adds.
     """
     options = {"force": True, **options}
-    if isinstance(tensors, File) and metadata is None:
-        return convert(tensors, path, **options)
+    if isinstance(tensors, File):
+        return convert(tensors, path, set_meta=dict(metadata or {}), **options)
     # SciPy's dok_array is a dict too.
     if not isinstance(tensors, Mapping) or hasattr(tensors, "tocoo"):
         only = _core.wrap(tensors)

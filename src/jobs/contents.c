@@ -89,6 +89,24 @@ tslt_status tslt_plan_tensors(tslt_plan *plan, tslt_contents *out, tslt_error *e
     return TSLT_OK;
 }
 
+static tslt_status gather_metadata(const tslt_plan *plan, tslt_contents *out, tslt_error *error) {
+    const tslt_file *from = plan->file;
+    out->new_metadata = plan->options->set_meta;
+    if (out->new_metadata.count) {
+        tslt_file *merged = TSLT_NEW(plan->arena, tslt_file);
+        TSLT_NEED(merged, error);
+        merged->arena = plan->arena;
+        TSLT_TRY(tslt_file_copy_metadata(merged, from, error));
+        for (size_t i = 0; i < out->new_metadata.count; i++)
+            TSLT_TRY(tslt_file_set_metadata(merged, out->new_metadata.items[i], error));
+        from = merged;
+    }
+    out->metadata = from->metadata.items;
+    out->metadata_values = from->metadata_values.items;
+    out->metadata_count = from->metadata.count;
+    return TSLT_OK;
+}
+
 /* Comes before the tensors get their new names, which replaces them. */
 static tslt_status trace_provenance(const tslt_plan *plan, tslt_contents *out, tslt_error *error) {
     tslt_provenance *next = TSLT_NEW_ARRAY(plan->arena, tslt_provenance, plan->count);
@@ -105,7 +123,8 @@ static tslt_status trace_provenance(const tslt_plan *plan, tslt_contents *out, t
 
 tslt_status tslt_plan_contents(tslt_plan *plan, const tslt_format *target, tslt_contents *out,
                                tslt_error *error) {
-    out->metadata_count = target->holds.metadata ? out->metadata_count : 0;
+    if (target->holds.metadata)
+        TSLT_TRY(gather_metadata(plan, out, error));
     if (!target->holds.typed_metadata) {
         TSLT_TRY(tslt_metadata_as_text(plan->arena, out->metadata, out->metadata_values,
                                        out->metadata_count, &out->metadata, error));

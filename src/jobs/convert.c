@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "file/metadata.h"
+#include "jobs/keeping.h"
 #include "jobs/plan.h"
 #include "passes/passes.h"
 
@@ -42,14 +43,21 @@ static tslt_status check_options(const tslt_options *options, const tslt_format 
 }
 
 static tslt_status write_tensors(tslt_plan *plan, tslt_conversion *job, tslt_error *error) {
-    const tslt_file *file = plan->file;
-    tslt_contents contents = {.metadata = file->metadata.items,
-                              .metadata_count = file->metadata.count,
-                              .metadata_values = file->metadata_values.items,
-                              .in_place = job->to.in_place};
+    tslt_contents contents = {.in_place = job->to.in_place, .keeps_form = job->to.replaces_input};
     TSLT_TRY(tslt_plan_layout(plan, job->target, error));
     TSLT_TRY(tslt_plan_contents(plan, job->target, &contents, error));
     TSLT_TRY(tslt_losses(plan, job->target, job->to.output, &contents, &job->losses, error));
+    if (plan->options->set_meta.count && !job->target->holds.metadata) {
+        job->losses = tslt_arena_printf(plan->arena, "%s%sthe new metadata",
+                                        job->losses ? job->losses : "", job->losses ? ", " : "")
+                          .data;
+        TSLT_NEED(job->losses, error);
+    }
+    if (job->losses && !contents.tensor_count)
+        return tslt_fail_refused(error,
+                                 "nothing would be carried over: there is no tensor, and %s has "
+                                 "no place for %s",
+                                 job->target->name, job->losses);
     if (job->losses && job->to.replaces_input)
         return tslt_fail_refused(error, "replacing the input would lose %s; write to another file",
                                  job->losses);
@@ -70,7 +78,9 @@ static tslt_status check_graph_is_whole(const tslt_plan *plan, tslt_error *error
 
 static tslt_status rewrite_file(tslt_plan *plan, tslt_conversion *job, bool in_place,
                                 tslt_error *error) {
-    tslt_changes changes = {.in_place = in_place};
+    tslt_changes changes = {.metadata = plan->options->set_meta.items,
+                            .metadata_count = plan->options->set_meta.count,
+                            .in_place = in_place};
     if (plan->options->has_layout)
         TSLT_TRY(tslt_plan_layout(plan, job->target, error));
     TSLT_TRY(tslt_plan_changes(plan, &changes.tensors, error));
@@ -129,6 +139,8 @@ tslt_status tslt_conversion_begin(const tslt_file *file, const char *path,
     *out = (tslt_conversion){0};
     TSLT_TRY(tslt_in_file(choose_target(file, path, options, &out->target, error), path, error));
     TSLT_TRY(check_options(options, out->target, error));
+    if (!file->source)
+        TSLT_TRY(tslt_in_file(tslt_spare_origin(file, path, error), path, error));
     TSLT_TRY(open_destination(file, path, options, out, error));
     tslt_status status = save_graph_or_tensors(file, options, out, error);
     if (status != TSLT_OK) {
@@ -177,6 +189,8 @@ static tslt_status select_tensors(tslt_arena *arena, const tslt_file *file,
         return tslt_fail_argument(error, "--%s means nothing for %s",
                                   options->to.format ? "to" : tslt_passes_option(options),
                                   anything.name);
+    if (options->set_meta.count)
+        return tslt_fail_argument(error, "--set-meta means nothing for %s", anything.name);
     tslt_plan plan;
     TSLT_TRY(tslt_plan_start(arena, file, options, &plan, error));
     TSLT_TRY(tslt_plan_select(&plan, error));

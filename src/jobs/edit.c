@@ -112,17 +112,11 @@ static tslt_status apply_renames(tslt_plan *plan, tslt_pairs *others, tslt_error
 static tslt_status write_again(tslt_plan *plan, const tslt_destination *to, tslt_error *error) {
     const tslt_file *file = plan->file;
     const tslt_format *format = file->format;
-    const tslt_pairs *added = &plan->options->set_meta;
-    if (added->count && !format->holds.metadata)
+    if (plan->options->set_meta.count && !format->holds.metadata)
         return tslt_fail_refused(error, "%s has no place for metadata", format->name);
     if (plan->options->renames.count && !format->holds.many)
         return tslt_fail_refused(error, "%s stores no name: rename the file instead", format->name);
-    tslt_pairs metadata;
-    TSLT_TRY(tslt_file_metadata_with(plan->arena, file, added, &metadata, error));
-    tslt_contents contents = {.metadata = metadata.items,
-                              .metadata_count = metadata.count,
-                              .new_metadata = *added,
-                              .in_place = to->in_place};
+    tslt_contents contents = {.in_place = to->in_place, .keeps_form = true};
     const char *losses;
     TSLT_TRY(tslt_plan_layout(plan, format, error));
     TSLT_TRY(tslt_plan_contents(plan, format, &contents, error));

@@ -48,8 +48,8 @@ tslt_status tslt_plan_changes(const tslt_plan *plan, const tslt_change **out, ts
 /* Sets the tensors of `out` to the plan's, named and resolved. */
 tslt_status tslt_plan_tensors(tslt_plan *plan, tslt_contents *out, tslt_error *error);
 
-/* Adds the plan's tensors to `out`, which has the metadata, and refuses what `target` cannot hold.
- */
+/* Gives `out` the plan's tensors and the metadata, with --set-meta applied, and refuses what
+ * `target` cannot hold. */
 tslt_status tslt_plan_contents(tslt_plan *plan, const tslt_format *target, tslt_contents *out,
                                tslt_error *error);
 

@@ -2,7 +2,7 @@
 #ifndef TSLT_FILE_TEXT_TABLE_H
 #define TSLT_FILE_TEXT_TABLE_H
 
-#include "base/output.h"
+#include "file/format.h"
 #include "file/text/lines.h"
 
 #define TSLT_ANY_COUNT UINT64_MAX
@@ -57,8 +57,10 @@ tslt_status tslt_table_prepare(tslt_arena *arena, const tslt_tensor **tensor, ts
                                tslt_error *error);
 
 /* Writes `header`, which it frees, and a line for each entry of a prepared tensor; those of a dense
- * one have no coordinates. The output is gzipped if its name ends in ".gz". */
-tslt_status tslt_table_write(tslt_buffer *header, const tslt_tensor *tensor, tslt_dtype dtype,
-                             tslt_output *output, tslt_error *error);
+ * one have no coordinates. The output is gzipped if its name ends in ".gz", or if it replaces a
+ * gzipped input. */
+tslt_status tslt_table_write(const tslt_contents *contents, tslt_buffer *header,
+                             const tslt_tensor *tensor, tslt_dtype dtype, tslt_output *output,
+                             tslt_error *error);
 
 #endif

@@ -128,16 +128,22 @@ static tslt_status write_all(writing *work, size_t threads, tslt_error *error) {
     return work->gzipped ? tslt_gzip_end(work->sink, work->sum, error) : TSLT_OK;
 }
 
-tslt_status tslt_table_write(tslt_buffer *header, const tslt_tensor *tensor, tslt_dtype dtype,
-                             tslt_output *output, tslt_error *error) {
+static bool is_gzipped(const tslt_contents *contents, const char *path) {
+    if (contents->keeps_form && tslt_source_is_at(contents->input->source, path))
+        return tslt_gzip_has_magic(contents->input->source);
+    return tslt_path_has_extension(path, ".gz");
+}
+
+tslt_status tslt_table_write(const tslt_contents *contents, tslt_buffer *header,
+                             const tslt_tensor *tensor, tslt_dtype dtype, tslt_output *output,
+                             tslt_error *error) {
     const tslt_sparse *sparse = tensor->sparse;
-    writing work = {output->sink, tslt_path_has_extension(output->path, ".gz"),
-                    .stored = tensor->dtype, .written = dtype,
-                    .values = sparse ? tslt_blob_of_memory(sparse->values, sparse->values_size)
-                                     : tensor->bytes,
-                    .count = sparse ? sparse->nnz : tensor->count,
-                    /* Longer parts let a dense tensor be transposed in wider strips. */
-                    .part_entries = sparse ? PART_ENTRIES : 8 * PART_ENTRIES};
+    writing work = {
+        output->sink, is_gzipped(contents, output->path), .stored = tensor->dtype, .written = dtype,
+        .values = sparse ? tslt_blob_of_memory(sparse->values, sparse->values_size) : tensor->bytes,
+        .count = sparse ? sparse->nnz : tensor->count,
+        /* Longer parts let a dense tensor be transposed in wider strips. */
+        .part_entries = sparse ? PART_ENTRIES : 8 * PART_ENTRIES};
     size_t threads =
         tslt_blob_is_sequential(&work.values) ? 1 : tslt_min(tslt_thread_limit(), MAX_THREADS);
     work.desks = TSLT_NEW_ARRAY(output->arena, desk, threads);

@@ -147,7 +147,7 @@ static uint64_t count_array_entries(const tslt_mtx_header *header, uint64_t elem
 }
 
 static tslt_status open_matrix(tslt_file *file, tslt_error *error) {
-    tslt_mtx_header *header = TSLT_NEW(file->arena, tslt_mtx_header);
+    tslt_mtx_header *header = file->state = TSLT_NEW(file->arena, tslt_mtx_header);
     TSLT_NEED(header, error);
     TSLT_TRY(tslt_lines_read(file->source, read_header, header, error));
     tslt_table_form *form = &header->form;
@@ -180,8 +180,15 @@ static tslt_status write_matrix(const tslt_contents *contents, const tslt_option
                                  "hold any rank",
                                  tslt_quote(tensor->name).text,
                                  tslt_shape_text(shape, tensor->rank).text);
+    const tslt_mtx_header *old = contents->keeps_form ? contents->input->state : NULL;
+    if (old && (old->symmetry != TSLT_GENERAL || old->form.is_pattern))
+        return tslt_fail_refused(error,
+                                 "the banner would lose its '%s', which tenslate does not write; "
+                                 "convert to another file",
+                                 old->form.is_pattern ? fields[0] : symmetries[old->symmetry]);
     tslt_dtype dtype;
     TSLT_TRY(tslt_table_prepare(output->arena, &tensor, &dtype, error));
+    dtype = old && tensor->dtype == TSLT_UINT64 ? TSLT_UINT64 : dtype;
     if (!tensor->sparse) {
         tslt_tensor *by_columns;
         TSLT_TRY(tslt_tensor_transpose(tensor, NULL, &by_columns, error));
@@ -197,7 +204,7 @@ static tslt_status write_matrix(const tslt_contents *contents, const tslt_option
     if (tensor->sparse)
         tslt_buffer_printf(&header, " %" PRIu64, tensor->sparse->nnz);
     tslt_buffer_text(&header, "\n");
-    return tslt_table_write(&header, tensor, dtype, output, error);
+    return tslt_table_write(contents, &header, tensor, dtype, output, error);
 }
 
 const tslt_format tslt_format_mtx = {

@@ -196,6 +196,8 @@ static tslt_status describe_model(tslt_file *file, const tslt_onnx_model *model,
                           file->has_graph ? &file->outputs : NULL, error));
     TSLT_TRY(add_declared(file, graph, TSLT_ONNX_GRAPH_VALUE_INFO_FIELD, NULL, error));
     TSLT_TRY(add_extra(file, computes, "the graph", error));
+    TSLT_TRY(add_extra(file, tslt_onnx_model_domain(model).size, "the model's domain", error));
+    TSLT_TRY(add_extra(file, tslt_onnx_model_model_version(model), "the model_version", error));
     return add_extra(file, tslt_onnx_model_doc_string(model).size, "the model's doc_string", error);
 }
 

@@ -1,6 +1,7 @@
 /* Plain tensors as a new model, or as a value in a .pb file. */
 #include "base/context.h"
 #include "formats/onnx/hooks.h"
+#include "formats/onnx/reader.h"
 #include "formats/onnx/store.h"
 
 /* Fills a message of the type that suits the tensor's layout. */
@@ -153,7 +154,15 @@ tslt_status tslt_onnx_write_value(const tslt_contents *contents, const tslt_opti
     const char *variant = options->to.variant;
     tslt_onnx_part part = variant ? tslt_onnx_variant_part(variant) : TSLT_ONNX_PART_TENSOR;
     bool single = part == TSLT_ONNX_PART_TENSOR || part == TSLT_ONNX_PART_SPARSE;
+    if (contents->keeps_form && !variant &&
+        tslt_onnx_root_of(contents->input).part > TSLT_ONNX_PART_SPARSE)
+        return tslt_fail_refused(error,
+                                 "replacing the input would lose its %s; --to onnx-tensor:sequence "
+                                 "would write a new sequence",
+                                 contents->input->message);
     TSLT_TRY(check_variant(contents, variant, part, error));
+    if (contents->keeps_form && !single && contents->metadata_count)
+        return tslt_fail_refused(error, "replacing the input would lose the metadata");
     tslt_onnx_store store = {options, output};
     tslt_pb_message *root;
     if (single) {

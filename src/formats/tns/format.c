@@ -12,6 +12,7 @@ typedef struct header {
     tslt_table_form form;
     int64_t shape[TSLT_MAX_RANK];
     bool has_comments;
+    bool counts_from_zero;
 } header;
 
 static bool take_size(tslt_string *line, uint64_t *out) {
@@ -175,12 +176,14 @@ static tslt_status find_origin(const tslt_table_facts *facts, size_t rank, bool 
     return TSLT_OK;
 }
 
-static tslt_status open_plain(tslt_tensor *tensor, tslt_table_form *form, bool from_zero,
+static tslt_status open_plain(tslt_tensor *tensor, header *found, bool from_zero,
                               tslt_error *error) {
+    tslt_table_form *form = &found->form;
     tslt_table *table;
     TSLT_TRY(read_exactly(tensor->arena, form, &table, error));
     if (!from_zero)
         TSLT_TRY(find_origin(&table->facts, form->rank, &from_zero, error));
+    found->counts_from_zero = from_zero;
     int64_t shape[TSLT_MAX_RANK];
     size_t width = tslt_dtype_width(form->index_dtype);
     for (size_t axis = 0; axis < form->rank; axis++) {
@@ -210,7 +213,7 @@ static tslt_status check_variant(const tslt_file *file, const tslt_table_form *f
 }
 
 static tslt_status open_tensor(tslt_file *file, tslt_error *error) {
-    header *found = TSLT_NEW(file->arena, header);
+    header *found = file->state = TSLT_NEW(file->arena, header);
     TSLT_NEED(found, error);
     TSLT_TRY(tslt_lines_read(file->source, read_header, found, error));
     if (found->has_comments)
@@ -221,7 +224,7 @@ static tslt_status open_tensor(tslt_file *file, tslt_error *error) {
     TSLT_TRY(tslt_file_add_tensor(file, file->stem, file->stem, &tensor, error));
     tensor->layout = TSLT_COO;
     if (!form->shape)
-        return open_plain(tensor, form, is_variant(file, "zero-based"), error);
+        return open_plain(tensor, found, is_variant(file, "zero-based"), error);
     TSLT_TRY(tslt_tensor_set_shape(tensor, form->dtype, form->rank, form->shape, error));
     form->index_dtype = tslt_index_dtype_of(tensor, form->count);
     tensor->nnz = (int64_t)form->count;
@@ -246,20 +249,26 @@ static tslt_status write_tensor(const tslt_contents *contents, const tslt_option
     if (!tensor->rank)
         return tslt_fail_refused(error, "tns cannot hold %s, which is a scalar",
                                  tslt_quote(tensor->name).text);
+    const header *old = contents->keeps_form ? contents->input->state : NULL;
+    if (old && old->counts_from_zero)
+        return tslt_fail_refused(
+            error,
+            "the indices count from 0, and tenslate writes them from 1; convert to another file");
+    bool is_extended = variant || (old && old->form.header_lines);
     tslt_dtype dtype;
     TSLT_TRY(tslt_table_prepare(output->arena, &tensor, &dtype, error));
     uint64_t count = tensor->sparse->nnz;
     tslt_buffer text = {0};
-    if (variant)
+    if (is_extended)
         tslt_buffer_text(&text, "# extended FROSTT format\n");
     tslt_buffer_printf(&text, OUR_COMMENT "dtype %s entries %" PRIu64 " shape ",
                        tslt_dtype_name(dtype), count);
     append_shape(&text, tensor);
-    if (variant) {
+    if (is_extended) {
         tslt_buffer_printf(&text, "%u %" PRIu64 "\n", tensor->rank, count);
         append_shape(&text, tensor);
     }
-    return tslt_table_write(&text, tensor, dtype, output, error);
+    return tslt_table_write(contents, &text, tensor, dtype, output, error);
 }
 
 const tslt_format tslt_format_tns = {
