@@ -91,7 +91,7 @@ static void add_tensor(table *rows, const listing *list, size_t index) {
         fprintf(rows->cell, ", %" PRId64 " stored", tslt_tensor_nnz(tensor));
     table_next(rows);
     if (tslt_tensor_fault(tensor))
-        fputs("broken", rows->cell);
+        fputs(tslt_tensor_is_unsupported(tensor) ? "not read" : "broken", rows->cell);
     else if (tslt_tensor_dtype(tensor) != TSLT_STRING)
         print_size(rows->cell, tslt_tensor_stored_size(tensor));
     table_next(rows);

@@ -38,7 +38,10 @@ static bool is_path(tslt_string name, const char *path) {
 
 static void print_lines(const char *path, const tslt_findings *findings) {
     const tslt_finding *finding;
+    bool is_all_read = true;
     for (size_t i = 0; (finding = tslt_findings_at(findings, i)); i++) {
+        is_all_read &=
+            strcmp(finding->code, "unsupported") != 0 && strcmp(finding->code, "pickle") != 0;
         print_text(stdout, tslt_string_of(path));
         printf(": %s: ", severity_name(finding));
         if (finding->name.data && !is_path(finding->name, finding->path)) {
@@ -55,7 +58,7 @@ static void print_lines(const char *path, const tslt_findings *findings) {
     }
     if (tslt_findings_ok(findings)) {
         print_text(stdout, tslt_string_of(path));
-        puts(": ok");
+        puts(is_all_read ? ": ok" : ": ok, as far as tenslate reads it");
     }
 }
 

@@ -19,6 +19,7 @@ typedef struct trial {
     const exercise *how;
     tslt_error error;
     uint64_t choice; /* a hash of the input, from which it picks its jobs */
+    bool has_unread; /* legal content that tenslate does not read */
     bool is_valid;
 } trial;
 
@@ -47,7 +48,7 @@ static bool must(trial *run, tslt_status status, const char *promise) {
 }
 
 static bool if_valid(trial *run, tslt_status status, const char *promise) {
-    return run->is_valid ? must(run, status, promise) : succeeds(run, status);
+    return run->is_valid && !run->has_unread ? must(run, status, promise) : succeeds(run, status);
 }
 
 typedef struct scratch {
@@ -178,6 +179,10 @@ static bool run_jobs(trial *run, tslt_file *file) {
     tslt_graph *graph = NULL;
     if (must(run, tslt_file_verify(file, &findings, &run->error), "an open file can be verified"))
         run->is_valid = tslt_findings_ok(findings);
+    for (size_t i = 0; findings && i < tslt_findings_count(findings); i++) {
+        const char *code = tslt_findings_at(findings, i)->code;
+        run->has_unread |= strcmp(code, "unsupported") == 0 || strcmp(code, "pickle") == 0;
+    }
     tslt_findings_free(findings);
     if_valid(run, tslt_graph_open(file, &graph, &run->error), "a valid graph lists");
     tslt_graph_close(graph);

@@ -50,8 +50,8 @@ tslt_status tslt_findings_catch(tslt_findings *findings, tslt_status status,
                                 const tslt_error *caught, tslt_error *error) {
     if (!tslt_is_content_fault(status))
         return tslt_pass(status, caught, error);
-    tslt_findings_add(findings, TSLT_SEVERITY_ERROR, caught->code, tslt_string_of(caught->path),
-                      caught->offset, "%s", caught->cause);
+    tslt_findings_add(findings, tslt_severity_of(status), caught->code,
+                      tslt_string_of(caught->path), caught->offset, "%s", caught->cause);
     return TSLT_OK;
 }
 

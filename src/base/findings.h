@@ -23,7 +23,12 @@ void tslt_findings_add_named(tslt_findings *findings, tslt_string name, tslt_sev
 #define tslt_findings_add(findings, ...)                                                           \
     tslt_findings_add_named(findings, (tslt_string){0}, __VA_ARGS__)
 
-/* Turns a fault of the content into an error finding, and passes on any other failure. */
+/* What tenslate does not read is legal, and so no error. */
+static inline tslt_severity tslt_severity_of(tslt_status fault) {
+    return fault == TSLT_ERROR_UNSUPPORTED ? TSLT_SEVERITY_WARNING : TSLT_SEVERITY_ERROR;
+}
+
+/* Turns a fault of the content into a finding, and passes on any other failure. */
 tslt_status tslt_findings_catch(tslt_findings *findings, tslt_status status,
                                 const tslt_error *caught, tslt_error *error);
 

@@ -17,13 +17,21 @@ static tslt_status recognise(tslt_file *file, tslt_error *error) {
     tslt_match best = expected ? expected->probe(file->source) : TSLT_MATCH_NONE;
     file->format = best ? expected : NULL;
     const tslt_format *format;
+    bool is_table = false;
     for (size_t i = 0; best < TSLT_MATCH_CERTAIN && (format = tslt_format_at(i)); i++) {
         tslt_match match = format == expected ? TSLT_MATCH_NONE : format->probe(file->source);
-        if (match > best && match > TSLT_MATCH_POSSIBLE) {
+        /* Any table of numbers fits a text format, so only a file's name can say that it is one. */
+        if (format->is_text && match == TSLT_MATCH_LIKELY && file->path) {
+            is_table = true;
+        } else if (match > best && match > TSLT_MATCH_POSSIBLE) {
             best = match;
             file->format = format;
         }
     }
+    if (is_table && !expected && !file->format)
+        return tslt_fail_at(error, "unknown_format", 0,
+                            "this is a table of numbers in no format that tenslate knows; if each "
+                            "line is the indices and the value of an entry, --from tns reads it");
     if (best <= TSLT_MATCH_POSSIBLE)
         TSLT_TRY(tslt_refuse_foreign(file->source, expected, error));
     return file->format ? TSLT_OK : fail_unknown(expected, error);

@@ -1,6 +1,7 @@
 #include "file/wrong_content.h"
 
 #include "base/bytes.h"
+#include "base/number.h"
 #include "base/text.h"
 
 #include <stdio.h>
@@ -23,9 +24,15 @@ static tslt_string text_start(tslt_string text) {
     return (tslt_string){text.data + skipped, text.size - skipped};
 }
 
-static bool is_markup(tslt_string text) {
-    static const char *const openings[] = {"<!doctype html", "<html",   "<head>", "<body>", "<h1>",
-                                           "<title>",        "<Error>", "<?xml ", "<!-- "};
+static const char *find(tslt_string text, const char *part) {
+    return text.size ? memmem(text.data, text.size, part, strlen(part)) : NULL;
+}
+
+static bool is_web_page(tslt_string text) {
+    static const char *const openings[] = {"<!doctype html", "<html",   "<head>",  "<body>",
+                                           "<h1>",           "<title>", "<Error>", "<!-- "};
+    if (tslt_string_starts(text, "<?xml "))
+        return find(text, "<Error>") || find(text, "html");
     if (!text.size || text.data[0] != '<' || memchr(text.data, '\0', text.size))
         return false;
     for (size_t i = 0; i < TSLT_COUNT(openings); i++)
@@ -35,12 +42,21 @@ static bool is_markup(tslt_string text) {
     return false;
 }
 
+static tslt_status fail_pointer(tslt_string text, tslt_error *error) {
+    const char *line = find(text, "\nsize ");
+    uint64_t size = 0;
+    if (line)
+        tslt_parse_u64(line + strlen("\nsize "), text.data + text.size, &size);
+    return tslt_fail_at(error, "lfs_pointer", 0,
+                        "this is a Git LFS pointer, not the file itself%s%s; run 'git lfs pull'",
+                        size ? ", which has " : "", size ? tslt_size_text(size).text : "");
+}
+
 tslt_status tslt_refuse_failed_download(const tslt_source *source, tslt_error *error) {
     tslt_string text = text_start(head_of(source));
     if (tslt_string_starts(text, "version https://git-lfs.github.com/spec/"))
-        return tslt_fail_at(error, "lfs_pointer", 0,
-                            "this is a Git LFS pointer, not the file itself; run 'git lfs pull'");
-    if (is_markup(text))
+        return fail_pointer(source->head, error);
+    if (is_web_page(text))
         return tslt_fail_at(error, "web_page", 0,
                             "this is a saved web page (HTML), not the file itself; download it "
                             "again from its direct link");
@@ -69,15 +85,55 @@ const char *tslt_foreign_kind(const tslt_source *source) {
     for (size_t i = 0; i < TSLT_COUNT(kinds); i++)
         if (tslt_string_starts(start, kinds[i].magic))
             return kinds[i].kind;
-    return NULL;
+    /* A FlatBuffer names its schema after its first offset. */
+    tslt_string schema = start.size < 8 ? TSLT_LITERAL("") : (tslt_string){start.data + 4, 4};
+    return tslt_string_is(schema, "ORTM")   ? "a model in ONNX Runtime's own format (.ort)"
+           : tslt_string_is(schema, "TFL3") ? "a TensorFlow Lite model"
+                                            : NULL;
 }
 
 static bool is_text(tslt_string head) {
-    for (size_t i = 0; i < head.size; i++)
-        if ((head.data[i] < ' ' || head.data[i] > '~') &&
-            !(head.data[i] >= '\t' && head.data[i] <= '\r'))
+    for (size_t at = 0, length; at < head.size; at += length) {
+        uint32_t code;
+        length = tslt_utf8_decode((tslt_string){head.data + at, head.size - at}, &code);
+        /* The head may end inside a character. */
+        if (!length)
+            return at + 4 > HEAD_SIZE;
+        if ((code < ' ' || code == 0x7F) && !(code >= '\t' && code <= '\r'))
             return false;
-    return head.size >= SHORTEST_TEXT;
+    }
+    return true;
+}
+
+static bool is_json(tslt_string text) {
+    if (!tslt_string_starts(text, "{") && !tslt_string_starts(text, "["))
+        return false;
+    tslt_string rest = text_start((tslt_string){text.data + 1, text.size - 1});
+    return rest.size && strchr(*text.data == '{' ? "\"}" : "\"{[]-0123456789", *rest.data);
+}
+
+/* Two lines or more, of which the first two have as many commas, tabs or semicolons outside quotes.
+ */
+static bool is_csv(tslt_string text) {
+    size_t separators[2] = {0}, line = 0;
+    bool is_quoted = false;
+    for (size_t at = 0; at < text.size && line < 2; at++) {
+        is_quoted ^= text.data[at] == '"';
+        separators[line] += !is_quoted && strchr(",;\t", text.data[at]);
+        line += !is_quoted && text.data[at] == '\n';
+    }
+    return separators[0] && separators[0] == separators[1];
+}
+
+/* `expected` is the format that the extension names, or NULL. */
+static const char *kind_of_text(const tslt_source *source, const tslt_format *expected) {
+    tslt_string text = text_start(source->head);
+    return is_json(text)                        ? "JSON"
+           : tslt_string_starts(text, "<?xml ") ? "XML"
+           : is_csv(text)                       ? "CSV"
+           : source->size < SHORTEST_TEXT       ? NULL
+           : expected                           ? "text, as a failed download leaves"
+                                                : "text";
 }
 
 tslt_status tslt_refuse_foreign(const tslt_source *source, const tslt_format *expected,
@@ -91,12 +147,12 @@ tslt_status tslt_refuse_foreign(const tslt_source *source, const tslt_format *ex
     const char *name = expected ? expected->name : "";
     if (kind)
         return tslt_fail_at(error, "unknown_format", 0, "this is %s, not %s%s", kind, wanted, name);
-    if (wants_text || !is_text(head))
+    kind = wants_text || !is_text(head) ? NULL : kind_of_text(source, expected);
+    if (!kind)
         return TSLT_OK;
     head.size = tslt_min(head.size, LONGEST_QUOTE);
-    return tslt_fail_at(error, "unknown_format", 0,
-                        "this is text, as a failed download leaves, not %s%s; it begins %s", wanted,
-                        name, tslt_quote(head).text);
+    return tslt_fail_at(error, "unknown_format", 0, "this is %s, not %s%s; it begins %s", kind,
+                        wanted, name, tslt_quote(head).text);
 }
 
 void tslt_explain_zeros(const tslt_source *source, tslt_error *error) {

@@ -6,6 +6,7 @@
 #include "file/wrong_content.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 typedef struct flaw {
@@ -27,15 +28,16 @@ static place place_of(const tslt_blob *blob) {
 typedef struct survey {
     const tslt_file *file;
     tslt_findings *findings;
-    flaw **flaws;         /* for each tensor, so that threads do not change the order of findings */
+    flaw **flaws; /* one for each tensor, or NULL; reported at the end, in the file's order */
     pthread_mutex_t lock; /* for the findings' arena */
-    place good_end;       /* of the plain booleans so far */
+    place good_end;       /* how far the plain booleans have been found to be 0 or 1 */
 } survey;
 
 typedef struct scan {
     bool is_bool;
     uint64_t start;  /* of the scanned bytes, in the tensor */
-    place *good_end; /* if set, follows the end of the good bytes; chunks then come in order */
+    place *good_end; /* if set, moves on past each byte that is 0 or 1; chunks must then come in
+                        order */
 } scan;
 
 static tslt_status scan_chunk(void *user, const tslt_chunk *chunk, tslt_error *error) {
@@ -56,21 +58,22 @@ static tslt_status scan_chunk(void *user, const tslt_chunk *chunk, tslt_error *e
                                                  self->start + chunk->offset + at, bytes[at]);
 }
 
-/* Only stored bytes are read, so that a huge sparse or broadcast shape costs nothing. */
+/* The bytes that may hide a fault: booleans, and anything that must be decoded. They are taken as
+ * the file stores them, so that a huge sparse or broadcast shape costs nothing. */
 static tslt_blob bytes_to_scan(const tslt_tensor *tensor) {
     bool is_bool = tensor->dtype == TSLT_BOOL;
     tslt_blob bytes = tensor->bytes;
     if (tensor->sparse)
         bytes = tslt_blob_of_memory(tensor->sparse->values, tensor->sparse->values_size);
-    /* Between strided booleans there may be other bytes. */
+    /* Strided booleans with gaps are read as elements, since the gaps may hold any byte. */
     else if (tensor->stored && !(is_bool && tensor->stored->blob.size > bytes.size))
         bytes = tensor->stored->blob;
-    /* Decoding is what finds damage in encoded bytes. */
     return is_bool || tslt_blob_is_computed(&bytes) ? bytes : (tslt_blob){0};
 }
 
-/* Any number of these may share a range of their file. They are examined by place, each from
- * where the good bytes of those before it end, so that no byte is scanned twice. */
+/* Booleans that lie in the file as they are. Many such tensors may cover the same bytes, and
+ * scanning each in full would take quadratic time. So they are sorted by place, and each scan
+ * starts where the earlier ones stopped. */
 static bool is_plain_bool(const tslt_tensor *tensor) {
     return tensor->dtype == TSLT_BOOL && !tensor->fault && !tensor->load && !tensor->stored &&
            !tensor->sparse && !tslt_blob_is_computed(&tensor->bytes);
@@ -93,7 +96,17 @@ static tslt_status scan_other(const tslt_tensor *tensor, tslt_error *error) {
     return bytes.size ? tslt_chunks_for_each(&bytes, 1, scan_chunk, &whole, error) : TSLT_OK;
 }
 
+/* The bytes of a tensor that tenslate does not read can still fail their checksum. */
+static tslt_status check_unread(const tslt_tensor *tensor, tslt_error *error) {
+    const tslt_blob *stored = tensor->fault->stored;
+    if (tslt_blob_is_computed(stored))
+        TSLT_TRY(tslt_chunks_for_each(stored, 1, scan_chunk, &(scan){0}, error));
+    return tensor->check ? tslt_check_run(tensor->check, error) : TSLT_OK;
+}
+
 static tslt_status examine(survey *work, const tslt_tensor *tensor, tslt_error *error) {
+    if (tensor->fault && tensor->fault->stored)
+        TSLT_TRY(tslt_in_tensor(check_unread(tensor, error), tensor, error));
     bool is_plain = is_plain_bool(tensor);
     TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
     TSLT_TRY(tslt_in_tensor(is_plain ? scan_plain_bool(tensor->bytes, &work->good_end, error)
@@ -161,7 +174,8 @@ static tslt_status examine_plain_bools(survey *work, tslt_error *error) {
     return TSLT_OK;
 }
 
-/* Threads take whole tensors only where each must be read from its front. */
+/* Threads usually share the chunks of one tensor. A compressed tensor cannot be shared so, and if
+ * there are several, each thread takes whole tensors instead. */
 static size_t threads_for(const tslt_file *file) {
     uint64_t sequential_size = 0, sequential_count = 0;
     for (size_t i = 0; i < file->tensors.count; i++) {
@@ -174,27 +188,58 @@ static size_t threads_for(const tslt_file *file) {
     return sequential_count > 1 && sequential_size >= TSLT_CHUNK ? tslt_thread_limit() : 1;
 }
 
+/* The fault of a data file is that of each tensor in it, and is reported for the first alone. */
+static tslt_status report_flaws(const survey *work, tslt_error *error) {
+    const tslt_file *file = work->file;
+    tslt_map affected = {0}; /* how many tensors have each such cause */
+    for (size_t i = 0; i < file->companions.count; i++) {
+        const char *cause = file->companions.items[i]->about.fault;
+        size_t *count = cause ? tslt_map_at(&affected, work->findings->arena, tslt_string_of(cause))
+                              : &(size_t){0};
+        TSLT_NEED(count, error);
+        *count = 0;
+    }
+    for (size_t i = 0; i < file->tensors.count; i++) {
+        tslt_string cause = tslt_string_of(work->flaws[i] ? work->flaws[i]->fault.cause : NULL);
+        if (!cause.data || tslt_map_get(&affected, cause) == TSLT_ABSENT)
+            continue;
+        size_t *count = tslt_map_at(&affected, work->findings->arena, cause);
+        TSLT_NEED(count, error);
+        if (++*count > 1)
+            work->flaws[i] = NULL;
+    }
+    for (size_t i = 0; i < file->tensors.count; i++) {
+        const flaw *found = work->flaws[i];
+        if (!found)
+            continue;
+        size_t count = tslt_map_get(&affected, tslt_string_of(found->fault.cause));
+        tslt_phrase others = {""};
+        if (count != TSLT_ABSENT && count > 1)
+            snprintf(others.text, sizeof others.text, " (%zu tensors are in it)", count);
+        tslt_findings_add_named(work->findings, file->tensors.items[i]->name,
+                                tslt_severity_of(found->fault.status), found->fault.code,
+                                tslt_string_of(found->path), found->fault.offset, "%s%s",
+                                found->fault.cause, others.text);
+    }
+    return TSLT_OK;
+}
+
 static tslt_status examine_tensors(const tslt_file *file, tslt_findings *findings,
                                    tslt_error *error) {
     size_t count = file->tensors.count, threads = threads_for(file);
-    survey work = {file, findings, TSLT_NEW_ARRAY(findings->arena, flaw *, count),
-                   PTHREAD_MUTEX_INITIALIZER};
+    survey work = {.file = file,
+                   .findings = findings,
+                   .flaws = TSLT_NEW_ARRAY(findings->arena, flaw *, count),
+                   .lock = PTHREAD_MUTEX_INITIALIZER};
     TSLT_NEED(work.flaws, error);
     TSLT_TRY(examine_plain_bools(&work, error));
     if (threads > 1)
         TSLT_TRY(tslt_parallel_for(count, threads, examine_other, &work, error));
-    for (size_t i = 0; i < count; i++) {
-        if (threads == 1) {
-            TSLT_TRY(tslt_progress(i, count, error));
-            TSLT_TRY(examine_other(&work, i, 0, error));
-        }
-        const flaw *found = work.flaws[i];
-        if (found)
-            tslt_findings_add_named(findings, file->tensors.items[i]->name, TSLT_SEVERITY_ERROR,
-                                    found->fault.code, tslt_string_of(found->path),
-                                    found->fault.offset, "%s", found->fault.cause);
+    for (size_t i = 0; threads == 1 && i < count; i++) {
+        TSLT_TRY(tslt_progress(i, count, error));
+        TSLT_TRY(examine_other(&work, i, 0, error));
     }
-    return TSLT_OK;
+    return report_flaws(&work, error);
 }
 
 static bool lacks_name(const tslt_finding *finding) {
@@ -253,7 +298,7 @@ static tslt_status examine_file(const tslt_file *file, tslt_findings *findings, 
     return name_findings(file, findings, error);
 }
 
-/* `opened` and `caught` are how opening `file` went. */
+/* `opened` is the status of opening `file`, and `caught` its error: a failure becomes a finding. */
 static tslt_status gather(const tslt_file *file, tslt_status opened, const tslt_error *caught,
                           tslt_findings **out, tslt_error *error) {
     *out = NULL;

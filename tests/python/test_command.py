@@ -116,7 +116,7 @@ def test_content_decides_the_format(tmp_path):
         (b"\xef\xbb\xbf\n<!doctype HTML>\n<title>Sign in</title>", "web_page", "web page"),
         (b"<Error><Code>AccessDenied</Code></Error>", "web_page", "web page"),
         (b"Found. Redirecting to https://a.example", "unknown_format", "begins 'Found. Redir"),
-        (b'{"error":"Invalid password."}\n', "unknown_format", "text.*Invalid password"),
+        (b'{"error":"Invalid password."}\n', "unknown_format", "JSON.*Invalid password"),
         (gzip.compress(bytes(99), mtime=0), "unknown_format", "gzip"),
         (b"GGUF\3\0\0\0" + bytes(40), "unknown_format", "GGUF"),
     ],

@@ -7,7 +7,8 @@
 
 #include <stdlib.h>
 
-#define ENCRYPTED 1
+#define ENCRYPTED 0x41 /* in the old way or the strong one */
+#define PATCHED 0x20   /* the data is a difference from another file */
 
 typedef struct opened {
     tslt_check check;
@@ -103,10 +104,21 @@ tslt_status tslt_zip_member_open(tslt_arena *arena, const tslt_zip *zip,
     *check = NULL;
     if (member->flags & ENCRYPTED)
         return tslt_fail_unsupported(error, "the zip member is encrypted");
-    if (member->method != TSLT_ZIP_STORED && member->method != TSLT_ZIP_DEFLATED)
+    const char *unread = member->method == 9    ? "Deflate64"
+                         : member->method == 12 ? "bzip2"
+                         : member->method == 14 ? "LZMA"
+                         : member->method == 93 ? "Zstandard"
+                                                : NULL;
+    if (unread)
         return tslt_fail_unsupported(
-            error, "the zip member has compression method %u; only stored and deflated are read",
-            member->method);
+            error, "the zip member is compressed with %s; only stored and deflated are read",
+            unread);
+    if (member->flags & PATCHED ||
+        (member->method != TSLT_ZIP_STORED && member->method != TSLT_ZIP_DEFLATED))
+        return tslt_fail_at(error, "bad_zip", member->offset,
+                            "the zip member has compression method %u and flags 0x%X, which no "
+                            "usual reader takes",
+                            member->method, member->flags);
     tslt_blob packed;
     TSLT_TRY(tslt_zip_member_packed(zip, member, &packed, error));
     if (member->method == TSLT_ZIP_STORED

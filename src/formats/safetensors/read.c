@@ -16,6 +16,7 @@ typedef struct layout {
     bool is_out_of_order; /* some tensor does not start where the one listed before it ends */
     TSLT_LIST(range) broken_ranges; /* a sound tensor's bytes give its range */
     tslt_dtype last_dtype;
+    size_t nul_count; /* at the end of the header, where spaces belong */
 } layout;
 
 static tslt_dtype find_dtype(layout *data, tslt_string type) {
@@ -80,8 +81,11 @@ static tslt_status read_header(tslt_file *file, size_t size, tslt_error *error) 
     TSLT_NEED(header, error);
     header[size] = '\0';
     tslt_status status = tslt_source_read(file->source, 8, size, header, error);
+    layout *data = file->state;
+    while (status == TSLT_OK && data->nul_count < size && !header[size - 1 - data->nul_count])
+        data->nul_count++;
     if (status == TSLT_OK)
-        status = tslt_safetensors_scan(file, header, size, add_entry, error);
+        status = tslt_safetensors_scan(file, header, size - data->nul_count, add_entry, error);
     tslt_free(header);
     return status;
 }
@@ -138,6 +142,13 @@ static tslt_status check_ranges(const tslt_file *file, tslt_findings *findings, 
 tslt_status tslt_safetensors_verify_single(const tslt_file *file, tslt_findings *findings,
                                            tslt_error *error) {
     const layout *data = file->state;
+    if (data->nul_count)
+        tslt_findings_add(
+            findings, TSLT_SEVERITY_ERROR, "bad_header", (tslt_string){0},
+            (int64_t)(data->data_start - data->nul_count),
+            "the header of %s is padded with NULs and not spaces, which the safetensors "
+            "library refuses; `tenslate convert` writes it anew",
+            tslt_quote(tslt_string_of(file->name)).text);
     if (data->is_out_of_order || data->broken_ranges.count)
         TSLT_TRY(check_ranges(file, findings, error));
     if (data->data_end < file->source->size)

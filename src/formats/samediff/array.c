@@ -60,7 +60,8 @@ static tslt_status set_strings(tslt_tensor *tensor, const tslt_shape_info *info,
 
 static tslt_status fail_dtype(int8_t code, tslt_error *error) {
     const char *name = code ? tslt_samediff_dtype_name(code) : NULL;
-    return name ? tslt_fail_unsupported(error, "the type %s is read neither here nor by ND4J", name)
+    return name ? tslt_fail_invalid(error, "bad_dtype",
+                                    "the type %s is read neither here nor by ND4J", name)
                 : tslt_fail_invalid(error, "bad_dtype", "%d is not an array's type", code);
 }
 
