@@ -4,6 +4,8 @@
 #include "print.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -92,6 +94,34 @@ static void on_bus_error(int number) {
     _exit(EXIT_FAILED);
 }
 
+static ssize_t write_patiently(void *descriptor, const char *data, size_t size) {
+    int fd = (int)(intptr_t)descriptor;
+    size_t done = 0;
+    while (done < size && !interruption) {
+        ssize_t put = write(fd, data + done, size - done);
+        if (put >= 0)
+            done += (size_t)put;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            break;
+    }
+    return (ssize_t)done;
+}
+
+/* stdio gives up on a full pipe that is non-blocking. The flag is shared with whoever started us,
+ * so it stays, and the stream is replaced by one that waits. */
+static void make_patient(FILE **stream, int fd, int buffering) {
+    int flags = fcntl(fd, F_GETFL);
+    if (flags < 0 || !(flags & O_NONBLOCK))
+        return;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the cookie is only handed back */
+    void *cookie = (void *)(intptr_t)fd;
+    *stream =
+        console_need(fopencookie(cookie, "w", (cookie_io_functions_t){.write = write_patiently}));
+    setvbuf(*stream, NULL, buffering, 0);
+}
+
 void console_start(int threads, bool writes) {
     static tslt_context context = {sizeof context, 0, on_note, on_detail, on_progress};
     context.threads = threads;
@@ -99,6 +129,9 @@ void console_start(int threads, bool writes) {
     is_terminal = isatty(STDERR_FILENO);
     next_draw = seconds_now() + QUIET_SECONDS;
     signal(SIGBUS, on_bus_error);
+    tslt_trust_mappings(true);
+    make_patient(&stdout, STDOUT_FILENO, _IOFBF);
+    make_patient(&stderr, STDERR_FILENO, _IONBF);
     /* Both then show as a failed write, which has a message. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

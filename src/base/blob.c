@@ -8,6 +8,16 @@
 /* Below this, pread is faster than mapping and evicting. */
 #define SMALL_WINDOW 65536
 
+static atomic_bool trusts_mappings;
+
+void tslt_trust_mappings(bool trust) {
+    trusts_mappings = trust;
+}
+
+bool tslt_blob_is_safe_in_place(const tslt_blob *blob) {
+    return blob->data && (!tslt_blob_is_mapped(blob) || trusts_mappings);
+}
+
 static tslt_status read_in_grain(const tslt_producer *producer, uint64_t offset, size_t size,
                                  void *out, tslt_error *error) {
     uint8_t whole[TSLT_MAX_GRAIN];
@@ -145,7 +155,7 @@ tslt_status tslt_window_move(tslt_window *window, const tslt_blob *blob, uint64_
     bool is_mapped = tslt_blob_is_mapped(blob);
     if (is_mapped && size < SMALL_WINDOW)
         return move_buffered(window, blob->source, blob->offset + offset, size, error);
-    if (!blob->data) {
+    if (!tslt_blob_is_safe_in_place(blob) && !(is_mapped && window->is_for_kernel)) {
         TSLT_TRY(reserve_scratch(window, size, error));
         return tslt_blob_read(blob, offset, size, window->scratch, error);
     }

@@ -54,6 +54,10 @@ static inline bool tslt_blob_is_mapped(const tslt_blob *blob) {
     return blob->source && blob->source->mapped;
 }
 
+/* True if a window need not copy its bytes. A mapped file may shrink at any moment, and touching
+ * what it lost raises SIGBUS, so that takes tslt_trust_mappings. */
+bool tslt_blob_is_safe_in_place(const tslt_blob *blob);
+
 /* True if its bytes are worked out, not just fetched: decoded, swapped, cast or gathered. */
 static inline bool tslt_blob_is_computed(const tslt_blob *blob) {
     return blob->producer && !blob->source;
@@ -80,6 +84,7 @@ typedef struct tslt_window {
     size_t scratch_size;
     tslt_blob buffered; /* what the scratch holds, if it came from a source */
     tslt_resident resident;
+    bool is_for_kernel; /* only system calls read `data`, and they fail safely on a lost page */
 } tslt_window;
 
 tslt_status tslt_window_move(tslt_window *window, const tslt_blob *blob, uint64_t offset,

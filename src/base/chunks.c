@@ -169,7 +169,7 @@ tslt_status tslt_blob_hold(tslt_arena *arena, const tslt_blob *blob, const uint8
                            tslt_error *error) {
     *out = blob->data;
     if (blob->data)
-        return TSLT_OK;
+        return tslt_source_check_size(blob->source, error);
     TSLT_TRY(tslt_memory_admit(blob->size, "the decoded data", error));
     void *copy = tslt_allocate(blob->size);
     TSLT_NEED(copy && tslt_arena_own(arena, free, copy), error);

@@ -103,6 +103,7 @@ static tslt_status load(tslt_arena *arena, tslt_source *source, int *fd, unsigne
     source->device = about.device;
     source->inode = about.inode;
     source->modified = about.modified;
+    source->changed = about.changed;
     if (source->size <= SMALL_FILE || flags & TSLT_SOURCE_UNMAPPED)
         return read_whole(arena, source, *fd, error);
     return map(arena, source, fd, error);
@@ -185,6 +186,7 @@ tslt_status tslt_source_hold(tslt_arena *arena, const tslt_source *source, uint6
     }
     if (!range.data)
         TSLT_TRY(tslt_blob_spool(arena, range, &range, error));
+    TSLT_TRY(tslt_source_check_size(source, error));
     *out = range.data;
     return *out ? TSLT_OK : tslt_fail_memory(error);
 }
@@ -208,14 +210,34 @@ tslt_status tslt_source_in_place(tslt_arena *arena, const tslt_source *source,
     return TSLT_OK;
 }
 
-tslt_status tslt_source_populate(const tslt_source *source, uint64_t offset, uint64_t size,
-                                 tslt_error *error) {
-    if (!source->mapped || !size)
-        return TSLT_OK;
+static tslt_status load_pages(const tslt_source *source, uint64_t offset, uint64_t size,
+                              tslt_error *error) {
     uint64_t lead = offset % tslt_os_page_size();
     if (tslt_os_load_pages(source->data + offset - lead, size + lead) == EFAULT)
         return tslt_io_fail_shrunk(source->name, offset, error);
     return TSLT_OK;
+}
+
+tslt_status tslt_source_check_size(const tslt_source *source, tslt_error *error) {
+    if (!source || !source->mapped)
+        return TSLT_OK;
+    tslt_os_facts now;
+    if (source->fd < 0 || tslt_os_facts_of(source->fd, &now)) {
+        TSLT_TRY(load_pages(source, source->size - 1, 1, error));
+        tslt_source_evict(source, source->size - 1, 1);
+        return TSLT_OK;
+    }
+    return now.size < source->size ? tslt_io_fail_shrunk(source->name, now.size, error) : TSLT_OK;
+}
+
+tslt_status tslt_source_populate(const tslt_source *source, uint64_t offset, uint64_t size,
+                                 tslt_error *error) {
+    if (!source->mapped || !size)
+        return TSLT_OK;
+    /* The rest of a page that was cut would read as zeros. */
+    if (source->fd >= 0)
+        TSLT_TRY(tslt_source_check_size(source, error));
+    return load_pages(source, offset, size, error);
 }
 
 void tslt_source_evict(const tslt_source *source, uint64_t offset, uint64_t size) {

@@ -25,8 +25,8 @@ struct tslt_source {
                             tslt_error *error); /* may be NULL */
     bool mapped;
     int fd; /* -1 unless it reads a file; a mapping lets go of it while descriptors are scarce */
-    uint64_t device, inode; /* zero unless it is a regular file */
-    int64_t modified;       /* in nanoseconds */
+    uint64_t device, inode;    /* zero unless it is a regular file */
+    int64_t modified, changed; /* in nanoseconds */
 };
 
 enum {
@@ -72,7 +72,11 @@ static inline tslt_status tslt_source_prefetch(const tslt_source *source, const 
     return source->prefetch ? source->prefetch(source, ranges, count, error) : TSLT_OK;
 }
 
-/* Maps a range's pages in one call, which is faster than faulting on each. */
+/* Fails with "truncated" if a mapped file has shrunk, so that touching it could raise SIGBUS. The
+ * source may be NULL. */
+tslt_status tslt_source_check_size(const tslt_source *source, tslt_error *error);
+
+/* Checks the size, then maps a range's pages in one call, which is faster than faulting on each. */
 tslt_status tslt_source_populate(const tslt_source *source, uint64_t offset, uint64_t size,
                                  tslt_error *error);
 

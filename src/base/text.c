@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/float_mode.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -91,6 +92,7 @@ tslt_phrase tslt_quote(tslt_string text) {
 }
 
 size_t tslt_format_size(uint64_t bytes, char *out, size_t capacity) {
+    TSLT_DEFAULT_FLOAT_MODE;
     if (bytes < 1024)
         return (size_t)snprintf(out, capacity, "%" PRIu64 " byte%s", bytes, bytes == 1 ? "" : "s");
     unsigned power = (63 - (unsigned)__builtin_clzll(bytes)) / 10;

@@ -1,5 +1,6 @@
 /* What an open file holds. */
 #include "base/bytes.h"
+#include "base/float_mode.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "file/format.h"
@@ -112,6 +113,7 @@ static tslt_status fill_composed(tslt_file *file, const tslt_contents *contents,
 tslt_status tslt_file_compose(const tslt_tensor *const *tensors, size_t tensor_count,
                               const tslt_pair *metadata, size_t metadata_count, tslt_file **out,
                               tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_file *file = tslt_file_new(&composed_format, NULL);
     TSLT_NEED(file, error);
     tslt_contents contents = {tensors, tensor_count, metadata, metadata_count};
@@ -174,8 +176,11 @@ const tslt_data_file *tslt_file_data_file_at(const tslt_file *file, size_t index
 }
 
 static uint64_t stamp_source(const tslt_source *source, uint64_t stamp) {
-    uint64_t facts[] = {source ? source->size : 0, source ? (uint64_t)source->modified : 0};
-    return tslt_hash(facts, sizeof facts, stamp);
+    if (!source)
+        return tslt_hash("", 0, stamp);
+    /* Not the inode, which may differ between machines that mount one file. */
+    uint64_t facts[] = {source->size, (uint64_t)source->modified, (uint64_t)source->changed};
+    return tslt_hash(source->head.data, source->head.size, tslt_hash(facts, sizeof facts, stamp));
 }
 
 uint64_t tslt_file_stamp(const tslt_file *file) {
@@ -183,4 +188,10 @@ uint64_t tslt_file_stamp(const tslt_file *file) {
     for (size_t i = 0; i < file->companions.count; i++)
         stamp = stamp_source(file->companions.items[i]->source, stamp);
     return stamp;
+}
+
+tslt_status tslt_file_check_sizes(const tslt_file *file, tslt_error *error) {
+    for (size_t i = 0; i < file->companions.count; i++)
+        TSLT_TRY(tslt_source_check_size(file->companions.items[i]->source, error));
+    return tslt_source_check_size(file->source, error);
 }

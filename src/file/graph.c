@@ -1,4 +1,5 @@
 /* The neutral view of a graph: a format lists the nodes, and the uses and op counts follow. */
+#include "base/float_mode.h"
 #include "base/text.h"
 #include "file/format.h"
 
@@ -108,6 +109,7 @@ static tslt_status build(const tslt_file *file, tslt_arena *arena, tslt_graph *g
 }
 
 tslt_status tslt_graph_open(const tslt_file *file, tslt_graph **out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     *out = NULL;
     if (!file->has_graph || !file->format->graph)
         return TSLT_OK;

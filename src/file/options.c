@@ -1,4 +1,5 @@
 /* The table of options, from which the command, its manual and Python all take theirs. */
+#include "base/float_mode.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "file/format.h"
@@ -165,6 +166,7 @@ const tslt_options *tslt_options_or_defaults(const tslt_options *options) {
 }
 
 tslt_status tslt_options_new(tslt_options **out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_arena *arena = tslt_arena_new();
     TSLT_NEED(arena, error);
     *out = TSLT_NEW(arena, tslt_options);
@@ -187,6 +189,7 @@ static tslt_status find_option(const char *name, const option **out, tslt_error 
 
 tslt_status tslt_options_set(tslt_options *options, const char *name, const char *value,
                              tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     const option *found;
     TSLT_TRY(find_option(name, &found, error));
     if (!value != !found->info.value)
@@ -201,6 +204,7 @@ tslt_status tslt_options_set(tslt_options *options, const char *name, const char
 
 tslt_status tslt_options_add_pair(tslt_options *options, const char *name, tslt_pair pair,
                                   tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     const option *found;
     TSLT_TRY(find_option(name, &found, error));
     if (found->set != add_pair)

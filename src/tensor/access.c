@@ -1,5 +1,6 @@
 /* The public ways to a tensor's description and values. */
 #include "base/chunks.h"
+#include "base/float_mode.h"
 #include "base/memory.h"
 #include "base/sink.h"
 #include "os/os.h"
@@ -56,6 +57,7 @@ const char *tslt_tensor_fault(const tslt_tensor *tensor) {
 }
 
 tslt_status tslt_tensor_byte_size(const tslt_tensor *tensor, uint64_t *out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_blob bytes;
     TSLT_TRY(tslt_tensor_bytes(tensor, &bytes, error));
     *out = bytes.size;
@@ -64,6 +66,7 @@ tslt_status tslt_tensor_byte_size(const tslt_tensor *tensor, uint64_t *out, tslt
 
 tslt_status tslt_tensor_read(const tslt_tensor *tensor, uint64_t offset, size_t size, void *out,
                              tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_blob bytes;
     TSLT_TRY(tslt_tensor_bytes(tensor, &bytes, error));
     if (!tslt_range_fits(offset, size, bytes.size))
@@ -90,6 +93,7 @@ static tslt_status read_chunk(void *user, const tslt_chunk *chunk, tslt_error *e
 
 tslt_status tslt_tensor_read_many(const tslt_tensor *const *tensors, void *const *buffers,
                                   size_t count, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     uint64_t size;
     if (count == 1) {
         TSLT_TRY(tslt_tensor_byte_size(tensors[0], &size, error));
@@ -108,6 +112,7 @@ tslt_status tslt_tensor_read_many(const tslt_tensor *const *tensors, void *const
 }
 
 tslt_status tslt_tensor_write_fd(const tslt_tensor *tensor, int fd, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_blob bytes;
     TSLT_TRY(tslt_tensor_bytes(tensor, &bytes, error));
     /* What has gone down a pipe cannot be taken back, so the check comes first. */
@@ -122,6 +127,7 @@ tslt_status tslt_tensor_write_fd(const tslt_tensor *tensor, int fd, tslt_error *
 }
 
 tslt_status tslt_tensor_view(const tslt_tensor *tensor, tslt_view *out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     *out = (tslt_view){0};
     TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
     const tslt_strided *stored = tensor->stored;
@@ -181,6 +187,7 @@ static tslt_status copy_privately(const tslt_tensor *tensor, const tslt_blob *by
 
 tslt_status tslt_tensor_private(const tslt_tensor *tensor, void **out_data, void **out_owner,
                                 tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_blob bytes;
     TSLT_TRY(tslt_tensor_bytes(tensor, &bytes, error));
     private_memory *memory = calloc(1, sizeof *memory);

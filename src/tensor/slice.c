@@ -1,5 +1,6 @@
 /* Slices and transposes, which both only choose strides over a dense parent's elements. */
 #include "base/chunks.h"
+#include "base/float_mode.h"
 #include "tenslate/core/values.h"
 #include "tensor/sparse/select.h"
 #include "tensor/strided.h"
@@ -154,6 +155,7 @@ static bool range_fits(tslt_range range, int64_t length) {
 
 tslt_status tslt_tensor_slice(const tslt_tensor *tensor, const tslt_range *ranges,
                               tslt_tensor **out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_axis_walk walks[TSLT_MAX_RANK] = {{0}};
     for (size_t axis = 0; axis < tensor->rank; axis++) {
         walks[axis] = (tslt_axis_walk){axis, ranges[axis]};
@@ -168,6 +170,7 @@ tslt_status tslt_tensor_slice(const tslt_tensor *tensor, const tslt_range *range
 
 tslt_status tslt_tensor_transpose(const tslt_tensor *tensor, const size_t *axes, tslt_tensor **out,
                                   tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_axis_walk walks[TSLT_MAX_RANK] = {{0}};
     uint64_t seen = 0;
     for (size_t i = 0; i < tensor->rank; i++) {

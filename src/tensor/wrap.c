@@ -1,4 +1,5 @@
 /* Tensors made from the caller's arrays and names. */
+#include "base/float_mode.h"
 #include "tensor/strided.h"
 #include "tensor/string_values.h"
 
@@ -26,6 +27,7 @@ static tslt_status describe_array(tslt_tensor *tensor, const tslt_array *array, 
 
 tslt_status tslt_tensor_wrap(const tslt_array *array, tslt_release_fn release, void *owner,
                              tslt_tensor **out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_tensor *tensor;
     TSLT_TRY(tslt_tensor_new_owning(release, owner, &tensor, error));
     return tslt_tensor_deliver(tensor, describe_array(tensor, array, error), out, error);
@@ -51,6 +53,7 @@ tslt_status tslt_tensor_set_names(tslt_tensor *tensor, tslt_string name,
 
 tslt_status tslt_tensor_named(const tslt_tensor *tensor, tslt_string name,
                               const tslt_string *dim_names, tslt_tensor **out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_tensor *named;
     TSLT_TRY(tslt_tensor_derive(tensor, true, &named, error));
     return tslt_tensor_deliver(named, tslt_tensor_set_names(named, name, dim_names, error), out,

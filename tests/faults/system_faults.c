@@ -83,14 +83,42 @@ int open(const char *path, int flags, ...) {
     return -1;
 }
 
+static void shrink(void) {
+    const char *path = getenv("FAULT_FILE");
+    if (path && truncate(path, 4096))
+        abort();
+}
+
 void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset) {
+    errno = ENODEV;
+    if (fd >= 0 && (fault_is("no_mappings") || (fault_is("direct_io") && flags & MAP_SHARED)))
+        return MAP_FAILED;
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): the system call returns an address */
     void *mapping = (void *)syscall(SYS_mmap, address, size, protection, flags, fd, offset);
     const char *path = getenv("FAULT_FILE");
     struct stat mapped, named;
     bool is_that_file = path && fstat(fd, &mapped) == 0 && stat(path, &named) == 0 &&
                         mapped.st_ino == named.st_ino && mapped.st_dev == named.st_dev;
-    if (is_that_file && fault_is("shrink") && truncate(path, 4096))
-        abort();
+    if (is_that_file && fault_is("shrink"))
+        shrink();
     return mapping;
+}
+
+/* "shrink_late" strikes just after a large part of the file was found to be there. */
+int madvise(void *start, size_t size, int advice) {
+    int result = (int)syscall(SYS_madvise, start, size, advice);
+    if (advice == MADV_POPULATE_READ && size > 65536 && fault_is("shrink_late"))
+        shrink();
+    return result;
+}
+
+ssize_t pread(int fd, void *out, size_t size, off_t position) {
+    static atomic_long calls;
+    errno = EINTR;
+    if (fault_is("short") && calls++ % 2 == 0)
+        return -1;
+    ssize_t result = syscall(SYS_pread64, fd, out, allowed(size), position);
+    if (size > 65536 && fault_is("shrink_late"))
+        shrink();
+    return result;
 }

@@ -74,6 +74,10 @@ TSLT_API const tslt_context *tslt_context_use(const tslt_context *context);
 
 TSLT_API const char *tslt_version(void);
 
+/* Says that this process handles SIGBUS itself, or that its inputs never shrink. The library then
+ * computes straight from mapped files, which is a little faster than from copies of their parts. */
+TSLT_API void tslt_trust_mappings(bool trust);
+
 /* Memory to read into, or NULL. It is aligned to 64 bytes, and large blocks get huge pages, which
  * fault ten times faster. */
 TSLT_API void *tslt_allocate(uint64_t size);

@@ -1,6 +1,7 @@
 /* The job, and its list of differences. */
 #include "jobs/diff/diff.h"
 
+#include "base/float_mode.h"
 #include "base/text.h"
 
 static void keep(tslt_diff *diff, tslt_string *text) {
@@ -142,6 +143,7 @@ static tslt_status compare(tslt_diff *diff, tslt_arena *scratch, const tslt_file
 
 tslt_status tslt_file_diff(const tslt_file *first, const tslt_file *second,
                            const tslt_options *options, tslt_diff **out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_arena *arena = tslt_arena_new(), *scratch = tslt_arena_new();
     tslt_diff *diff = arena ? TSLT_NEW(arena, tslt_diff) : NULL;
     if (diff)

@@ -1,4 +1,5 @@
 /* A diff as JSON. */
+#include "base/float_mode.h"
 #include "base/number.h"
 #include "jobs/diff/diff.h"
 
@@ -32,6 +33,7 @@ static void put_values(tslt_buffer *json, const tslt_difference *difference) {
 }
 
 tslt_status tslt_diff_json(const tslt_diff *diff, char **out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_buffer json = {0};
     tslt_buffer_printf(&json, "{\"equal\": %s, \"differences\": [",
                        diff->list.count ? "false" : "true");

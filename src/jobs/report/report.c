@@ -1,4 +1,5 @@
 #include "jobs/report/report.h"
+#include "base/float_mode.h"
 
 #include "base/path.h"
 #include "base/text.h"
@@ -119,6 +120,7 @@ static tslt_status write_page(const tslt_file *file, tslt_sink *sink, tslt_error
 
 tslt_status tslt_file_report(const tslt_file *file, const char *path, const tslt_options *options,
                              tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_output *output;
     TSLT_TRY(
         tslt_destination_open_apart(file, path, tslt_options_or_defaults(options), &output, error));

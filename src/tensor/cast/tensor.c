@@ -1,6 +1,7 @@
 /* A cast as a lazy tensor. */
 #include "base/chunks.h"
 #include "base/context.h"
+#include "base/float_mode.h"
 #include "tenslate/core/values.h"
 #include "tensor/cast/cast.h"
 #include "tensor/element.h"
@@ -57,8 +58,11 @@ static tslt_status convert(cast *self, tslt_window *window, uint64_t first, size
 }
 
 static size_t elements_in_piece(const cast *self) {
-    const tslt_producer *maker = tslt_stored_values(self->parent).producer;
-    size_t size = !maker ? 2 * TSLT_CHUNK : maker->chunk ? maker->chunk : PIECE;
+    tslt_blob values = tslt_stored_values(self->parent);
+    size_t size = tslt_blob_is_safe_in_place(&values) ? 2 * TSLT_CHUNK
+                  : !values.producer                  ? 4 * PIECE
+                  : values.producer->chunk            ? values.producer->chunk
+                                                      : PIECE;
     return tslt_max(size / tslt_dtype_bits(self->parent->dtype), 1) * 8;
 }
 
@@ -184,6 +188,7 @@ tslt_status tslt_tensor_cast_in(tslt_arena *arena, const tslt_tensor *tensor, ts
 
 tslt_status tslt_tensor_cast(const tslt_tensor *tensor, tslt_dtype dtype, bool saturate,
                              tslt_tensor **out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     *out = NULL;
     TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
     if (is_plain(tensor, dtype)) {

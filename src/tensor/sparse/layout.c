@@ -1,10 +1,12 @@
 /* The public ways to a sparse tensor and to another layout. */
 #include "base/chunks.h"
+#include "base/float_mode.h"
 #include "base/text.h"
 #include "tensor/sparse/kernels.h"
 
 tslt_status tslt_tensor_sparse(const tslt_tensor *tensor, const tslt_sparse **out,
                                tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
     if (!tensor->sparse)
         return tslt_in_tensor(tslt_fail_argument(error, "the tensor is dense"), tensor, error);
@@ -30,6 +32,7 @@ static bool any_sum_fits(tslt_dtype dtype, const tslt_sparse *sparse) {
 }
 
 tslt_status tslt_tensor_check_sums(const tslt_tensor *tensor, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
     const tslt_sparse *sparse = tensor->sparse;
     if (!sparse || sparse->canonical || sparse->duplicates != TSLT_DUPLICATES_SUM ||
@@ -44,6 +47,7 @@ tslt_status tslt_tensor_check_sums(const tslt_tensor *tensor, tslt_error *error)
 tslt_status tslt_tensor_wrap_sparse(tslt_dtype dtype, size_t rank, const int64_t *shape,
                                     const tslt_sparse *sparse, tslt_release_fn release, void *owner,
                                     tslt_tensor **out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_tensor *tensor;
     TSLT_TRY(tslt_tensor_new_owning(release, owner, &tensor, error));
     tensor->layout = sparse->layout;
@@ -91,6 +95,7 @@ static tslt_status copy_arrays(tslt_tensor *copy, const tslt_tensor *tensor, tsl
 
 tslt_status tslt_tensor_copy_sparse(const tslt_tensor *tensor, tslt_tensor **out,
                                     tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     bool loads_afresh = tensor->loads_own_arrays && !tensor->fault && !tensor->loaded;
     if (!loads_afresh)
         TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
@@ -154,6 +159,7 @@ static tslt_status make_sparse(tslt_tensor *tensor, const tslt_tensor *source, t
 
 tslt_status tslt_tensor_to_layout(const tslt_tensor *tensor, tslt_layout layout,
                                   const size_t *axis_order, tslt_tensor **out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_tensor *result;
     TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
     TSLT_TRY(tslt_tensor_derive(tensor, false, &result, error));

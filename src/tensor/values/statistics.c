@@ -3,6 +3,7 @@
 #include "tensor/values/statistics.h"
 
 #include "base/cpu.h"
+#include "base/float_mode.h"
 #include "base/number.h"
 #include "tensor/values/walk.h"
 
@@ -285,6 +286,7 @@ static tslt_status gather(const tslt_walk *walk, tslt_statistics *out, tslt_erro
 
 tslt_status tslt_tensor_statistics(const tslt_tensor *const *tensors, size_t count,
                                    tslt_statistics *out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_walk walk;
     tslt_status status = tslt_walk_open(&walk, tensors, count, error);
     if (status == TSLT_OK)

@@ -1,5 +1,6 @@
 /* A tensor's values as text. */
 #include "base/buffer.h"
+#include "base/float_mode.h"
 #include "tenslate/core/values.h"
 #include "tensor/values/walk.h"
 
@@ -179,6 +180,7 @@ static tslt_status print(printer *self, const tslt_tensor *tensor, tslt_error *e
 }
 
 tslt_status tslt_tensor_text(const tslt_tensor *tensor, char **out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     printer self = {.arena = tslt_arena_new()};
     tslt_status status = print(&self, tensor, error);
     if (status != TSLT_OK)

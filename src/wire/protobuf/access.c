@@ -1,4 +1,5 @@
 /* Reading fields. */
+#include "base/float_mode.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "wire/protobuf/layout.h"
@@ -163,6 +164,7 @@ tslt_status tslt_pb_packed(tslt_arena *arena, const tslt_pb_message *message, ui
 }
 
 bool tslt_pb_equal(const tslt_pb_message *a, const tslt_pb_message *b) {
+    TSLT_DEFAULT_FLOAT_MODE;
     if (a->type != b->type || a->present != b->present)
         return false;
     TSLT_PB_EACH (number, a->present) {

@@ -1,4 +1,5 @@
 /* Protobuf's text format, for people to read. */
+#include "base/float_mode.h"
 #include "base/number.h"
 #include "wire/protobuf/layout.h"
 #include "wire/protobuf/wire.h"
@@ -112,6 +113,7 @@ static void print_message(printer *p, const tslt_pb_message *message) {
 
 tslt_status tslt_pb_debug_string(const tslt_pb_message *message, bool one_line, char **out,
                                  tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     printer p = {.one_line = one_line};
     print_message(&p, message);
     *out = tslt_buffer_reserve(&p.text, 0) ? (char *)tslt_buffer_string(&p.text).data : NULL;
