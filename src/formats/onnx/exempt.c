@@ -2,6 +2,8 @@
 #include "base/context.h"
 #include "formats/onnx/hooks.h"
 #include "formats/onnx/store.h"
+#include "graph/purposes.h"
+#include "tenslate/core/values.h"
 #include "tensor/sparse/sparse.h"
 
 /* The bytes of a SparseTensorProto beside its values and indices. */
@@ -14,12 +16,12 @@ typedef struct tally {
 } tally;
 
 typedef struct chooser {
-    tslt_arena *arena;
     const tslt_options *options;
-    const tslt_onnx_place *graph; /* the one whose `outputs` these are */
-    tslt_map outputs, inputs, trained;
-    size_t casts, layouts;
-    tally pinned, retyped_inputs;
+    const tslt_resolved_graph *graph;
+    const uint8_t *purposes;
+    bool *is_trained;
+    size_t in_new_type, made_sparse;
+    tally pinned, retyped_inputs, quantisation_scales;
 } chooser;
 
 static void count_in(tally *tensors, tslt_string name) {
@@ -27,34 +29,29 @@ static void count_in(tally *tensors, tslt_string name) {
         tensors->first = name;
 }
 
-static bool has(const tslt_map *names, tslt_string name) {
-    return tslt_map_get(names, name) != TSLT_ABSENT;
-}
-
-/* Adds the first field of each message in a list: a declaration's name, or a binding's key. */
-static tslt_status gather(chooser *self, tslt_map *names, const void *owner, uint32_t field,
-                          tslt_error *error) {
-    for (size_t i = 0; i < tslt_pb_count(owner, field); i++) {
-        tslt_string name = tslt_pb_get(tslt_pb_get(owner, field, i).message, 1, 0).string;
-        size_t *index = tslt_map_at(names, self->arena, name);
-        TSLT_NEED(index, error);
-        *index = i;
+static void mark_trained(chooser *self, const void *training, uint32_t field) {
+    for (size_t i = 0; i < tslt_pb_count(training, field); i++) {
+        const void *binding = tslt_pb_get(training, field, i).message;
+        uint32_t value = tslt_graph_find(self->graph, TSLT_GRAPH_MAIN,
+                                         tslt_onnx_string_string_entry_key(binding));
+        if (value != TSLT_GRAPH_NONE)
+            self->is_trained[value] = true;
     }
-    return TSLT_OK;
 }
 
-static tslt_status survey_model(chooser *self, const tslt_onnx_model *model, tslt_error *error) {
+static tslt_status survey(chooser *self, tslt_arena *arena, const tslt_onnx_model *model,
+                          tslt_error *error) {
+    tslt_resolved_graph *graph;
+    TSLT_TRY(tslt_graph_resolve(arena, model, &graph, error));
+    TSLT_TRY(tslt_graph_find_purposes(arena, graph, &self->purposes, error));
+    TSLT_NEED(self->is_trained = TSLT_NEW_ARRAY(arena, bool, graph->value_count), error);
+    self->graph = graph;
     for (size_t i = 0; i < tslt_onnx_model_count_training_info(model); i++) {
         const tslt_onnx_training_info *training = tslt_onnx_model_training_info(model, i);
-        TSLT_TRY(gather(self, &self->trained, training,
-                        TSLT_ONNX_TRAINING_INFO_INITIALIZATION_BINDING_FIELD, error));
-        TSLT_TRY(gather(self, &self->trained, training,
-                        TSLT_ONNX_TRAINING_INFO_UPDATE_BINDING_FIELD, error));
+        mark_trained(self, training, TSLT_ONNX_TRAINING_INFO_INITIALIZATION_BINDING_FIELD);
+        mark_trained(self, training, TSLT_ONNX_TRAINING_INFO_UPDATE_BINDING_FIELD);
     }
-    if (tslt_onnx_model_ir_version(model) < TSLT_ONNX_FREE_INITIALIZER_IR)
-        return TSLT_OK;
-    return gather(self, &self->inputs, tslt_onnx_model_graph(model), TSLT_ONNX_GRAPH_INPUT_FIELD,
-                  error);
+    return TSLT_OK;
 }
 
 /* Whether a dense tensor, once it has the given type, is smaller as a sparse initializer. */
@@ -69,47 +66,61 @@ static tslt_status gains_by_coo(const tslt_tensor *dense, tslt_dtype dtype, bool
     return TSLT_OK;
 }
 
-static bool takes_cast(chooser *self, const tslt_tensor *weight, bool stays_sparse,
-                       tslt_string name) {
-    const tslt_onnx_place *place = tslt_onnx_stored_of(weight)->place;
+static bool takes_cast(chooser *self, const tslt_tensor *weight, uint32_t index,
+                       bool stays_sparse) {
+    const tslt_graph_value *value = &self->graph->values[index];
     uint64_t size =
         tslt_dtype_size(weight->dtype, stays_sparse ? (uint64_t)weight->nnz : weight->count);
-    if (size < TSLT_ONNX_SMALL_TENSOR || tslt_onnx_place_within(place, TSLT_ONNX_PART_FUNCTION) ||
+    if (size < TSLT_ONNX_SMALL_TENSOR || self->purposes[index] & TSLT_PURPOSE_SHAPE ||
+        self->graph->scopes[value->scope].function != TSLT_GRAPH_NONE ||
         (stays_sparse && !(TSLT_BIT(self->options->dtype) & TSLT_ONNX_SPARSE_DTYPES)))
         return false;
-    if (!tslt_onnx_is_main_graph(place->parent))
-        return true;
-    if (has(&self->outputs, name) || has(&self->trained, name)) {
-        count_in(&self->pinned, name);
+    if (self->purposes[index] & TSLT_PURPOSE_SCALE && !tslt_dtype_is_integer(weight->dtype)) {
+        count_in(&self->quantisation_scales, value->name);
         return false;
     }
-    if (has(&self->inputs, name))
-        count_in(&self->retyped_inputs, name);
+    if (value->scope != TSLT_GRAPH_MAIN)
+        return true;
+    bool is_output = false;
+    for (uint32_t i = 0; value->is_output && i < value->use_count; i++) {
+        tslt_graph_use use = self->graph->uses[value->first_use + i];
+        is_output |= use.node == TSLT_GRAPH_NONE && use.index == TSLT_GRAPH_MAIN;
+    }
+    if (is_output || self->is_trained[index]) {
+        count_in(&self->pinned, value->name);
+        return false;
+    }
+    if (value->is_input &&
+        tslt_onnx_model_ir_version(self->graph->model) >= TSLT_ONNX_FREE_INITIALIZER_IR)
+        count_in(&self->retyped_inputs, value->name);
     return true;
 }
 
-static tslt_status choose_for_weight(chooser *self, const tslt_tensor *weight,
+/* In bfloat16 the largest float16 values round up to 65,536, which the Cast back makes infinite. */
+static tslt_status survives_cast(const tslt_tensor *weight, tslt_dtype dtype, bool *out,
+                                 tslt_error *error) {
+    tslt_statistics found = {0};
+    if (weight->dtype == TSLT_FLOAT16 && dtype == TSLT_BFLOAT16)
+        TSLT_TRY(tslt_tensor_statistics(&weight, 1, &found, error));
+    *out = !(found.maximum >= 65408 || found.minimum <= -65408);
+    return TSLT_OK;
+}
+
+static tslt_status choose_for_weight(chooser *self, const tslt_tensor *weight, uint32_t value,
                                      tslt_exemption *exempt, tslt_error *error) {
-    const tslt_onnx_place *place = tslt_onnx_stored_of(weight)->place;
-    TSLT_INVARIANT(place->parent);
-    if (self->graph != place->parent) {
-        self->graph = place->parent;
-        self->outputs = (tslt_map){0};
-        TSLT_TRY(gather(self, &self->outputs, self->graph->message, TSLT_ONNX_GRAPH_OUTPUT_FIELD,
-                        error));
-    }
-    tslt_string name = tslt_onnx_place_value_name(place);
-    bool is_dense = weight->layout == TSLT_DENSE;
-    if (!exempt->from_dtype)
-        exempt->from_dtype = !takes_cast(self, weight, !is_dense && exempt->from_layout, name);
+    bool is_dense = weight->layout == TSLT_DENSE, is_cast = false, gains = false;
+    if (!exempt->from_dtype && takes_cast(self, weight, value, !is_dense && exempt->from_layout))
+        TSLT_TRY(survives_cast(weight, self->options->dtype, &is_cast, error));
+    exempt->from_dtype = !is_cast;
+    self->in_new_type += is_cast || weight->dtype == self->options->dtype;
     if (exempt->from_layout || !is_dense)
         return TSLT_OK;
-    bool gains = false;
     /* ONNX Runtime would hand out a sparse output as a sparse tensor. */
-    if (!has(&self->outputs, name) && !has(&self->trained, name))
-        TSLT_TRY(gains_by_coo(weight, exempt->from_dtype ? weight->dtype : self->options->dtype,
-                              &gains, error));
+    if (!self->graph->values[value].is_output && !self->is_trained[value])
+        TSLT_TRY(
+            gains_by_coo(weight, is_cast ? self->options->dtype : weight->dtype, &gains, error));
     exempt->from_layout = !gains;
+    self->made_sparse += gains;
     return TSLT_OK;
 }
 
@@ -122,22 +133,17 @@ static bool is_sparse_constant(const tslt_onnx_place *place) {
            !(tslt_pb_present(place->parent->message) & dense);
 }
 
-static tslt_status choose(chooser *self, const tslt_tensor *tensor, tslt_exemption *exempt,
-                          tslt_error *error) {
+static tslt_status choose(chooser *self, const tslt_tensor *tensor, uint32_t value,
+                          tslt_exemption *exempt, tslt_error *error) {
     const tslt_onnx_place *place = tslt_onnx_stored_of(tensor)->place;
-    bool is_dense = tensor->layout == TSLT_DENSE;
+    bool is_dense = tensor->layout == TSLT_DENSE, is_value = value != TSLT_GRAPH_NONE;
     /* Every sparse layout is stored as coo. */
     exempt->from_layout |= is_dense == (self->options->layout == TSLT_DENSE);
-    bool is_value = tslt_onnx_place_value_name(place).size;
-    if (is_value && tensor->role == TSLT_ROLE_WEIGHT) {
-        TSLT_TRY(choose_for_weight(self, tensor, exempt, error));
-    } else {
-        exempt->from_dtype = true;
-        exempt->from_layout |= !is_value || is_dense ||
-                               !(tslt_onnx_is_initializer(place) || is_sparse_constant(place));
-    }
-    self->casts += !exempt->from_dtype;
-    self->layouts += !exempt->from_layout;
+    if (is_value && tensor->role == TSLT_ROLE_WEIGHT)
+        return choose_for_weight(self, tensor, value, exempt, error);
+    exempt->from_dtype = true;
+    exempt->from_layout |=
+        !is_value || is_dense || !(tslt_onnx_is_initializer(place) || is_sparse_constant(place));
     return TSLT_OK;
 }
 
@@ -150,31 +156,34 @@ static void note_tally(const tally *tensors, const char *what) {
 
 static void note_outcome(const chooser *self) {
     note_tally(&self->pinned, "a weight that is a model output, or is trained, keeps its type");
+    note_tally(&self->quantisation_scales, "a quantisation scale keeps its type");
     note_tally(&self->retyped_inputs,
                "a weight that is also an input must now be fed in its new type, if at all");
-    if (self->options->dtype && !self->casts)
+    if (self->options->dtype && !self->in_new_type)
         tslt_note("no tensor was cast: a model casts only initializers of %d bytes or more that "
                   "have another type and are not kept",
                   TSLT_ONNX_SMALL_TENSOR);
-    if (self->options->has_layout && self->options->layout != TSLT_DENSE && !self->layouts)
+    if (self->options->has_layout && self->options->layout != TSLT_DENSE && !self->made_sparse)
         tslt_note("no weight was made sparse: a model does that only to initializers that would "
                   "get smaller, and that ONNX Runtime would still take");
 }
 
-static tslt_status choose_all(chooser *self, const tslt_file *file, tslt_exemption *exemptions,
-                              tslt_error *error) {
-    TSLT_TRY(survey_model(self, tslt_onnx_root_of(file).message, error));
+static tslt_status choose_all(tslt_arena *arena, const tslt_file *file, const tslt_options *options,
+                              tslt_exemption *exemptions, tslt_error *error) {
+    chooser self = {.options = options};
+    TSLT_TRY(survey(&self, arena, tslt_onnx_root_of(file).message, error));
     for (size_t i = 0; i < file->tensors.count; i++)
-        TSLT_TRY(choose(self, file->tensors.items[i], &exemptions[i], error));
-    note_outcome(self);
+        TSLT_TRY(choose(&self, file->tensors.items[i], self.graph->tensors[i].value, &exemptions[i],
+                        error));
+    note_outcome(&self);
     return TSLT_OK;
 }
 
 tslt_status tslt_onnx_exempt(const tslt_file *file, const tslt_options *options,
                              tslt_exemption *exemptions, tslt_error *error) {
-    chooser self = {.arena = tslt_arena_new(), .options = options};
-    TSLT_NEED(self.arena, error);
-    tslt_status status = choose_all(&self, file, exemptions, error);
-    tslt_arena_release(self.arena);
+    tslt_arena *arena = tslt_arena_new();
+    TSLT_NEED(arena, error);
+    tslt_status status = choose_all(arena, file, options, exemptions, error);
+    tslt_arena_release(arena);
     return status;
 }

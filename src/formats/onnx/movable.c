@@ -1,12 +1,6 @@
 #include "formats/onnx/movable.h"
 
-#include "formats/onnx/store.h"
-
-typedef struct shape_inputs {
-    tslt_arena *arena;
-    tslt_map names;
-    bool are_known;
-} shape_inputs;
+#include "graph/purposes.h"
 
 /* onnx.load looks in the main graph and its subgraphs, and in the nodes of functions. */
 static bool is_loaded_at(const tslt_onnx_place *place) {
@@ -16,48 +10,37 @@ static bool is_loaded_at(const tslt_onnx_place *place) {
     return !tslt_onnx_place_within(place, TSLT_ONNX_PART_TRAINING);
 }
 
-/* Shape inference reads the second input of these, and ONNX Runtime refuses an external one. */
-static tslt_status note_shape_input(void *user, tslt_onnx_place *place, tslt_error *error) {
-    static const char *const ops[] = {"Expand",          "Pad", "Reshape", "Split",
-                                      "SplitToSequence", "Tile"};
-    shape_inputs *inputs = user;
-    for (size_t i = 0; i < TSLT_COUNT(ops); i++)
-        if (tslt_string_is(tslt_onnx_node_op_type(place->message), ops[i])) {
-            size_t *seen =
-                tslt_map_at(&inputs->names, inputs->arena, tslt_onnx_node_input(place->message, 1));
-            TSLT_NEED(seen, error);
-            *seen = i;
-        }
-    return TSLT_OK;
+/* The function may make a Constant of it, and use that in any way. */
+static bool is_attribute_of_call(const tslt_resolved_graph *graph, const tslt_onnx_place *place) {
+    const tslt_onnx_place *node = place->parent->parent;
+    return node->part == TSLT_ONNX_PART_NODE &&
+           tslt_graph_callee(graph, node->message) != TSLT_GRAPH_NONE;
 }
 
-/* Few models have a large list of integers, and only those need their nodes searched. */
-static tslt_status gives_shape(shape_inputs *inputs, const tslt_file *file,
-                               const tslt_tensor *tensor, bool *out, tslt_error *error) {
-    static const tslt_onnx_visitor visitor = {.enter = {[TSLT_ONNX_PART_NODE] = note_shape_input}};
-    *out = tensor->rank == 1 && tslt_dtype_is_integer(tensor->dtype) &&
-           tslt_dtype_size(tensor->dtype, tensor->count) >= TSLT_ONNX_SMALL_TENSOR;
-    if (!*out)
-        return TSLT_OK;
-    tslt_onnx_place root = tslt_onnx_root_of(file);
-    if (!inputs->are_known)
-        TSLT_TRY(tslt_onnx_walk(&root, &visitor, inputs, error));
-    inputs->are_known = true;
-    tslt_string name = tslt_onnx_place_value_name(tslt_onnx_stored_of(tensor)->place);
-    *out = name.size && tslt_map_get(&inputs->names, name) != TSLT_ABSENT;
-    return TSLT_OK;
-}
-
-tslt_status tslt_onnx_find_movable(tslt_arena *arena, const tslt_file *file, const bool **out,
-                                   tslt_error *error) {
-    shape_inputs inputs = {arena};
-    bool *movable = TSLT_NEW_ARRAY(arena, bool, file->tensors.count);
-    TSLT_NEED(*out = movable, error);
+static tslt_status keep_shapes_inline(tslt_arena *arena, const tslt_file *file, bool *movable,
+                                      tslt_error *error) {
+    tslt_resolved_graph *graph;
+    const uint8_t *purposes;
+    TSLT_TRY(tslt_graph_resolve(arena, tslt_onnx_root_of(file).message, &graph, error));
+    TSLT_TRY(tslt_graph_find_purposes(arena, graph, &purposes, error));
     for (size_t i = 0; i < file->tensors.count; i++) {
-        const tslt_tensor *tensor = file->tensors.items[i];
-        bool is_shape;
-        TSLT_TRY(gives_shape(&inputs, file, tensor, &is_shape, error));
-        movable[i] = !is_shape && is_loaded_at(tslt_onnx_stored_of(tensor)->place);
+        uint32_t value = graph->tensors[i].value;
+        if (value == TSLT_GRAPH_NONE
+                ? is_attribute_of_call(graph, tslt_onnx_stored_of(file->tensors.items[i])->place)
+                : purposes[value] & TSLT_PURPOSE_SHAPE)
+            movable[i] = false;
     }
     return TSLT_OK;
+}
+
+tslt_status tslt_onnx_find_movable(const tslt_file *file, bool *movable, tslt_error *error) {
+    for (size_t i = 0; i < file->tensors.count; i++)
+        movable[i] = is_loaded_at(tslt_onnx_stored_of(file->tensors.items[i])->place);
+    if (!file->has_graph)
+        return TSLT_OK;
+    tslt_arena *arena = tslt_arena_new();
+    TSLT_NEED(arena, error);
+    tslt_status status = keep_shapes_inline(arena, file, movable, error);
+    tslt_arena_release(arena);
+    return status;
 }

@@ -4,8 +4,7 @@
 
 #include "formats/onnx/reader.h"
 
-/* Sets `*out` to one flag for each tensor of the file. */
-tslt_status tslt_onnx_find_movable(tslt_arena *arena, const tslt_file *file, const bool **out,
-                                   tslt_error *error);
+/* Sets one flag for each tensor of the file. */
+tslt_status tslt_onnx_find_movable(const tslt_file *file, bool *movable, tslt_error *error);
 
 #endif

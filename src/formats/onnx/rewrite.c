@@ -39,27 +39,48 @@ static const tslt_onnx_place *place_of(const item *tensor) {
     return tslt_onnx_stored_of(tensor->old)->place;
 }
 
-/* A small inline tensor never moves to a data file, so it needs no copy in the overlay. */
-static bool needs_no_overlay(const tslt_tensor *old, const tslt_change *change) {
-    return !change->tensor && !change->name.data && old->layout == TSLT_DENSE &&
-           !tslt_onnx_stored_of(old)->data_file &&
-           tslt_dtype_size(old->dtype, old->count) < TSLT_ONNX_SMALL_TENSOR &&
-           old->dtype != TSLT_STRING;
+static bool is_given(const tslt_tensor *tensor) {
+    return tensor->layout == TSLT_DENSE &&
+           tslt_onnx_given_tensor(tslt_onnx_stored_of(tensor)->message);
+}
+
+/* Whether any inline tensor might go to a data file. If not, the graph need not be searched. */
+static bool may_move_out(const rewriter *self) {
+    const tslt_file *file = self->file;
+    uint64_t size = file->source ? file->source->size : 0;
+    for (size_t i = 0; i < self->count; i++) {
+        const tslt_tensor *old = file->tensors.items[i], *new = self->changes->tensors[i].tensor;
+        if (file->companions.count && is_given(old))
+            return true;
+        new = new ? new : old;
+        size += tslt_min(tslt_dtype_size(new->dtype, new->count), TSLT_PB_MAX_SIZE);
+    }
+    return self->store.options->external || size > TSLT_PB_MAX_SIZE / 2;
+}
+
+/* An inline tensor that stays as and where it is needs no copy in the overlay. */
+static bool needs_no_overlay(const tslt_tensor *old, const tslt_change *change, bool is_movable) {
+    if (change->tensor || change->name.data || old->layout != TSLT_DENSE ||
+        tslt_onnx_stored_of(old)->data_file || is_given(old))
+        return false;
+    return !is_movable || tslt_dtype_size(old->dtype, old->count) < TSLT_ONNX_SMALL_TENSOR;
 }
 
 static tslt_status list_items(rewriter *self, tslt_error *error) {
-    TSLT_NEED(self->items = TSLT_NEW_ARRAY(self->arena, item, self->count), error);
-    const bool *movable;
-    TSLT_TRY(tslt_onnx_find_movable(self->arena, self->file, &movable, error));
+    bool *movable = TSLT_NEW_ARRAY(self->arena, bool, self->count);
+    TSLT_NEED(movable && (self->items = TSLT_NEW_ARRAY(self->arena, item, self->count)), error);
+    if (may_move_out(self))
+        TSLT_TRY(tslt_onnx_find_movable(self->file, movable, error));
     for (size_t i = 0; i < self->count; i++) {
         const tslt_tensor *old = self->file->tensors.items[i];
         const tslt_onnx_place *place = tslt_onnx_stored_of(old)->place;
         item *tensor = &self->items[i];
-        *tensor = (item){.old = old,
-                         .content = self->changes->tensors[i].tensor,
-                         .message = (void *)place->message,
-                         .is_movable = movable[i],
-                         .is_untouched = needs_no_overlay(old, &self->changes->tensors[i])};
+        *tensor =
+            (item){.old = old,
+                   .content = self->changes->tensors[i].tensor,
+                   .message = (void *)place->message,
+                   .is_movable = movable[i],
+                   .is_untouched = needs_no_overlay(old, &self->changes->tensors[i], movable[i])};
         if (!tensor->is_untouched)
             TSLT_TRY(tslt_onnx_place_mutable(place, self->overlay, &tensor->message, error));
         if (tslt_onnx_is_initializer(place) || (place->parent && !tensor->is_untouched))
