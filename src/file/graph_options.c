@@ -51,13 +51,13 @@ const tslt_input_shape *tslt_options_shape(const tslt_options *options, tslt_str
 
 TSLT_SETTER(tslt_option_shape) {
     tslt_input_shape shape = {0};
-    const char *next;
+    const char *next = "";
     TSLT_TRY(split(value, &shape.name, &next, error));
     if (tslt_options_shape(options, shape.name))
         return tslt_fail_argument(error, "%s is given twice", tslt_quote(shape.name).text);
     for (bool has_more = *next; has_more; next++) {
         size_t size = strcspn(next, ",");
-        tslt_axis axis;
+        tslt_axis axis = {0};
         TSLT_TRY(parse_axis(trimmed(next, size), &axis, error));
         if (shape.axes.count == TSLT_MAX_RANK)
             return tslt_fail_argument(error, "a shape has at most %d axes", TSLT_MAX_RANK);
@@ -70,8 +70,8 @@ TSLT_SETTER(tslt_option_shape) {
 }
 
 TSLT_SETTER(tslt_option_dim) {
-    tslt_axis axis;
-    const char *length;
+    tslt_axis axis = {0};
+    const char *length = "";
     TSLT_TRY(split(value, &axis.symbol, &length, error));
     if (!parse_length(tslt_string_of(length), &axis.length))
         return tslt_fail_argument(error, "%s is not a length",
