@@ -148,7 +148,7 @@ def test_what_numpy_refuses_is_never_plain_ok(header):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_every_spelling_of_a_type_is_read_as_numpy_reads_it():
-    names = [name for name in np.sctypeDict if isinstance(name, str) and name.isidentifier()]
+    names = [name for name in np.sctypeDict if np.dtype(name).type.__module__ == "numpy"]
     codes = [*np.typecodes["All"], "b1", "u2", "i8", "f2", "c8", "S3", "U1"]
     for descr in names + [order + code for code in codes for order in ["", *"<>=|"]]:
         dtype = np.dtype(descr)

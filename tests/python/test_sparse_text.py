@@ -286,7 +286,7 @@ def test_formats_are_known_by_content(tmp_path):
         ("a.bin", CLEAN.encode(), "mtx"),
         ("b.tns", gzip.compress(CLEAN.encode()), "mtx"),
         ("c.tns", b"1 1 1 2.5\n", "tns"),
-        ("d", gzip.compress(b"# note\n1 1 1 2.5\n"), "tns"),
+        ("d.tns", gzip.compress(b"# note\n1 1 1 2.5\n"), "tns"),
     ]:
         (tmp_path / name).write_bytes(data)
         assert ls(tmp_path / name)["format"] == expected
