@@ -249,6 +249,15 @@ static PyObject *data_files(tslt_py_file *self, PyObject *Py_UNUSED(arguments)) 
     return list_of(self, tslt_file_data_file_count, data_file_at);
 }
 
+static PyObject *shard_at(tslt_py_file *self, size_t index) {
+    return PyLong_FromSsize_t((Py_ssize_t)tslt_file_shard_of(self->handle, index));
+}
+
+/* For each tensor, the place of its shard among the data files, or -1. */
+static PyObject *shards(tslt_py_file *self, PyObject *Py_UNUSED(arguments)) {
+    return list_of(self, tslt_file_tensor_count, shard_at);
+}
+
 static PyObject *get_pairs(tslt_py_file *self, void *closure) {
     const tslt_pair *(*pairs_of)(const tslt_file *, size_t *) = closure;
     tslt_py_input input;
@@ -298,6 +307,7 @@ static PyMethodDef methods[] = {
     {"_data_files", TSLT_PY_FUNCTION(data_files), METH_NOARGS},
     {"_names", TSLT_PY_FUNCTION(names), METH_NOARGS},
     {"_select", TSLT_PY_FUNCTION(select_tensors), METH_O},
+    {"_shards", TSLT_PY_FUNCTION(shards), METH_NOARGS},
     {"_tensors", TSLT_PY_FUNCTION(tensors), METH_NOARGS},
     {"_typed_values", TSLT_PY_FUNCTION(typed_values), METH_NOARGS},
     {0},

@@ -177,6 +177,20 @@ static PyObject *pack(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return job_finish(&self, done);
 }
 
+/* Gives the format of the parts. */
+static PyObject *prepare_shards(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *path, *keywords;
+    if (!PyArg_ParseTuple(arguments, "OO!", &path, &PyDict_Type, &keywords))
+        return NULL;
+    job self;
+    const char *format = NULL;
+    bool done = job_start(&self, path, keywords, TSLT_JOB_CONVERT | TSLT_JOB_WRITE) &&
+                TSLT_PY_RUN(self.options.threads, true,
+                            tslt_shards_prepare(self.path, self.options.library, &format, error));
+    Py_XDECREF(job_finish(&self, done));
+    return done ? PyUnicode_FromString(format) : NULL;
+}
+
 /* Takes the parts as a tuple of bytes. */
 static PyObject *join_shards(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *tuple, *path, *keywords;
@@ -188,7 +202,7 @@ static PyObject *join_shards(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!parts)
         return PyErr_NoMemory();
     job self;
-    bool done = job_start(&self, path, keywords, TSLT_JOB_WRITE);
+    bool done = job_start(&self, path, keywords, TSLT_JOB_CONVERT | TSLT_JOB_WRITE);
     for (size_t i = 0; done && i < count; i++)
         done = PyArg_Parse(PyTuple_GetItem(tuple, i), "y", &parts[i]);
     done =
@@ -199,6 +213,7 @@ static PyObject *join_shards(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 PyMethodDef tslt_py_job_functions[] = {
+    {"prepare_shards", prepare_shards, METH_VARARGS},
     {"join_shards", join_shards, METH_VARARGS},
     {"save", save, METH_VARARGS},
     {"convert", convert, METH_VARARGS},

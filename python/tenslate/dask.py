@@ -6,7 +6,6 @@ Every worker must see the files at the same paths.
 from __future__ import annotations
 
 import contextlib
-import errno
 import functools
 import os
 import uuid
@@ -33,8 +32,9 @@ def _absolute(path: Path) -> str:
 
 def _shards(index: str, file: File) -> dict[str, str | None]:
     """The path of each shard, with its fault."""
-    shards = file.data_files if file.format == "safetensors" else []
-    return {os.path.join(os.path.dirname(index), shard.location): shard.fault for shard in shards}
+    folder = index if os.path.isdir(index) else os.path.dirname(index)
+    shards = file.data_files if max(file._shards(), default=-1) >= 0 else []
+    return {os.path.join(folder, shard.location): shard.fault for shard in shards}
 
 
 def verify(checkpoint: Path | Iterable[Path], **options: Any) -> Delayed:
@@ -62,16 +62,14 @@ def verify_shard(path: str, fault: str | None, options: dict[str, Any]) -> Verif
 
 
 def convert(src: Path, dst: Path, *, force: bool = False, **options: Any) -> Delayed:
-    """Converts a sharded safetensors checkpoint to the index `dst`, with one task for each shard.
+    """Converts a sharded checkpoint to the index `dst`, with one task for each shard.
 
     The options are those of `tenslate.convert` that choose, rename and cast tensors, and they hold
     for the checkpoint as a whole. The index is written last, and a job that fails leaves nothing.
     """
     src, dst = _absolute(src), _absolute(dst)
-    if not dst.endswith(".index.json"):
-        raise ArgumentError(f"{dst}: the name of an index ends in .index.json")
-    if os.path.lexists(dst) and not force:
-        raise FileExistsError(errno.EEXIST, "not replaced without force=True", dst)
+    writing = {"force": force, "to": options.pop("to", None)}
+    part_format = _core.prepare_shards(dst, writing)
     if options.get("map"):
         options["map"] = _absolute(options["map"])
     with _core.open(src) as file:
@@ -80,48 +78,44 @@ def convert(src: Path, dst: Path, *, force: bool = False, **options: Any) -> Del
     stem = os.path.join(os.path.dirname(dst), f".tenslate-{uuid.uuid4().hex}")
     parts = {f"{stem}-{number}": names for number, names in enumerate(groups)}
     failures = [
-        delayed(functools.partial(convert_shard, source, names, options))(part)
+        delayed(functools.partial(convert_shard, source, names, options, part_format))(part)
         for part, names in parts.items()
     ]
-    return cast(Delayed, delayed(join_shards)(list(parts), failures, dst, force))
+    return cast(Delayed, delayed(join_shards)(list(parts), failures, dst, writing))
 
 
 def _names_by_shard(index: str, file: File, options: dict[str, Any]) -> list[list[str]]:
     """The new names of the tensors that are taken from each shard. Their paths never change."""
-    shards = _shards(index, file)
-    if not shards:
+    if not _shards(index, file):
         raise ArgumentError(f"{index} is no sharded checkpoint: use tenslate.convert")
     new_names = {tensor.path: name for name, tensor in file._select(options).items()}
-    groups = [
-        [
-            new_names.pop(tensor.path)
-            for tensor in _core.open(path).values()
-            if tensor.path in new_names
-        ]
-        for path, fault in shards.items()
-        if not fault
-    ]
+    groups: list[list[str]] = [[] for _ in file.data_files]
+    for tensor, shard in zip(file.values(), file._shards(), strict=True):
+        if tensor.path in new_names:
+            groups[shard].append(new_names[tensor.path])
     return [names for names in groups if names]
 
 
 def convert_shard(
-    source: Deferred, names: list[str], options: dict[str, Any], part: str
+    source: Deferred, names: list[str], options: dict[str, Any], part_format: str, part: str
 ) -> Exception | None:
     """Gives its failure rather than raising it, so that `join_shards` can clear up."""
     try:
         file = source.value._select(options)
         tensors = {name: file[name] for name in names}
-        _jobs.save(part, tensors, file.metadata, to="safetensors", threads=options.get("threads"))
+        _jobs.save(part, tensors, file.metadata, to=part_format, threads=options.get("threads"))
     except (Error, OSError, MemoryError) as failure:
         return failure
     return None
 
 
-def join_shards(parts: list[str], failures: list[Exception | None], dst: str, force: bool) -> None:
+def join_shards(
+    parts: list[str], failures: list[Exception | None], dst: str, options: dict[str, Any]
+) -> None:
     try:
         for failure in filter(None, failures):
             raise failure
-        _core.join_shards(tuple(map(os.fsencode, parts)), dst, {"force": force})
+        _core.join_shards(tuple(map(os.fsencode, parts)), dst, options)
     finally:
         for part in parts:
             with contextlib.suppress(FileNotFoundError):

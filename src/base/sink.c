@@ -4,16 +4,13 @@
 #include "base/io.h"
 #include "base/text.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
-#include <sys/statvfs.h>
 
 #define BUFFER_SIZE ((size_t)1 << 20)
 /* Smaller blobs go through the buffer, which saves a write for each. */
 #define LARGE_BLOB 65536
-/* It fits the second-level cache. */
-#define WARM_PIECE ((size_t)512 << 10)
+/* How much is fetched ahead of one write. It fits the second-level cache. */
+#define FETCHED_PIECE ((size_t)512 << 10)
 
 tslt_sink tslt_sink_of_fd(int fd, bool seekable, const char *name) {
     return (tslt_sink){.fd = fd, .seekable = seekable, .name = name};
@@ -43,7 +40,7 @@ static tslt_status drain(tslt_sink *sink, tslt_error *error) {
     return put(sink, sink->buffer.data, size, sink->position - size, error);
 }
 
-/* Counts `size` more bytes as given, and says where in the buffer they go. */
+/* Advances the sink by `size` bytes, which the caller then stores at `*out`, in the buffer. */
 static tslt_status claim(tslt_sink *sink, size_t size, char **out, tslt_error *error) {
     if (sink->buffer.size + size > BUFFER_SIZE)
         TSLT_TRY(drain(sink, error));
@@ -76,7 +73,10 @@ tslt_status tslt_sink_align(tslt_sink *sink, uint64_t alignment, tslt_error *err
 
 static tslt_status read_gap(const tslt_producer *self, uint64_t offset, size_t size, void *out,
                             tslt_error *error) {
-    (void)self, (void)offset, (void)size, (void)out;
+    const tslt_gap *gap = (const tslt_gap *)self;
+    if (gap->is_filled)
+        return tslt_io_read_at(gap->sink->fd, out, size, gap->position + offset, gap->sink->name,
+                               error);
     return tslt_fail(error, TSLT_ERROR_UNSUPPORTED, "gap", "these bytes have not been given yet");
 }
 
@@ -86,7 +86,8 @@ tslt_blob tslt_gap_init(tslt_gap *gap, uint64_t size) {
 }
 
 static bool is_whole_gap(const tslt_blob *blob) {
-    return blob->producer && blob->producer->read == read_gap && blob->size == blob->producer->size;
+    return blob->producer && blob->producer->read == read_gap &&
+           blob->size == blob->producer->size && !((const tslt_gap *)blob->producer)->is_filled;
 }
 
 static tslt_status stream_chunk(void *user, const tslt_chunk *chunk, tslt_error *error) {
@@ -131,9 +132,11 @@ tslt_status tslt_sink_patch(tslt_sink *sink, uint64_t position, const void *data
     return put(sink, data, size, position, error);
 }
 
-/* Writes to one file take turns, so a thread waits for memory before its turn and not during it.
- * Loads do that best, but only a prefetch is safe in a file that may shrink. */
-static void warm(const uint8_t *data, size_t size, bool is_mapped) {
+/* Brings bytes into the CPU's cache before they are written. The kernel lets only one thread write
+ * to a file at a time, so cache misses during the write would hold up the others too. A load does
+ * this best, but in a mapped file that has shrunk it would raise SIGBUS, and a prefetch does not.
+ */
+static void fetch_into_cache(const uint8_t *data, size_t size, bool is_mapped) {
     for (size_t at = 0; at < size; at += 64)
         if (is_mapped)
             __builtin_prefetch(data + at, 0, 2);
@@ -146,20 +149,18 @@ static tslt_status place_chunk(void *user, const tslt_chunk *chunk, tslt_error *
     const uint64_t *positions = (const uint64_t *)sink->queued_positions.data;
     TSLT_TRY(tslt_chunk_load(chunk, error));
     uint64_t position = positions[chunk->index] + chunk->offset;
-    size_t step = chunk->blob->data ? WARM_PIECE : chunk->size;
+    size_t step = chunk->blob->data ? FETCHED_PIECE : chunk->size;
     for (size_t at = 0; at < chunk->size; at += step) {
         size_t size = tslt_min(step, chunk->size - at);
         if (chunk->blob->data)
-            warm(chunk->window->data + at, size, tslt_blob_is_mapped(chunk->blob));
+            fetch_into_cache(chunk->window->data + at, size, tslt_blob_is_mapped(chunk->blob));
         TSLT_TRY(put(sink, chunk->window->data + at, size, position + at, error));
     }
     return TSLT_OK;
 }
 
 tslt_status tslt_sink_admit(const tslt_sink *sink, uint64_t size, tslt_error *error) {
-    struct statvfs disk;
-    if (size < LARGE_BLOB || !sink->seekable || fstatvfs(sink->fd, &disk) != 0 || !disk.f_blocks ||
-        size / disk.f_frsize <= disk.f_bfree)
+    if (size < LARGE_BLOB || !sink->seekable || size <= tslt_os_free_disk(sink->fd))
         return TSLT_OK;
     char action[sizeof(tslt_phrase) + 16];
     snprintf(action, sizeof action, "cannot write %s", tslt_size_text(size).text);
@@ -170,8 +171,7 @@ tslt_status tslt_sink_admit(const tslt_sink *sink, uint64_t size, tslt_error *er
 static tslt_status reserve_disk(const tslt_sink *sink, uint64_t start, tslt_error *error) {
     uint64_t size = sink->position - start;
     TSLT_TRY(tslt_sink_admit(sink, size, error));
-    /* Where this fails, the writes give the reason or succeed without it. */
-    (void)fallocate(sink->fd, 0, (off_t)start, (off_t)size);
+    tslt_os_reserve(sink->fd, start, size);
     return TSLT_OK;
 }
 

@@ -43,6 +43,7 @@ typedef struct tslt_gap {
     tslt_producer producer;
     const tslt_sink *sink; /* NULL until it is placed */
     uint64_t position;
+    bool is_filled; /* set by the caller: from then on the blob reads what is there */
 } tslt_gap;
 
 tslt_blob tslt_gap_init(tslt_gap *gap, uint64_t size);

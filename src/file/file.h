@@ -11,7 +11,8 @@ typedef struct tslt_format tslt_format;
 
 typedef struct tslt_companion {
     tslt_data_file about;
-    const tslt_source *source; /* NULL if it has a fault */
+    const tslt_source *source; /* NULL if it cannot be opened */
+    const tslt_file *part;     /* if it is open as a file in its own right: see collection.h */
     tslt_fault fault;
 } tslt_companion;
 
@@ -26,6 +27,7 @@ struct tslt_file {
     const char *variant;       /* from --from FORMAT:VARIANT, or NULL */
     bool is_format_given;      /* by --from */
     const tslt_store *store;   /* its folder; NULL for memory and standard input */
+    bool is_part;              /* of another file: it has no path, and no data files of its own */
     unsigned source_flags;
     bool notes_losses; /* from the options; otherwise a reader notes the data that it skips */
 
@@ -36,11 +38,12 @@ struct tslt_file {
     /* What a conversion to another format loses besides metadata and axis names, each as a phrase:
      * "the graph", "the column 'label'". */
     tslt_texts extras;
-    const char *shard_extra; /* one more, unless each tensor stays in its shard */
+
     bool has_graph;
     const char *message; /* the root's type, for `dump`: "ModelProto" */
     void *state;         /* the reader's own */
 
+    struct tslt_collection *collection; /* if the file is only the sum of its parts */
     TSLT_LIST(tslt_companion *) companions;
     tslt_map tensor_names, companion_names, metadata_keys;
     bool has_paths; /* some tensor's path is not its name */
@@ -48,6 +51,12 @@ struct tslt_file {
 
 /* An empty file in an arena of its own. NULL if memory runs out. */
 tslt_file *tslt_file_new(const tslt_format *format, const char *name);
+
+/* Reads the file's source: as its format if it has one, or else as the content says. */
+tslt_status tslt_file_read(tslt_file *file, tslt_error *error);
+
+/* Opens a local file only to list its data files. Nothing is read of one that can have none. */
+tslt_status tslt_file_open_for_data_files(const char *path, tslt_file **out, tslt_error *error);
 
 /* Hands over a file, or closes it on failure and names it in the error. */
 tslt_status tslt_file_deliver(tslt_file *file, tslt_status status, tslt_file **out,

@@ -52,6 +52,8 @@ typedef struct tslt_contents {
     bool in_place;           /* the output replaces `origin`, so unchanged shards stay put */
     /* NULL, or for each key its typed value or NULL, as in metadata.h. */
     const tslt_tensor *const *metadata_values;
+    /* Instead of `origin`, an input of any format that is a collection. It is not for `write`. */
+    const tslt_file *collection;
     /* The input, if it has the same format, though some of its tensors may be left out; and then
      * an item for each of `tensors`. */
     const tslt_file *input;
@@ -96,6 +98,8 @@ typedef struct tslt_graph_builder {
     tslt_pairs functions;
 } tslt_graph_builder;
 
+#define TSLT_LOADER_COUNT 3
+
 /* Any function but `probe` and `open` may be NULL. */
 struct tslt_format {
     const char *name;
@@ -105,8 +109,11 @@ struct tslt_format {
     /* If set, an archive under its extension is an error of this code: a download still packed.
      * Other legal content there is only a warning. */
     const char *archive_code;
-    bool is_text;             /* plain or gzipped */
-    const char *index_suffix; /* what the name of a sharded output ends in */
+    bool is_text; /* plain or gzipped */
+    /* Its files can be the shards of a JSON index. Its hooks then see one shard at a time. */
+    bool has_index;
+    /* What transformers, diffusers and PEFT, in that order, call a model in this format. */
+    const char *usual_names[TSLT_LOADER_COUNT];
 
     /* Runs on every input, so it looks at a few bytes only. The source is not empty. */
     tslt_match (*probe)(const tslt_source *source);
@@ -115,8 +122,16 @@ struct tslt_format {
     /* Adds what only the format knows. The job itself reports tensor faults, loads each tensor,
      * decodes sequential content, tests booleans and runs checks. */
     tslt_status (*verify)(const tslt_file *file, tslt_findings *findings, tslt_error *error);
-    /* Refuses what `holds` cannot express before it writes a byte. The job runs the tensors' checks
-     * and commits. */
+    /* For a format that has a convention for whole folders. The best match opens a folder that
+     * holds no model under a usual name. The file then has a `store`, but no `source` unless the
+     * reader gives it one; it opens what it needs as data files or parts. */
+    tslt_match (*probe_folder)(const tslt_store_entries *entries);
+    tslt_status (*open_folder)(tslt_file *file, const tslt_store_entries *entries,
+                               tslt_error *error);
+    /* Refuses what `holds` cannot express, in all the shards together. */
+    tslt_status (*check)(const tslt_contents *contents, tslt_error *error);
+    /* Makes any other refusal before it writes a byte. The job runs the tensors' checks and
+     * commits. */
     tslt_status (*write)(const tslt_contents *contents, const tslt_options *options,
                          tslt_output *output, tslt_error *error);
 
@@ -142,7 +157,11 @@ const tslt_format *tslt_format_at(size_t index);
 /* Parses "NAME" or "NAME:VARIANT". */
 tslt_status tslt_format_parse(const char *text, tslt_format_choice *out, tslt_error *error);
 
-/* The format that the extension selects, or NULL. */
+/* Whether the path has one of the format's extensions, or is an index of such files. */
+bool tslt_format_claims(const tslt_format *format, const char *path);
+
+/* The format that the extension selects, or NULL. Of several that claim it, that is the one whose
+ * usual name the path starts like, as in pytorch_model-v2.bin; or else the first in the table. */
 const tslt_format *tslt_format_of_path(const char *path);
 
 #endif

@@ -1,7 +1,8 @@
 /* Recognising a file's format and running its reader. */
 #include "base/path.h"
 #include "base/text.h"
-#include "file/format.h"
+#include "file/collection/collection.h"
+#include "file/collection/names.h"
 #include "file/wrong_content.h"
 #include "os/os.h"
 
@@ -12,8 +13,17 @@ static tslt_status fail_unknown(const tslt_format *expected, tslt_error *error) 
                         expected ? "not " : "in no", name, expected ? ", nor any other" : "");
 }
 
+/* An index of shards has no format of its own, so it is weighed against the best that one has. */
+static bool is_index(const tslt_file *file, tslt_match best) {
+    tslt_match match = file->is_part ? TSLT_MATCH_NONE : tslt_index_probe(file->source);
+    return match > best || (match && match == best && file->path && tslt_is_index_name(file->path));
+}
+
+/* Leaves an index without a format. */
 static tslt_status recognise(tslt_file *file, tslt_error *error) {
-    const tslt_format *expected = file->path ? tslt_format_of_path(file->path) : NULL;
+    const tslt_format *expected = file->path || file->is_part
+                                      ? tslt_format_of_path(file->path ? file->path : file->name)
+                                      : NULL;
     tslt_match best = expected ? expected->probe(file->source) : TSLT_MATCH_NONE;
     file->format = best ? expected : NULL;
     const tslt_format *format;
@@ -32,18 +42,33 @@ static tslt_status recognise(tslt_file *file, tslt_error *error) {
         return tslt_fail_at(error, "unknown_format", 0,
                             "this is a table of numbers in no format that tenslate knows; if each "
                             "line is the indices and the value of an entry, --from tns reads it");
+    if (is_index(file, best)) {
+        file->format = NULL;
+        return TSLT_OK;
+    }
     if (best <= TSLT_MATCH_POSSIBLE)
         TSLT_TRY(tslt_refuse_foreign(file->source, expected, error));
     return file->format ? TSLT_OK : fail_unknown(expected, error);
 }
 
-static tslt_status run_reader(tslt_file *file, tslt_error *error) {
+static tslt_status check_download(const tslt_file *file, tslt_error *error) {
     if (!file->source->size)
         return tslt_fail_at(error, "empty_file", 0, "the file is empty");
-    TSLT_TRY(tslt_refuse_failed_download(file->source, error));
+    return tslt_refuse_failed_download(file->source, error);
+}
+
+static tslt_status run_reader(tslt_file *file, tslt_error *error) {
+    const tslt_format *format = file->format;
+    return !format || (format->has_index && is_index(file, format->probe(file->source)))
+               ? tslt_index_open(file, error)
+               : format->open(file, error);
+}
+
+tslt_status tslt_file_read(tslt_file *file, tslt_error *error) {
+    TSLT_TRY(check_download(file, error));
     tslt_status status = file->format ? TSLT_OK : recognise(file, error);
     if (status == TSLT_OK)
-        status = file->format->open(file, error);
+        status = run_reader(file, error);
     if (status == TSLT_ERROR_INVALID)
         tslt_explain_zeros(file->source, error);
     return status;
@@ -61,7 +86,7 @@ static tslt_file *new_input(const char *name, const tslt_options *options) {
     return file;
 }
 
-static tslt_status read_path(tslt_file *file, const char *path, tslt_error *error) {
+static tslt_status open_source(tslt_file *file, const char *path, tslt_error *error) {
     tslt_input input;
     TSLT_TRY(tslt_input_open(file->arena, path, file->source_flags, &input, error));
     if (!input.source)
@@ -74,7 +99,29 @@ static tslt_status read_path(tslt_file *file, const char *path, tslt_error *erro
         file->stem = tslt_arena_string(file->arena, tslt_path_stem(file->path));
         TSLT_NEED(file->stem.data, error);
     }
-    return run_reader(file, error);
+    return TSLT_OK;
+}
+
+static tslt_status read_path(tslt_file *file, const char *path, tslt_error *error) {
+    TSLT_TRY(open_source(file, path, error));
+    return tslt_file_read(file, error);
+}
+
+static tslt_status read_for_data_files(tslt_file *file, const char *path, tslt_error *error) {
+    TSLT_TRY(open_source(file, path, error));
+    TSLT_TRY(check_download(file, error));
+    TSLT_TRY(recognise(file, error));
+    const tslt_format *format = file->format;
+    bool may_have_some =
+        !format || format->holds.external_data || (format->holds.shards && !format->has_index);
+    return may_have_some ? run_reader(file, error) : TSLT_OK;
+}
+
+tslt_status tslt_file_open_for_data_files(const char *path, tslt_file **out, tslt_error *error) {
+    *out = NULL;
+    tslt_file *file = new_input(NULL, &(tslt_options){.notes_losses = true});
+    TSLT_NEED(file, error);
+    return tslt_file_deliver(file, read_for_data_files(file, path, error), out, error);
 }
 
 tslt_status tslt_file_open(const char *path, const tslt_options *options, tslt_file **out,
@@ -98,6 +145,6 @@ tslt_status tslt_file_open_memory(const void *data, size_t size, tslt_release_fn
     file->name = "<memory>";
     if (tslt_arena_own(file->arena, release, owner))
         file->source = tslt_source_of_memory(file->arena, data, size, file->name);
-    return tslt_file_deliver(file, file->source ? run_reader(file, error) : tslt_fail_memory(error),
-                             out, error);
+    return tslt_file_deliver(
+        file, file->source ? tslt_file_read(file, error) : tslt_fail_memory(error), out, error);
 }

@@ -1,7 +1,10 @@
 /* The formats. Where two match a file equally well, the earlier wins. */
 #include "base/path.h"
 #include "base/text.h"
+#include "file/collection/names.h"
 #include "file/format.h"
+
+#include <strings.h>
 
 /* clang-format off */
 #define FORMATS(ROW) \
@@ -68,10 +71,32 @@ tslt_status tslt_format_parse(const char *text, tslt_format_choice *out, tslt_er
     return out->variant ? TSLT_OK : fail_choice(text, error);
 }
 
+bool tslt_format_claims(const tslt_format *format, const char *path) {
+    tslt_model_name name = tslt_model_name_of(path);
+    for (const char *const *extension = format->extensions; *extension; extension++)
+        if (name.is_index ? format->has_index && strlen(*extension) == name.extension.size &&
+                                !strncasecmp(*extension, name.extension.data, name.extension.size)
+                          : tslt_path_has_extension(path, *extension))
+            return true;
+    return false;
+}
+
+static bool starts_as_usual(const tslt_format *format, const char *path) {
+    for (size_t i = 0; i < TSLT_LOADER_COUNT && format->usual_names[i]; i++)
+        if (!strncmp(tslt_path_base(path), format->usual_names[i],
+                     strcspn(format->usual_names[i], ".")))
+            return true;
+    return false;
+}
+
 const tslt_format *tslt_format_of_path(const char *path) {
-    for (const tslt_format *const *row = formats; *row; row++)
-        for (const char *const *extension = (*row)->extensions; *extension; extension++)
-            if (tslt_path_has_extension(path, *extension))
-                return *row;
-    return NULL;
+    const tslt_format *first = NULL;
+    for (const tslt_format *const *row = formats; *row; row++) {
+        if (!tslt_format_claims(*row, path))
+            continue;
+        if (starts_as_usual(*row, path))
+            return *row;
+        first = first ? first : *row;
+    }
+    return first;
 }

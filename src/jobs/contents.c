@@ -1,6 +1,7 @@
 /* Holding a plan against what the target format can store. */
 #include "base/context.h"
 #include "base/text.h"
+#include "file/collection/collection.h"
 #include "file/metadata.h"
 #include "jobs/plan.h"
 
@@ -130,20 +131,24 @@ tslt_status tslt_plan_contents(tslt_plan *plan, const tslt_format *target, tslt_
                                        out->metadata_count, &out->metadata, error));
         out->metadata_values = NULL;
     }
-    if (plan->file->format == target)
+    if (plan->file->format == target && !plan->file->collection)
         TSLT_TRY(trace_provenance(plan, out, error));
     out->keeps_form &= out->input != NULL;
     TSLT_TRY(tslt_plan_tensors(plan, out, error));
     if (out->input && out->tensor_count == plan->count)
         out->origin = plan->file;
-    out->in_place &= out->origin != NULL;
+    if (plan->file->collection && out->tensor_count == plan->count)
+        out->collection = plan->file;
+    out->in_place &= out->origin || (out->collection && plan->file->format == target);
     return check_contents(plan, target, out, error);
 }
 
 tslt_status tslt_contents_write(const tslt_contents *contents, const tslt_format *target,
                                 const tslt_options *options, tslt_output *output,
                                 tslt_error *error) {
-    TSLT_TRY(target->write(contents, options, output, error));
+    if (target->check)
+        TSLT_TRY(target->check(contents, error));
+    TSLT_TRY(tslt_shards_write(contents, target, options, output, error));
     TSLT_TRY(tslt_output_flush(output, error));
     return tslt_tensors_check(contents->tensors, contents->tensor_count, error);
 }

@@ -3,13 +3,11 @@
 #include "base/context.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "file/collection/collection.h"
 #include "file/metadata.h"
 #include "jobs/keeping.h"
 #include "jobs/plan.h"
 #include "passes/passes.h"
-
-#include <stdio.h>
-#include <stdlib.h>
 
 static tslt_status choose_target(const tslt_file *file, const char *path,
                                  const tslt_options *options, const tslt_format **out,
@@ -76,11 +74,10 @@ static tslt_status check_graph_is_whole(const tslt_plan *plan, tslt_error *error
         error);
 }
 
-static tslt_status rewrite_file(tslt_plan *plan, tslt_conversion *job, bool in_place,
-                                tslt_error *error) {
+/* Unlike an edit, a conversion leaves no data where it was, so that the old data file can go. */
+static tslt_status rewrite_file(tslt_plan *plan, tslt_conversion *job, tslt_error *error) {
     tslt_changes changes = {.metadata = plan->options->set_meta.items,
-                            .metadata_count = plan->options->set_meta.count,
-                            .in_place = in_place};
+                            .metadata_count = plan->options->set_meta.count};
     if (plan->options->has_layout)
         TSLT_TRY(tslt_plan_layout(plan, job->target, error));
     TSLT_TRY(tslt_plan_changes(plan, &changes.tensors, error));
@@ -102,7 +99,8 @@ static tslt_status save_graph_or_tensors(const tslt_file *input, const tslt_opti
         return tslt_fail_refused(
             error, "replacing the input would lose the %s graph; write to another file",
             input->format->name);
-    bool rewrites = file->format == job->target && job->target->rewrite &&
+    bool rewrites = file->format == job->target && job->target->rewrite && !file->collection &&
+                    !tslt_shards_are_wanted(job->target, job->to.output) &&
                     (file->has_graph || !asks_for_changes(options));
     tslt_plan plan;
     TSLT_TRY(tslt_plan_start(arena, file, options, &plan, error));
@@ -113,23 +111,7 @@ static tslt_status save_graph_or_tensors(const tslt_file *input, const tslt_opti
     if (rewrites && file->has_graph)
         TSLT_TRY(tslt_plan_exempt(&plan, error));
     TSLT_TRY(tslt_plan_cast(&plan, error));
-    return rewrites ? rewrite_file(&plan, job, job->to.in_place && file == input, error)
-                    : write_tensors(&plan, job, error);
-}
-
-static tslt_status open_destination(const tslt_file *file, const char *path,
-                                    const tslt_options *options, tslt_conversion *job,
-                                    tslt_error *error) {
-    const char *suffix = job->target->index_suffix;
-    job->is_redirected =
-        options->shard_size && strcmp(path, "-") != 0 && !tslt_path_has_extension(path, suffix);
-    char *index_path = NULL;
-    if (job->is_redirected)
-        TSLT_NEED(asprintf(&index_path, "%s%s", path, suffix) >= 0, error);
-    tslt_status status =
-        tslt_destination_open(file, index_path ? index_path : path, options, &job->to, error);
-    free(index_path);
-    return status;
+    return rewrites ? rewrite_file(&plan, job, error) : write_tensors(&plan, job, error);
 }
 
 tslt_status tslt_conversion_begin(const tslt_file *file, const char *path,
@@ -141,8 +123,9 @@ tslt_status tslt_conversion_begin(const tslt_file *file, const char *path,
     TSLT_TRY(check_options(options, out->target, error));
     if (!file->source)
         TSLT_TRY(tslt_in_file(tslt_spare_origin(file, path, error), path, error));
-    TSLT_TRY(open_destination(file, path, options, out, error));
+    TSLT_TRY(tslt_destination_open(file, path, out->target, options, &out->to, error));
     tslt_status status = save_graph_or_tensors(file, options, out, error);
+    out->is_redirected = strcmp(out->to.output->path, path) != 0;
     if (status != TSLT_OK) {
         tslt_output_close(out->to.output);
         out->to.output = NULL;
@@ -156,7 +139,9 @@ tslt_status tslt_conversion_finish(tslt_conversion *conversion, tslt_error *erro
     if (status == TSLT_OK && conversion->losses)
         tslt_note("not carried over to %s: %s", conversion->target->name, conversion->losses);
     if (status == TSLT_OK && conversion->is_redirected)
-        tslt_note("the shards' index is %s", tslt_quote(tslt_string_of(output->path)).text);
+        tslt_note("%s is %s",
+                  conversion->target->has_index ? "the shards' index" : "the first shard",
+                  tslt_quote(tslt_string_of(output->path)).text);
     tslt_output_close(output);
     conversion->to.output = NULL;
     return status;

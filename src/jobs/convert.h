@@ -8,7 +8,7 @@ typedef struct tslt_conversion {
     tslt_destination to;
     const tslt_format *target;
     const char *losses; /* for the note, or NULL */
-    bool is_redirected; /* to the name of an index */
+    bool is_redirected; /* to the name of an index or a first shard */
 } tslt_conversion;
 
 /* Writes everything but does not commit. On failure nothing is left to close. */

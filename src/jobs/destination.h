@@ -10,10 +10,11 @@ typedef struct tslt_destination {
     bool in_place; /* and in the input's folder, so that its data files are found as before */
 } tslt_destination;
 
-/* Opens the output of a job that reads `file`, and refuses to overwrite one of its data files. */
+/* Opens the output of a job that reads `file`, and refuses to overwrite one of its data files.
+ * `target` is the format that it writes, if that is one of ours. */
 tslt_status tslt_destination_open(const tslt_file *file, const char *path,
-                                  const tslt_options *options, tslt_destination *out,
-                                  tslt_error *error);
+                                  const tslt_format *target, const tslt_options *options,
+                                  tslt_destination *out, tslt_error *error);
 
 /* The same for an output that is only about the file, and so may not replace it. */
 tslt_status tslt_destination_open_apart(const tslt_file *file, const char *path,

@@ -1,6 +1,7 @@
 /* Changing weights, names and metadata, and keeping all the rest. */
 #include "base/context.h"
 #include "base/text.h"
+#include "file/collection/collection.h"
 #include "jobs/destination.h"
 #include "jobs/plan.h"
 #include "tensor/cast/cast.h"
@@ -137,7 +138,8 @@ static tslt_status edit(const tslt_file *file, const tslt_file *weights,
         TSLT_TRY(apply_weights(&plan, weights, error));
     }
     TSLT_TRY(apply_renames(&plan, &renames, error));
-    if (!file->format->rewrite)
+    if (!file->format->rewrite || file->collection ||
+        tslt_shards_are_wanted(file->format, to->output))
         return write_again(&plan, to, error);
     tslt_changes changes = {NULL,
                             renames.items,
@@ -155,7 +157,8 @@ static tslt_status check_request(const tslt_file *file, bool has_weights, const 
     const tslt_format *named = tslt_format_of_path(path);
     if (!file->format->write)
         return tslt_fail_refused(error, "tenslate does not write %s", file->format->name);
-    if (named && named != file->format && !(file->source && tslt_source_is_at(file->source, path)))
+    if (named && !tslt_format_claims(file->format, path) &&
+        !(file->source && tslt_source_is_at(file->source, path)))
         return tslt_fail_argument(
             error, "an edit keeps the format %s, but %s names %s; use convert", file->format->name,
             tslt_quote(tslt_string_of(path)).text, named->name);
@@ -186,7 +189,7 @@ tslt_status tslt_file_edit(const tslt_file *file, const tslt_file *weights, cons
     if (!weights && options->weights)
         TSLT_TRY(open_weights(options, &opened, error));
     tslt_destination to;
-    tslt_status status = tslt_destination_open(file, path, options, &to, error);
+    tslt_status status = tslt_destination_open(file, path, file->format, options, &to, error);
     if (status == TSLT_OK)
         status = tslt_output_finish(
             to.output, edit(file, weights ? weights : opened, options, &to, error), error);

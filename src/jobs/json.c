@@ -3,6 +3,7 @@
 
 #include "base/context.h"
 #include "file/format.h"
+#include "file/replace.h"
 #include "file/wrong_content.h"
 #include "jobs/destination.h"
 #include "store/store.h"
@@ -115,8 +116,11 @@ static tslt_status pack(tslt_arena *arena, const tslt_source *source, const char
     if (asked && asked != content.format)
         tslt_note("%s will hold %s, although its extension suggests %s",
                   tslt_quote(tslt_string_of(path)).text, content.format->name, asked->name);
+    if (tslt_source_is_at(source, path))
+        return tslt_in_file(tslt_fail_refused(error, "the output would replace its own input"),
+                            path, error);
     tslt_output *output;
-    TSLT_TRY(tslt_output_open(path, options->force, &output, error));
+    TSLT_TRY(tslt_replace_open(path, options->force, &output, error));
     return tslt_output_finish(
         output, content.format->pack(content.message.data, content.data, output, error), error);
 }

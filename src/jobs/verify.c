@@ -2,7 +2,7 @@
 #include "base/chunks.h"
 #include "base/parallel.h"
 #include "base/text.h"
-#include "file/format.h"
+#include "file/collection/collection.h"
 #include "file/wrong_content.h"
 
 #include <pthread.h>
@@ -290,10 +290,10 @@ static tslt_status examine_file(const tslt_file *file, tslt_findings *findings, 
     const tslt_format *named = file->path ? tslt_format_of_path(file->path) : NULL;
     TSLT_TRY(examine_tensors(file, findings, error));
     tslt_error caught;
-    if (file->format->verify)
-        TSLT_TRY(tslt_findings_catch(findings, file->format->verify(file, findings, &caught),
-                                     &caught, error));
-    if (named && named != file->format && !findings->has_error && !file->is_format_given)
+    TSLT_TRY(tslt_findings_catch(findings, tslt_file_verify_format(file, findings, &caught),
+                                 &caught, error));
+    if (named && !tslt_format_claims(file->format, file->path) && !findings->has_error &&
+        !file->is_format_given)
         report_misnamed(file, named, findings);
     return name_findings(file, findings, error);
 }

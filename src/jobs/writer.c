@@ -21,7 +21,7 @@ typedef struct slot {
 struct tslt_writer {
     tslt_file *file;
     const char *path;
-    const tslt_options *options;
+    tslt_options options;
     TSLT_LIST(slot *) slots;
     enum {
         DECLARING,
@@ -32,17 +32,23 @@ struct tslt_writer {
     int spool;
 };
 
+static const char *fix_path(tslt_arena *arena, const char *path) {
+    return strcmp(path, "-") == 0 ? "-" : tslt_path_absolute(arena, path);
+}
+
 tslt_status tslt_writer_open(const char *path, const tslt_options *options, tslt_writer **out,
                              tslt_error *error) {
     tslt_file *file;
     TSLT_TRY(tslt_file_compose(NULL, 0, NULL, 0, &file, error));
     tslt_writer *writer = TSLT_NEW(file->arena, tslt_writer);
-    path = tslt_arena_string(file->arena, tslt_string_of(path)).data;
-    if (!writer || !path) {
+    tslt_options own = *tslt_options_or_defaults(options);
+    /* The working directory may change before these are used. */
+    if (!(path = fix_path(file->arena, path)) ||
+        (own.map && !(own.map = fix_path(file->arena, own.map))) || !writer) {
         tslt_file_close(file);
         return tslt_fail_memory(error);
     }
-    *writer = (tslt_writer){file, path, options, .spool = -1};
+    *writer = (tslt_writer){.file = file, .path = path, .options = own, .spool = -1};
     *out = writer;
     return TSLT_OK;
 }
@@ -96,7 +102,7 @@ static tslt_status try_gaps(tslt_writer *writer, tslt_error *error) {
     if (tslt_output_is_stream(writer->path))
         return TSLT_OK;
     tslt_error caught;
-    tslt_status status = tslt_conversion_begin(writer->file, writer->path, writer->options,
+    tslt_status status = tslt_conversion_begin(writer->file, writer->path, &writer->options,
                                                &writer->direct, &caught);
     if (status != TSLT_OK)
         return strcmp(caught.code, "gap") == 0 ? TSLT_OK : tslt_pass(status, &caught, error);
@@ -186,13 +192,16 @@ tslt_status tslt_writer_finish(tslt_writer *writer, tslt_error *error) {
                                       tslt_quote(slots[i]->tensor->name).text, slots[i]->filled,
                                       slots[i]->gap.producer.size);
     writer->stage = ENDED;
-    if (writer->direct.to.output)
+    if (writer->direct.to.output) {
+        for (size_t i = 0; i < writer->slots.count; i++)
+            slots[i]->gap.is_filled = slots[i]->gap.sink != NULL;
         return tslt_conversion_finish(&writer->direct, error);
+    }
     const tslt_source *spool;
     int fd = writer->spool;
     writer->spool = -1;
     TSLT_TRY(tslt_source_of_fd(writer->file->arena, fd, "a temporary file", 0, &spool, error));
     for (size_t i = 0; i < writer->slots.count; i++)
         TSLT_TRY(tslt_in_tensor(take_from_spool(slots[i], spool, error), slots[i]->tensor, error));
-    return tslt_file_save(writer->file, writer->path, writer->options, error);
+    return tslt_file_save(writer->file, writer->path, &writer->options, error);
 }

@@ -7,7 +7,9 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 /* A nameless file is linked through /proc. Looking costs a tenth of writing a small file. */
@@ -37,6 +39,44 @@ int tslt_os_rename_without_replacing(const char *from, const char *to) {
     if (failure != EINVAL && failure != ENOSYS)
         return failure;
     return tslt_os_kind_at(to) ? EEXIST : tslt_os_rename(from, to);
+}
+
+#define POSIX_ACL "system.posix_acl_access"
+
+void tslt_os_acl_at(const char *path, tslt_os_acl *out) {
+    static const char *const attributes[] = {POSIX_ACL, "system.nfs4_acl"};
+    out->size = 0;
+    for (size_t i = 0; !out->size && i < sizeof attributes / sizeof *attributes; i++) {
+        ssize_t size;
+        out->attribute = attributes[i];
+        int failure = REPEAT(size = getxattr(path, out->attribute, out->data, sizeof out->data));
+        if (failure != ENODATA && failure != ENOTSUP && failure != ENOSYS)
+            out->size = failure ? SIZE_MAX : (size_t)size;
+    }
+}
+
+int tslt_os_set_acl(int fd, const tslt_os_acl *acl) {
+    if (!acl)
+        return REPEAT(fremovexattr(fd, POSIX_ACL));
+    if (acl->size > sizeof acl->data)
+        return ERANGE;
+    return REPEAT(fsetxattr(fd, acl->attribute, acl->data, acl->size, 0));
+}
+
+int tslt_os_lock_folder(const char *path, int *fd) {
+    int failure = REPEAT(*fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (!failure && (failure = REPEAT(flock(*fd, LOCK_EX | LOCK_NB)))) {
+        tslt_os_close(*fd);
+        *fd = -1;
+    }
+    return failure;
+}
+
+void tslt_os_unlock_folder(int fd) {
+    /* Closing is not enough if the process has forked meanwhile. */
+    if (fd >= 0)
+        flock(fd, LOCK_UN);
+    tslt_os_close(fd);
 }
 
 void tslt_os_reserve(int fd, uint64_t offset, uint64_t size) {

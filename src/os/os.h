@@ -111,6 +111,21 @@ int tslt_os_remove_folder(const char *path);
 int tslt_os_set_owner(int fd, uint32_t owner, uint32_t group);
 int tslt_os_set_permissions(int fd, uint32_t permissions);
 
+/* An access control list, as the system stores it. */
+typedef struct tslt_os_acl {
+    size_t size; /* 0 if the file has none; past the size of `data` if it has one that is unknown */
+    const char *attribute;
+    char data[4096];
+} tslt_os_acl;
+
+void tslt_os_acl_at(const char *path, tslt_os_acl *out); /* follows links */
+/* NULL removes the one that the file has. */
+int tslt_os_set_acl(int fd, const tslt_os_acl *acl);
+
+/* A lock that only those who ask for it heed. Fails with EWOULDBLOCK while another has it. */
+int tslt_os_lock_folder(const char *path, int *fd);
+void tslt_os_unlock_folder(int fd); /* -1 is fine */
+
 /* Memory */
 
 size_t tslt_os_page_size(void);

@@ -27,6 +27,26 @@ int tslt_os_rename_without_replacing(const char *from, const char *to) {
     return tslt_os_kind_at(to) ? EEXIST : tslt_os_rename(from, to);
 }
 
+void tslt_os_acl_at(const char *path, tslt_os_acl *out) {
+    (void)path;
+    out->size = 0;
+}
+
+int tslt_os_set_acl(int fd, const tslt_os_acl *acl) {
+    (void)fd, (void)acl;
+    return ENOTSUP;
+}
+
+int tslt_os_lock_folder(const char *path, int *fd) {
+    (void)path;
+    *fd = -1;
+    return ENOTSUP;
+}
+
+void tslt_os_unlock_folder(int fd) {
+    (void)fd;
+}
+
 /* Where a file system cannot allocate, posix_fallocate writes the whole range. */
 void tslt_os_reserve(int fd, uint64_t offset, uint64_t size) {
     (void)fd, (void)offset, (void)size;

@@ -42,6 +42,9 @@ void tslt_json_text(tslt_json_writer *writer, tslt_string text); /* of any bytes
 /* Base64, in constant memory. The blob is not used after the call. */
 void tslt_json_bytes(tslt_json_writer *writer, tslt_blob blob);
 
+/* Writes a whole document, indented by two spaces as Python's tools write theirs. */
+tslt_status tslt_json_save(const json_t *root, tslt_sink *sink, tslt_error *error);
+
 /* ---- Reading ---- */
 
 /* Takes a UTF-8 byte-order mark, and refuses duplicate keys. Free `*out` with json_decref. */

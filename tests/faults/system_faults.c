@@ -3,7 +3,8 @@
  *   FAULT=short                               every write takes at most 7 bytes, or gets EINTR
  *   FAULT=shrink  FAULT_FILE=PATH             that file is cut as soon as it is mapped
  *   FAULT_LOG=PATH                            the calls' names are appended there
- *   FAULT_NO_TMPFILE=1                        as on a file system without nameless files */
+ *   FAULT_NO_TMPFILE=1                        as on a file system without nameless files
+ *   FAULT_NO_LINKS=1, FAULT_NO_SYNC=1         as on one without hard links, or without fsync */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -54,12 +55,27 @@ ssize_t pwrite(int fd, const void *data, size_t size, off_t position) {
     return disturb("write") ? -1 : syscall(SYS_pwrite64, fd, data, allowed(size), position);
 }
 
+static int refuse(int reason) {
+    errno = reason;
+    return -1;
+}
+
 int fsync(int fd) {
-    return disturb("sync") ? -1 : (int)syscall(SYS_fsync, fd);
+    if (disturb("sync"))
+        return -1;
+    return getenv("FAULT_NO_SYNC") ? refuse(EINVAL) : (int)syscall(SYS_fsync, fd);
 }
 
 int linkat(int from_folder, const char *from, int to_folder, const char *to, int flags) {
+    if (getenv("FAULT_NO_LINKS"))
+        return refuse(EPERM);
     return disturb("link") ? -1 : (int)syscall(SYS_linkat, from_folder, from, to_folder, to, flags);
+}
+
+/* This needs no room, so a full disk does not stop it. */
+int unlink(const char *path) {
+    disturb("remove");
+    return (int)syscall(SYS_unlinkat, AT_FDCWD, path, 0);
 }
 
 int renameat2(int from_folder, const char *from, int to_folder, const char *to, unsigned flags) {

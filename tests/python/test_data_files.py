@@ -39,19 +39,22 @@ def hub_model(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "arguments", ["m.onnx m.onnx --inline", "m.onnx ./m.onnx --dtype float16", "other.onnx m.onnx"]
 )
-def test_a_data_file_that_is_left_behind_is_named(arguments):
-    assert "m.onnx_data' is kept, as other" in run("convert", *arguments.split(), "--force").err
-    assert Path("m.onnx_data").read_bytes() == VALUES.tobytes()
-    Path("m.onnx_data").unlink()
+def test_the_data_file_goes_with_its_model(arguments):
+    assert run("convert", *arguments.split(), "--force").err == ""
+    assert not Path("m.onnx_data").exists()
     assert findings("m.onnx", status=0) == []
 
 
-def test_a_data_file_still_in_use_is_never_called_spare():
+def test_an_edit_in_place_leaves_unchanged_tensors_where_they_are():
     assert run("edit", "m.onnx", "m.onnx", "--force", "--weights", "a.npz").err == ""
+    assert Path("m.onnx_data").read_bytes() == VALUES.tobytes()
     run("convert", "m.onnx", "n.onnx")
-    done = run("edit", "n.onnx", "n.onnx", "--force", "--weights", "a.npz")
-    assert "'n.onnx.data' is kept, as this model still uses it" in done.err
-    np.testing.assert_array_equal(initializers("n.onnx")["b"], VALUES[1])
+    for _ in range(3):
+        done = run("edit", "n.onnx", "n.onnx", "--force", "--weights", "a.npz")
+        assert "'n.onnx.data' is taken, so the new data is in 'n.onnx.1.data'" in done.err
+        assert sorted(map(str, Path().glob("n.*"))) == ["n.onnx", "n.onnx.1.data", "n.onnx.data"]
+        np.testing.assert_array_equal(initializers("n.onnx")["a"], np.ones(300))
+        np.testing.assert_array_equal(initializers("n.onnx")["b"], VALUES[1])
 
 
 def test_dump_and_pack_spare_the_model_and_its_data():
@@ -60,6 +63,8 @@ def test_dump_and_pack_spare_the_model_and_its_data():
             tenslate.dump("m.onnx", target, force=True)
     tenslate.dump("m.onnx", "m.json")
     assert "keeps its data" in refusal("pack", "m.json", "m.onnx_data", "--force")
+    assert "own input" in refusal("pack", "m.json", "m.json", "--force")
+    run("pack", "m.json", "m.onnx", "--force")
     np.testing.assert_array_equal(initializers("m.onnx")["a"], VALUES[0])
 
 

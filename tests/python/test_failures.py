@@ -13,12 +13,21 @@ import tenslate
 from command import BUILD, TENSLATE, findings, refusal, run
 from safetensors.numpy import save_file
 
+DATA_FILE, SHARDS = ["m.onnx", "--external"], ["m.safetensors", "--shard-size", "100KB"]
+# How the old model was written, and how the new one is.
 OUTPUTS = {
-    "one file": ["m.npz"],
-    "a data file": ["m.onnx", "--external"],
-    "shards": ["m.safetensors.index.json", "--shard-size", "100KB"],
+    "one file": (["m.npz"], ["m.npz"]),
+    "a data file": (DATA_FILE, DATA_FILE),
+    "shards": (SHARDS, SHARDS),
+    "fewer shards": (SHARDS, ["m.safetensors", "--shard-size", "200KB"]),
+    "splitting": (["m.safetensors"], SHARDS),
+    "merging": (SHARDS, ["m.safetensors"]),
 }
-FILE_SYSTEMS = {"nameless files": {}, "named temporaries": {"FAULT_NO_TMPFILE": "1"}}
+FILE_SYSTEMS = {
+    "nameless files": {},
+    "named temporaries": {"FAULT_NO_TMPFILE": "1"},
+    "no links and no fsync": {"FAULT_NO_LINKS": "1", "FAULT_NO_SYNC": "1"},
+}
 
 
 def weights(value):
@@ -36,6 +45,8 @@ def snapshot(folder):
 
 
 def value_of(path):
+    """Of a single file if there is one, or else of its index, as loaders choose."""
+    path = path if path.exists() else path.with_name(path.name + ".index.json")
     assert tenslate.verify(path).ok
     (value,) = np.unique(np.concatenate(list(tenslate.load(path).values())))
     return value
@@ -44,15 +55,18 @@ def value_of(path):
 @pytest.fixture(params=OUTPUTS)
 def replacement(request, tmp_path):
     """The arguments that replace a model of ones by one of twos, its path, and how to reset it."""
-    name, *options = OUTPUTS[request.param]
+    (name, *old_options), (_, *options) = OUTPUTS[request.param]
     out = tmp_path / "out" / name
     for value in (1, 2):
         save_file(weights(value), tmp_path / f"{value}.safetensors")
 
+    for folder, value, flags in ("old", 1, old_options), ("first run", 2, options):
+        (tmp_path / folder).mkdir()
+        run("convert", tmp_path / f"{value}.safetensors", tmp_path / folder / name, *flags)
+
     def reset():
         shutil.rmtree(out.parent, ignore_errors=True)
-        out.parent.mkdir()
-        run("convert", tmp_path / "1.safetensors", out, *options)
+        shutil.copytree(tmp_path / "old", out.parent)
 
     reset()
     return ["convert", tmp_path / "2.safetensors", out, *options, "--force"], out, reset
@@ -76,8 +90,9 @@ def test_a_fault_at_each_step(replacement, tmp_path, fault, system):
         if fault == "kill":
             assert done.returncode == -signal.SIGKILL
         elif done.returncode == 0:
-            assert value_of(out) == 2
-            assert not list(out.parent.glob(".*"))
+            assert snapshot(out.parent) == snapshot(tmp_path / "first run")
+        elif "could not be tidied" in done.stderr:
+            assert (fault, done.returncode, value_of(out)) == ("full", 2, 2)
         else:
             assert done.returncode == (2 if fault == "full" else -signal.SIGINT)
             assert fault != "full" or f"{out.parent}/m" in done.stderr
@@ -86,14 +101,25 @@ def test_a_fault_at_each_step(replacement, tmp_path, fault, system):
     assert outcomes == {1, 2}
 
 
+@pytest.mark.parametrize("replacement", ["a data file", "shards"], indirect=True)
+def test_a_killed_job_that_is_run_again_leaves_the_usual_names(replacement, tmp_path):
+    arguments, out, reset = replacement
+    for step in range(len(calls_of(arguments, tmp_path))):
+        reset()
+        disturbed(*arguments, FAULT="kill", FAULT_STEP=step)
+        run(*arguments)
+        visible = {name: hash for name, hash in snapshot(out.parent).items() if name[0] != "."}
+        assert visible == snapshot(tmp_path / "first run")
+
+
 def test_every_file_is_synced_before_the_rename_and_the_folder_after(replacement, tmp_path):
     arguments, out, _ = replacement
-    file_count = len(list(out.parent.iterdir()))
     calls = calls_of(arguments, tmp_path)
     naming = calls.index("link")
-    assert calls[:naming].count("sync") == file_count
+    assert calls[:naming].count("sync") >= len(list(out.parent.iterdir()))
     assert calls[naming - 1] == "sync"
-    assert calls[-2:] == ["rename", "sync"]
+    switch = max(step for step, call in enumerate(calls) if call in ("link", "rename"))
+    assert calls[switch + 1] == "sync"
 
 
 def test_short_and_interrupted_writes_are_finished(replacement):

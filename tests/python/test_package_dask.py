@@ -114,17 +114,27 @@ def test_convert_survives_a_killed_worker(client, index, tmp_path):
     assert tenslate.open(out).metadata == {"format": "pt"}
 
 
-def test_convert_in_place_keeps_the_older_shards(index, tmp_path):
+def test_convert_in_place_replaces_the_shards(index, tmp_path):
     (tmp_path / "map.json").write_text('{"w0": "first"}')
     with pytest.raises(FileExistsError):
         tenslate.dask.convert(index, index)
     renaming = tenslate.dask.convert(index, index, map=tmp_path / "map.json", force=True)
-    renaming.compute(scheduler="sync")
-    older = {path: path.read_bytes() for path in tmp_path.glob("*.safetensors")}
-    with pytest.warns(tenslate.Note, match="is kept"):
-        tenslate.dask.convert(index, index, dtype="float64", force=True).compute(scheduler="sync")
+    with pytest.warns(tenslate.Note, match="is kept, as it is not named after"):
+        renaming.compute(scheduler="sync")
+    names = sorted(os.listdir(tmp_path))
+    tenslate.dask.convert(index, index, dtype="float64", force=True).compute(scheduler="sync")
     assert_same(read_checkpoint(index)["first"], VALUES.astype(np.float64))
-    assert all(path.read_bytes() == content for path, content in older.items())
+    assert sorted(os.listdir(tmp_path)) == names
+
+
+def test_convert_leaves_no_single_file_beside_its_index(index, tmp_path):
+    single = tmp_path / "new.safetensors"
+    tenslate.save(single, {"old": VALUES})
+    with pytest.raises(tenslate.Error, match="a loader could pick"):
+        tenslate.dask.convert(index, f"{single}.index.json", force=True)
+    tenslate.dask.convert(index, single, force=True).compute(scheduler="sync")
+    assert not single.exists()
+    assert tenslate.diff(index, f"{single}.index.json").equal
 
 
 def test_a_conversion_that_fails_leaves_nothing(client, tmp_path):

@@ -154,13 +154,11 @@ def test_a_total_size_in_quotes_is_a_size_and_not_metadata(sharded):
     assert [finding["code"] for finding in findings(index_path, status=0)] == ["size_mismatch"]
 
 
-def test_replacing_an_index_keeps_the_older_shards(sharded):
-    index_path, arrays = sharded
-    before = {path: path.read_bytes() for path in index_path.parent.glob("m-*")}
-    done = run("convert", index_path, index_path, "--force", "--shard-size", "1KB")
-    assert "m-00001-of-00003.safetensors' is kept" in done.err
-    assert {path: path.read_bytes() for path in before} == before
-    assert cat(index_path, "w2") == arrays["w2"].tobytes()
+def test_an_index_that_replaces_itself_keeps_its_names(sharded):
+    index_path, _ = sharded
+    before = {path: path.read_bytes() for path in index_path.parent.iterdir()}
+    assert run("convert", index_path, index_path, "--force", "--shard-size", "1KB").err == ""
+    assert {path: path.read_bytes() for path in index_path.parent.iterdir()} == before
 
 
 @pytest.fixture
@@ -208,16 +206,12 @@ def test_a_cast_keeps_the_shards(hub_checkpoint, tmp_path):
 
 def test_an_edit_in_place_writes_only_the_shards_that_change(hub_checkpoint, tmp_path):
     path, index = hub_checkpoint
-    before = {each: each.read_bytes() for each in tmp_path.glob("m-*")}
-    done = run("edit", path, path, "--force", "--weights", tmp_path / "new.npz")
-    assert done.err.count("is kept") == 1
-    fresh = "m-00002-of-00003.1.safetensors"
-    assert json.loads(path.read_text())["weight_map"] == index["weight_map"] | {
-        "a": fresh,
-        "c": fresh,
-    }
-    assert set(tmp_path.glob("m-*")) == {*before, tmp_path / fresh}
-    assert {each: each.read_bytes() for each in before} == before
+    before = {each.name: each.stat().st_ino for each in tmp_path.glob("m-*")}
+    assert run("edit", path, path, "--force", "--weights", tmp_path / "new.npz").err == ""
+    assert json.loads(path.read_text()) == index
+    after = {each.name: each.stat().st_ino for each in tmp_path.glob("m-*")}
+    assert after.keys() == before.keys()
+    assert [name for name in after if after[name] != before[name]] == [index["weight_map"]["c"]]
     assert cat(path, "c") == bytes(16)
     assert findings(path, status=0) == []
 

@@ -56,6 +56,10 @@ typedef struct tslt_data_file {
 TSLT_API size_t tslt_file_data_file_count(const tslt_file *file);
 TSLT_API const tslt_data_file *tslt_file_data_file_at(const tslt_file *file, size_t index);
 
+/* The data file that is the shard of the tensor at `index`; SIZE_MAX unless an index or a folder
+ * joins the file from shards that are each a whole file. */
+TSLT_API size_t tslt_file_shard_of(const tslt_file *file, size_t index);
+
 /* A hash of the sizes and modification times, when opened, of the file and its data files. */
 TSLT_API uint64_t tslt_file_stamp(const tslt_file *file);
 

@@ -18,8 +18,13 @@ TSLT_API tslt_status tslt_convert(const char *input, const char *output,
 TSLT_API tslt_status tslt_file_select(const tslt_file *file, const tslt_options *options,
                                       tslt_file **out, tslt_error *error);
 
-/* Makes a sharded checkpoint of safetensors files that were written apart, in the folder of `path`:
- * it gives them the names of shards, then writes the index. A failure may remove them. */
+/* Makes the refusals that tslt_shards_join would make of `path`, and gives the name of the format
+ * in which to write the parts. */
+TSLT_API tslt_status tslt_shards_prepare(const char *path, const tslt_options *options,
+                                         const char **format_name, tslt_error *error);
+
+/* Makes a sharded checkpoint of files that were written apart, in the folder of `path`: it gives
+ * them the names of shards, then writes the index. A failure may remove them. */
 TSLT_API tslt_status tslt_shards_join(const char *const *parts, size_t count, const char *path,
                                       const tslt_options *options, tslt_error *error);
 

@@ -12,7 +12,7 @@ tslt_status tslt_onnx_dump(const tslt_file *file, tslt_sink *sink, tslt_error *e
 }
 
 typedef struct data_files {
-    const tslt_output *output;
+    tslt_output *output;
     tslt_map seen;
 } data_files;
 
@@ -37,7 +37,7 @@ static tslt_status check_data_file(void *user, tslt_onnx_place *place, tslt_erro
     if (files->output->is_stream || access(path, F_OK))
         tslt_note("the data file %s is not beside the output: copy it there",
                   tslt_quote(location).text);
-    return TSLT_OK;
+    return tslt_output_keep(files->output, location, error);
 }
 
 static tslt_status pack(tslt_onnx_part part, const json_t *data, tslt_output *output,

@@ -184,8 +184,8 @@ static bool stays_put(const rewriter *self, const tslt_tensor *dense) {
 static tslt_status keep_dense(rewriter *self, const tslt_tensor *dense, tslt_onnx_tensor *message,
                               bool is_movable, tslt_error *error) {
     if (stays_put(self, dense))
-        return tslt_output_keep_older(self->store.output,
-                                      tslt_onnx_external_key(message, "location"), true, error);
+        return tslt_output_keep(self->store.output, tslt_onnx_external_key(message, "location"),
+                                error);
     const tslt_onnx_stored *stored = tslt_onnx_stored_of(dense);
     /* The values and indices of a sparse tensor, which have no place, come inline: onnx.load would
      * not find them in a data file. */

@@ -146,6 +146,8 @@ typedef struct data_file {
     tslt_sink *sink; /* NULL until it is needed */
     const char *name;
     tslt_map ranges; /* from a range of an input to where it was written: tied weights stay tied */
+    TSLT_LIST(tslt_onnx_tensor *) users;
+    const tslt_pb_message *root;
 } data_file;
 
 /* OUT.data, but for what onnx.load refuses in a location: two dots in a row, a backslash, and bytes
@@ -162,9 +164,8 @@ static const char *data_file_name(const tslt_output *output) {
 static tslt_status append_data(data_file *data, tslt_output *output, tslt_blob bytes,
                                uint64_t *offset, tslt_error *error) {
     if (!data->sink) {
-        const char *wanted = data_file_name(output);
-        TSLT_NEED(wanted, error);
-        TSLT_TRY(tslt_output_add(output, wanted, &data->sink, &data->name, error));
+        TSLT_NEED(data->name = data_file_name(output), error);
+        TSLT_TRY(tslt_output_add(output, data->name, &data->sink, error));
     }
     size_t *known = &(size_t){TSLT_ABSENT};
     if (bytes.source) {
@@ -201,10 +202,25 @@ static tslt_status move_out(data_file *data, tslt_output *output, const tslt_onn
     uint64_t offset;
     TSLT_TRY(append_data(data, output, payload->content->bytes, &offset, error));
     clear_values(message);
+    TSLT_NEED(TSLT_PUSH(output->arena, data->users, message), error);
     TSLT_TRY(add_key(message, "location", tslt_string_of(data->name), error));
     TSLT_TRY(add_count(message, "offset", offset, error));
     TSLT_TRY(add_count(message, "length", payload->content->bytes.size, error));
     return tslt_onnx_tensor_set_data_location(message, TSLT_ONNX_TENSOR_EXTERNAL, error);
+}
+
+/* For when the data file cannot have its usual name, or not at once. */
+static tslt_status write_with_other_name(void *user, const char *const *names, tslt_sink *sink,
+                                         tslt_error *error) {
+    const data_file *data = user;
+    for (size_t i = 0; i < data->users.count; i++) {
+        tslt_pb_message *location;
+        TSLT_TRY(tslt_pb_mutable(TSLT_PB_MUTABLE(data->users.items[i]),
+                                 TSLT_ONNX_TENSOR_EXTERNAL_DATA_FIELD, 0, &location, error));
+        TSLT_TRY(tslt_onnx_string_string_entry_set_value((void *)location, tslt_string_of(names[0]),
+                                                         error));
+    }
+    return tslt_pb_write(data->root, sink, error);
 }
 
 /* ---- Choosing between them ---- */
@@ -251,16 +267,18 @@ static tslt_status shrink(tslt_onnx_store *store, data_file *data, uint64_t size
 
 tslt_status tslt_onnx_store_finish(tslt_onnx_store *store, const tslt_pb_message *root,
                                    tslt_error *error) {
-    data_file data = {0};
+    data_file *data = TSLT_NEW(store->output->arena, data_file);
+    TSLT_NEED(data, error);
+    data->root = root;
+    store->output->write_main = write_with_other_name;
+    store->output->write_main_user = data;
     for (size_t i = 0; i < store->payloads.count; i++) {
         tslt_onnx_payload *payload = &store->payloads.items[i];
-        TSLT_TRY(tslt_in_tensor(place(store, &data, payload, error), payload->content, error));
+        TSLT_TRY(tslt_in_tensor(place(store, data, payload, error), payload->content, error));
     }
     uint64_t size = tslt_pb_byte_size(root);
     if (size > TSLT_PB_MAX_SIZE)
-        TSLT_TRY(shrink(store, &data, size, error));
+        TSLT_TRY(shrink(store, data, size, error));
     TSLT_TRY(tslt_pb_write(root, store->output->sink, error));
-    if (data.sink)
-        TSLT_TRY(tslt_sink_flush(data.sink, error));
-    return tslt_sink_flush(store->output->sink, error);
+    return tslt_output_flush(store->output, error);
 }

@@ -25,7 +25,7 @@ const char *const tslt_safetensors_types[TSLT_DTYPE_COUNT] = {
     [TSLT_FLOAT4_E2M1FN] = "F4",
 };
 
-tslt_match tslt_safetensors_probe_single(const tslt_source *source) {
+static tslt_match probe(const tslt_source *source) {
     if (source->size < 10)
         return TSLT_MATCH_POSSIBLE;
     const char *start = source->head.data;
@@ -36,29 +36,12 @@ tslt_match tslt_safetensors_probe_single(const tslt_source *source) {
     return header_size <= source->size - 8 ? TSLT_MATCH_CERTAIN : TSLT_MATCH_LIKELY;
 }
 
-static bool is_index(const tslt_file *file) {
-    return tslt_safetensors_probe_index(file->source) > tslt_safetensors_probe_single(file->source);
-}
-
-static tslt_match probe(const tslt_source *source) {
-    return tslt_max(tslt_safetensors_probe_single(source), tslt_safetensors_probe_index(source));
-}
-
-static tslt_status open_either(tslt_file *file, tslt_error *error) {
-    return is_index(file) ? tslt_safetensors_open_index(file, error)
-                          : tslt_safetensors_open_single(file, error);
-}
-
-static tslt_status verify_either(const tslt_file *file, tslt_findings *findings,
-                                 tslt_error *error) {
-    return is_index(file) ? tslt_safetensors_verify_index(file, findings, error)
-                          : tslt_safetensors_verify_single(file, findings, error);
-}
-
 const tslt_format tslt_format_safetensors = {
     .name = "safetensors",
-    .extensions = {".safetensors", ".safetensors" TSLT_SAFETENSORS_INDEX},
-    .index_suffix = TSLT_SAFETENSORS_INDEX,
+    .extensions = {".safetensors"},
+    .has_index = true,
+    .usual_names = {"model.safetensors", "diffusion_pytorch_model.safetensors",
+                    "adapter_model.safetensors"},
     .holds = {.dtypes = TSLT_ALL_DTYPES &
                         ~(TSLT_BIT(TSLT_INT2) | TSLT_BIT(TSLT_INT4) | TSLT_BIT(TSLT_UINT2) |
                           TSLT_BIT(TSLT_UINT4) | TSLT_BIT(TSLT_COMPLEX128) | TSLT_BIT(TSLT_STRING)),
@@ -67,7 +50,8 @@ const tslt_format tslt_format_safetensors = {
               .metadata = true,
               .shards = true},
     .probe = probe,
-    .open = open_either,
-    .verify = verify_either,
+    .open = tslt_safetensors_open,
+    .verify = tslt_safetensors_verify,
+    .check = tslt_safetensors_check,
     .write = tslt_safetensors_write,
 };

@@ -90,7 +90,7 @@ static tslt_status read_header(tslt_file *file, size_t size, tslt_error *error) 
     return status;
 }
 
-tslt_status tslt_safetensors_open_single(tslt_file *file, tslt_error *error) {
+tslt_status tslt_safetensors_open(tslt_file *file, tslt_error *error) {
     const tslt_source *source = file->source;
     uint64_t size;
     TSLT_TRY(tslt_source_read(source, 0, sizeof size, &size, error));
@@ -139,8 +139,8 @@ static tslt_status check_ranges(const tslt_file *file, tslt_findings *findings, 
     return TSLT_OK;
 }
 
-tslt_status tslt_safetensors_verify_single(const tslt_file *file, tslt_findings *findings,
-                                           tslt_error *error) {
+tslt_status tslt_safetensors_verify(const tslt_file *file, tslt_findings *findings,
+                                    tslt_error *error) {
     const layout *data = file->state;
     if (data->nul_count)
         tslt_findings_add(

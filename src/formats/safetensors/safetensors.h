@@ -1,11 +1,9 @@
-/* safetensors: a u64 length, a JSON header, then the tensors' bytes end to end. A sharded
- * checkpoint is a JSON index that names such files. */
+/* safetensors: a u64 length, a JSON header, then the tensors' bytes end to end. */
 #ifndef TSLT_FORMATS_SAFETENSORS_H
 #define TSLT_FORMATS_SAFETENSORS_H
 
 #include "file/format.h"
 
-#define TSLT_SAFETENSORS_INDEX ".index.json"
 #define TSLT_SAFETENSORS_METADATA "__metadata__"
 
 extern const tslt_format tslt_format_safetensors;
@@ -31,30 +29,11 @@ typedef tslt_status (*tslt_safetensors_visit)(tslt_file *file, const tslt_safete
 tslt_status tslt_safetensors_scan(tslt_file *file, char *header, size_t size,
                                   tslt_safetensors_visit visit, tslt_error *error);
 
-tslt_match tslt_safetensors_probe_single(const tslt_source *source);
-tslt_status tslt_safetensors_open_single(tslt_file *file, tslt_error *error);
-tslt_status tslt_safetensors_verify_single(const tslt_file *file, tslt_findings *findings,
-                                           tslt_error *error);
-
-/* The `state` of an open index. */
-typedef struct tslt_safetensors_shards {
-    TSLT_LIST(const tslt_file *) files; /* one for each companion; NULL where it has a fault */
-    TSLT_LIST(size_t) homes;            /* for each tensor, its place in `files` */
-    size_t indexed_count;               /* the tensors after these are in no index entry */
-    int64_t total_size;                 /* -1 if the index gives none */
-} tslt_safetensors_shards;
-
-tslt_match tslt_safetensors_probe_index(const tslt_source *source);
-tslt_status tslt_safetensors_open_index(tslt_file *file, tslt_error *error);
-tslt_status tslt_safetensors_verify_index(const tslt_file *file, tslt_findings *findings,
-                                          tslt_error *error);
-
+tslt_status tslt_safetensors_open(tslt_file *file, tslt_error *error);
+tslt_status tslt_safetensors_verify(const tslt_file *file, tslt_findings *findings,
+                                    tslt_error *error);
+tslt_status tslt_safetensors_check(const tslt_contents *contents, tslt_error *error);
 tslt_status tslt_safetensors_write(const tslt_contents *contents, const tslt_options *options,
                                    tslt_output *output, tslt_error *error);
-tslt_status tslt_safetensors_write_single(const tslt_contents *contents, tslt_sink *sink,
-                                          tslt_error *error);
-/* With a `limit` of 0, a sharded origin keeps its shards. */
-tslt_status tslt_safetensors_write_shards(const tslt_contents *contents, uint64_t limit,
-                                          tslt_output *output, tslt_error *error);
 
 #endif

@@ -1,7 +1,6 @@
 /* Writing one safetensors file. */
 #include "base/context.h"
 #include "base/limits.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "formats/safetensors/safetensors.h"
 
@@ -79,8 +78,10 @@ static tslt_status write_header(tslt_buffer *header, const tslt_contents *conten
     return is_in_pieces ? tslt_sink_patch(sink, start, &size, sizeof size, error) : TSLT_OK;
 }
 
-tslt_status tslt_safetensors_write_single(const tslt_contents *contents, tslt_sink *sink,
-                                          tslt_error *error) {
+tslt_status tslt_safetensors_write(const tslt_contents *contents, const tslt_options *options,
+                                   tslt_output *output, tslt_error *error) {
+    (void)options;
+    tslt_sink *sink = output->sink;
     tslt_buffer header = {0};
     tslt_status status = write_header(&header, contents, sink, error);
     tslt_buffer_free(&header);
@@ -95,7 +96,7 @@ tslt_status tslt_safetensors_write_single(const tslt_contents *contents, tslt_si
     return TSLT_OK;
 }
 
-static tslt_status check_tensors(const tslt_contents *contents, tslt_error *error) {
+tslt_status tslt_safetensors_check(const tslt_contents *contents, tslt_error *error) {
     tslt_problems problems = {0};
     int64_t total = 0;
     for (size_t i = 0; i < contents->tensor_count; i++) {
@@ -110,14 +111,4 @@ static tslt_status check_tensors(const tslt_contents *contents, tslt_error *erro
             tslt_problems_add(&problems, "%s ends past 8 EiB", tslt_quote(tensor->name).text);
     }
     return tslt_problems_finish(&problems, "safetensors cannot hold this", error);
-}
-
-tslt_status tslt_safetensors_write(const tslt_contents *contents, const tslt_options *options,
-                                   tslt_output *output, tslt_error *error) {
-    TSLT_TRY(check_tensors(contents, error));
-    bool replaces_index = contents->in_place && contents->origin->companions.count;
-    if (!options->shard_size && !replaces_index &&
-        !tslt_path_has_extension(output->path, TSLT_SAFETENSORS_INDEX))
-        return tslt_safetensors_write_single(contents, output->sink, error);
-    return tslt_safetensors_write_shards(contents, options->shard_size, output, error);
 }
