@@ -15,7 +15,7 @@ static const command commands[] = {
     {"cat", "FILE NAME", "Write a tensor's dense, row-major, little-endian bytes",
      "tenslate cat model.onnx encoder.weight | sha256sum", READS, 0, run_cat},
     {"verify", "FILE...", "Report every fault, with its path and byte offset",
-     "tenslate verify model.onnx *.safetensors", READS, FLAG_JSON, run_verify},
+     "tenslate verify model.onnx *.safetensors", READS | TSLT_JOB_VERIFY, FLAG_JSON, run_verify},
     {"convert", "IN OUT", "Write a file in another format, type or layout",
      "tenslate convert model.onnx weights.safetensors --role weight --dtype float16",
      READS | TSLT_JOB_CONVERT | WRITES, 0, run_convert},

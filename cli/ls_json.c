@@ -101,7 +101,12 @@ void print_listing_json(const listing *list) {
         print_pairs("outputs", file, tslt_file_outputs);
         print_ops(list->graph);
     }
-    fputs(",\n \"data_files\": [", stdout);
+    size_t import_count;
+    const tslt_string *imports = tslt_file_imports(file, &import_count);
+    fputs(",\n \"imports\": [", stdout);
+    for (size_t i = 0; i < import_count; i++)
+        print_member(i ? ", " : "", imports[i]);
+    fputs("],\n \"data_files\": [", stdout);
     const tslt_data_file *data;
     for (size_t i = 0; (data = tslt_file_data_file_at(file, i)); i++) {
         print_member(i ? ", {\"location\": " : "{\"location\": ", data->location);

@@ -27,6 +27,16 @@ static void print_pairs(const char *heading, const tslt_file *file,
     table_print(&rows, 2, false);
 }
 
+static void print_imports(const tslt_file *file) {
+    size_t count;
+    const tslt_string *imports = tslt_file_imports(file, &count);
+    for (size_t i = 0; i < count; i++) {
+        fputs(i ? "  " : "\nImports\n  ", stdout);
+        print_text(stdout, imports[i]);
+        putchar('\n');
+    }
+}
+
 static void print_data_files(const tslt_file *file) {
     if (!tslt_file_data_file_count(file))
         return;
@@ -137,6 +147,7 @@ void print_listing_text(const listing *list) {
     print_pairs("Inputs", file, tslt_file_inputs);
     print_pairs("Outputs", file, tslt_file_outputs);
     print_ops(list->graph);
+    print_imports(file);
     print_data_files(file);
     print_tensors(list);
 }

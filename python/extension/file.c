@@ -270,6 +270,22 @@ static PyObject *get_pairs(tslt_py_file *self, void *closure) {
     return dict;
 }
 
+static PyObject *get_imports(tslt_py_file *self, void *Py_UNUSED(closure)) {
+    tslt_py_input input;
+    if (!tslt_py_input_open((PyObject *)self, &(tslt_py_options){0}, &input))
+        return NULL;
+    size_t count;
+    const tslt_string *imports = tslt_file_imports(input.handle, &count);
+    PyObject *list = PyList_New((Py_ssize_t)count);
+    for (size_t i = 0; list && i < count; i++) {
+        PyObject *name = tslt_py_str(imports[i]);
+        if (!name || PyList_SetItem(list, (Py_ssize_t)i, name) < 0)
+            Py_CLEAR(list);
+    }
+    tslt_py_input_close(&input);
+    return list;
+}
+
 static PyObject *get_format(tslt_py_file *self, void *Py_UNUSED(closure)) {
     return is_open(self) ? PyUnicode_FromString(tslt_file_format(self->handle)) : NULL;
 }
@@ -292,6 +308,7 @@ static PyGetSetDef properties[] = {
     {"metadata", (getter)get_pairs, NULL, "The user's keys and values.", tslt_file_metadata},
     {"properties", (getter)get_pairs, NULL, "What the format records, such as 'producer'.",
      tslt_file_properties},
+    {"imports", (getter)get_imports, NULL, "What loading the file's pickles would import."},
     {"inputs", (getter)get_pairs, NULL, "A graph's inputs, each with its type.", tslt_file_inputs},
     {"outputs", (getter)get_pairs, NULL, "A graph's outputs, each with its type.",
      tslt_file_outputs},

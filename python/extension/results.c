@@ -46,7 +46,8 @@ static bool verify_buffer(PyObject *source, const tslt_py_options *options, tslt
 static bool verify_file(PyObject *source, const tslt_py_options *options, tslt_findings **out) {
     tslt_py_input input;
     bool done = tslt_py_input_open(source, options, &input) &&
-                TSLT_PY_RUN(options->threads, true, tslt_file_verify(input.handle, out, error));
+                TSLT_PY_RUN(options->threads, true,
+                            tslt_file_verify_with(input.handle, options->library, out, error));
     tslt_py_input_close(&input);
     return done;
 }
@@ -56,7 +57,7 @@ static PyObject *verify(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *source, *keywords;
     tslt_py_options options;
     if (!PyArg_ParseTuple(arguments, "OO!", &source, &PyDict_Type, &keywords) ||
-        !tslt_py_parse_options(keywords, TSLT_JOB_OPEN, &options))
+        !tslt_py_parse_options(keywords, TSLT_JOB_OPEN | TSLT_JOB_VERIFY, &options))
         return NULL;
     tslt_findings *findings = NULL;
     bool done = tslt_py_is_path(source)        ? verify_path(source, &options, &findings)

@@ -56,6 +56,34 @@ tslt_status tslt_blob_read(const tslt_blob *blob, uint64_t offset, size_t size, 
     return TSLT_OK;
 }
 
+typedef struct inner_source {
+    tslt_producer reader;
+    tslt_blob blob;
+    tslt_source source;
+} inner_source;
+
+static tslt_status read_inner(const tslt_producer *self, uint64_t offset, size_t size, void *out,
+                              tslt_error *error) {
+    return tslt_blob_read(&((const inner_source *)self)->blob, offset, size, out, error);
+}
+
+tslt_status tslt_source_of_blob(tslt_arena *arena, tslt_blob blob, const char *name,
+                                const tslt_source **out, tslt_error *error) {
+    size_t head_size = tslt_min(blob.size, TSLT_HEAD_SIZE);
+    inner_source *self = TSLT_NEW(arena, inner_source);
+    char *head = tslt_arena_allocate(arena, head_size);
+    TSLT_NEED(self && head, error);
+    *self = (inner_source){.reader = {.read = read_inner, .size = blob.size},
+                           .blob = blob,
+                           .source = {.size = blob.size,
+                                      .name = name,
+                                      .head = {.data = head, .size = head_size},
+                                      .reader = &self->reader,
+                                      .fd = -1}};
+    *out = &self->source;
+    return tslt_blob_read(&blob, 0, head_size, head, error);
+}
+
 typedef struct joined {
     tslt_producer producer;
     const tslt_blob *parts;

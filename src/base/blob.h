@@ -67,6 +67,10 @@ static inline bool tslt_blob_is_computed(const tslt_blob *blob) {
 tslt_status tslt_blob_read(const tslt_blob *blob, uint64_t offset, size_t size, void *out,
                            tslt_error *error);
 
+/* A blob as an input of its own, such as an archive inside another. It borrows `name`. */
+tslt_status tslt_source_of_blob(tslt_arena *arena, tslt_blob blob, const char *name,
+                                const tslt_source **out, tslt_error *error);
+
 /* The parts end to end. They are copied. */
 tslt_status tslt_blob_join(tslt_arena *arena, const tslt_blob *parts, size_t count, tslt_blob *out,
                            tslt_error *error);

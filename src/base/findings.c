@@ -22,6 +22,8 @@ static void append(tslt_findings *findings, tslt_finding finding) {
 void tslt_findings_add_named(tslt_findings *findings, tslt_string name, tslt_severity severity,
                              const char *code, tslt_string path, int64_t offset, const char *format,
                              ...) {
+    if (findings->is_strict)
+        severity = TSLT_SEVERITY_ERROR;
     findings->has_error |= severity == TSLT_SEVERITY_ERROR;
     if (findings->list.count >= TSLT_MAX_FINDINGS) {
         findings->unlisted++;

@@ -9,6 +9,7 @@ struct tslt_findings {
     tslt_arena *arena;
     TSLT_LIST(tslt_finding) list;
     uint64_t unlisted; /* past TSLT_MAX_FINDINGS */
+    bool is_strict;    /* warnings become errors */
     bool has_error;
     bool failed;
 };

@@ -15,4 +15,12 @@
 #define TSLT_MAX_FINDINGS UINT64_C(100000)        /* listed for one file; the rest are counted */
 #define TSLT_MAX_FLAT_OBJECTS UINT64_C(100000000) /* tables, vectors and strings */
 
+#define TSLT_MAX_PICKLE_OPCODES 50000000
+#define TSLT_MAX_PICKLE_IMPORTS 1000000
+#define TSLT_MAX_PICKLE_DEPTH 256
+/* A view may be this much larger than its storage, and all of a file's views together this much
+ * larger than TSLT_MAX_REPEATS times all its storages. */
+#define TSLT_MAX_EXPANSION TSLT_GIB
+#define TSLT_MAX_REPEATS 256
+
 #endif

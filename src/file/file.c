@@ -152,6 +152,21 @@ tslt_status tslt_file_find(const tslt_file *file, tslt_string name, const tslt_t
                         file->name, error);
 }
 
+tslt_status tslt_file_add_import(tslt_file *file, tslt_string name, tslt_error *error) {
+    size_t *index = tslt_map_at(&file->import_names, file->arena, name);
+    TSLT_NEED(index, error);
+    if (*index == TSLT_ABSENT) {
+        *index = file->imports.count;
+        TSLT_NEED(TSLT_PUSH(file->arena, file->imports, name), error);
+    }
+    return TSLT_OK;
+}
+
+const tslt_string *tslt_file_imports(const tslt_file *file, size_t *count) {
+    *count = file->imports.count;
+    return file->imports.items;
+}
+
 const tslt_pair *tslt_file_properties(const tslt_file *file, size_t *count) {
     *count = file->properties.count;
     return file->properties.items;

@@ -35,6 +35,7 @@ struct tslt_file {
     TSLT_LIST(const tslt_tensor *) tensors;
     tslt_pairs metadata, properties, inputs, outputs;
     TSLT_LIST(const tslt_tensor *) metadata_values; /* see metadata.h */
+    TSLT_LIST(tslt_string) imports;                 /* of its pickles */
     /* What a conversion to another format loses besides metadata and axis names, each as a phrase:
      * "the graph", "the column 'label'". */
     tslt_texts extras;
@@ -45,7 +46,7 @@ struct tslt_file {
 
     struct tslt_collection *collection; /* if the file is only the sum of its parts */
     TSLT_LIST(tslt_companion *) companions;
-    tslt_map tensor_names, companion_names, metadata_keys;
+    tslt_map tensor_names, companion_names, metadata_keys, import_names;
     bool has_paths; /* some tensor's path is not its name */
 };
 
@@ -79,6 +80,9 @@ tslt_status tslt_file_add_pair(tslt_file *file, tslt_pairs *list, tslt_pair pair
 /* The file's metadata with more keys set. */
 tslt_status tslt_file_metadata_with(tslt_arena *arena, const tslt_file *file,
                                     const tslt_pairs *added, tslt_pairs *out, tslt_error *error);
+
+/* Lists an import, unless it is listed. The name is borrowed. */
+tslt_status tslt_file_add_import(tslt_file *file, tslt_string name, tslt_error *error);
 
 /* The index of the tensor with this name or else this path, or TSLT_ABSENT. */
 size_t tslt_file_index_of(const tslt_file *file, tslt_string name);

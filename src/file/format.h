@@ -31,7 +31,10 @@ typedef struct tslt_capacity {
     bool shards;         /* --shard-size means something */
     bool typed_metadata; /* otherwise typed values arrive as JSON text */
     bool encodings;      /* it copies the blocks of an encoded tensor; others need --dtype */
+    bool framework; /* its loaders want the `framework` of the input, under TSLT_FRAMEWORK_KEY */
 } tslt_capacity;
+
+#define TSLT_FRAMEWORK_KEY "format"
 
 /* Which tensor of the input a written one stands for. */
 typedef struct tslt_provenance {
@@ -105,6 +108,7 @@ struct tslt_format {
     const char *name;
     const char *extensions[5]; /* with their dots; a NULL ends each list */
     const char *variants[8];   /* what may follow "NAME:" in --from and --to */
+    const char *framework;     /* whose weights its files hold, such as "pt" */
     tslt_capacity holds;
     /* If set, an archive under its extension is an error of this code: a download still packed.
      * Other legal content there is only a warning. */
@@ -134,6 +138,9 @@ struct tslt_format {
      * commits. */
     tslt_status (*write)(const tslt_contents *contents, const tslt_options *options,
                          tslt_output *output, tslt_error *error);
+
+    /* Whether `write` keeps the `extras` of `contents->input`. */
+    bool (*keeps_extras)(const tslt_contents *contents);
 
     /* Before a graph is rewritten under --dtype or --layout, exempts more tensors: those whose
      * change would spoil the model or gain nothing. There is one entry for each tensor. */

@@ -153,6 +153,8 @@ static const option table[] = {
     MANY(EDIT, "rename", "OLD=NEW", add_pair, renames, "rename a tensor or a value, and each use"),
     ONCE(DIFF, "atol", "X", set_tolerance, atol, "the absolute difference to allow"),
     ONCE(DIFF, "rtol", "X", set_tolerance, rtol, "the difference to allow, relative to B"),
+    ONCE(VERIFY, "finite", NULL, set_flag, finite, "read all values, and report NaN and Inf"),
+    ONCE(VERIFY, "strict", NULL, set_flag, strict, "count warnings as errors"),
     ONCE(WRITE, "force", NULL, set_flag, force, "replace OUT if it exists, even if it is IN"),
 };
 

@@ -56,6 +56,7 @@ struct tslt_options {
     tslt_pairs set_meta, renames;
 
     double atol, rtol;
+    bool finite, strict;
 };
 
 /* What --shape says of an input, or NULL. */

@@ -15,6 +15,7 @@
     ROW(npy) \
     ROW(npz) \
     ROW(safetensors) \
+    ROW(torch) \
     ROW(dl4j) \
     ROW(onnx) \
     ROW(onnx_tensor) \

@@ -90,13 +90,20 @@ tslt_status tslt_plan_tensors(tslt_plan *plan, tslt_contents *out, tslt_error *e
     return TSLT_OK;
 }
 
-static tslt_status gather_metadata(const tslt_plan *plan, tslt_contents *out, tslt_error *error) {
+static tslt_status gather_metadata(const tslt_plan *plan, const tslt_format *target,
+                                   tslt_contents *out, tslt_error *error) {
     const tslt_file *from = plan->file;
     out->new_metadata = plan->options->set_meta;
-    if (out->new_metadata.count) {
+    const char *framework = target->holds.framework ? from->format->framework : NULL;
+    if (framework || out->new_metadata.count) {
         tslt_file *merged = TSLT_NEW(plan->arena, tslt_file);
         TSLT_NEED(merged, error);
         merged->arena = plan->arena;
+        if (framework)
+            TSLT_TRY(tslt_file_set_metadata(merged,
+                                            (tslt_pair){.key = TSLT_LITERAL(TSLT_FRAMEWORK_KEY),
+                                                        .value = tslt_string_of(framework)},
+                                            error));
         TSLT_TRY(tslt_file_copy_metadata(merged, from, error));
         for (size_t i = 0; i < out->new_metadata.count; i++)
             TSLT_TRY(tslt_file_set_metadata(merged, out->new_metadata.items[i], error));
@@ -125,7 +132,7 @@ static tslt_status trace_provenance(const tslt_plan *plan, tslt_contents *out, t
 tslt_status tslt_plan_contents(tslt_plan *plan, const tslt_format *target, tslt_contents *out,
                                tslt_error *error) {
     if (target->holds.metadata)
-        TSLT_TRY(gather_metadata(plan, out, error));
+        TSLT_TRY(gather_metadata(plan, target, out, error));
     if (!target->holds.typed_metadata) {
         TSLT_TRY(tslt_metadata_as_text(plan->arena, out->metadata, out->metadata_values,
                                        out->metadata_count, &out->metadata, error));

@@ -77,11 +77,13 @@ tslt_status tslt_losses(const tslt_plan *plan, const tslt_format *target, const 
     tslt_buffer list = {0};
     if (file->collection)
         tslt_shards_list_losses(file, contents, target, plan->options, output, &list);
-    size_t named = tslt_min(file->extras.count, MOST_EXTRAS_NAMED);
+    bool are_kept = target->keeps_extras && !tslt_shards_are_wanted(target, output) &&
+                    target->keeps_extras(contents);
+    size_t lost = are_kept ? 0 : file->extras.count, named = tslt_min(lost, MOST_EXTRAS_NAMED);
     for (size_t i = 0; i < named; i++)
         tslt_buffer_printf(&list, ", %s", file->extras.items[i]);
-    if (named < file->extras.count)
-        tslt_buffer_printf(&list, ", %zu more such parts", file->extras.count - named);
+    if (named < lost)
+        tslt_buffer_printf(&list, ", %zu more such parts", lost - named);
     size_t keys = target->holds.metadata ? 0 : file->metadata.count;
     for (size_t i = 0; i < tslt_min(keys, 3); i++)
         tslt_buffer_printf(&list, i ? ", %s" : ", the metadata (%s",

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "file/collection/collection.h"
 #include "file/wrong_content.h"
+#include "jobs/finite.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -224,8 +225,20 @@ static tslt_status report_flaws(const survey *work, tslt_error *error) {
     return TSLT_OK;
 }
 
-static tslt_status examine_tensors(const tslt_file *file, tslt_findings *findings,
-                                   tslt_error *error) {
+static tslt_status examine_values(const survey *work, tslt_error *error) {
+    const tslt_file *file = work->file;
+    const tslt_tensor **readable =
+        TSLT_NEW_ARRAY(work->findings->arena, const tslt_tensor *, file->tensors.count);
+    TSLT_NEED(readable, error);
+    size_t count = 0;
+    for (size_t i = 0; i < file->tensors.count; i++)
+        if (!work->flaws[i] && !file->tensors.items[i]->fault)
+            readable[count++] = file->tensors.items[i];
+    return tslt_find_not_finite(readable, count, work->findings, error);
+}
+
+static tslt_status examine_tensors(const tslt_file *file, const tslt_options *options,
+                                   tslt_findings *findings, tslt_error *error) {
     size_t count = file->tensors.count, threads = threads_for(file);
     survey work = {.file = file,
                    .findings = findings,
@@ -239,6 +252,8 @@ static tslt_status examine_tensors(const tslt_file *file, tslt_findings *finding
         TSLT_TRY(tslt_progress(i, count, error));
         TSLT_TRY(examine_other(&work, i, 0, error));
     }
+    if (options->finite)
+        TSLT_TRY(examine_values(&work, error));
     return report_flaws(&work, error);
 }
 
@@ -286,9 +301,10 @@ static void report_misnamed(const tslt_file *file, const tslt_format *named,
                       kind ? ", " : "", kind ? kind : "", named->name);
 }
 
-static tslt_status examine_file(const tslt_file *file, tslt_findings *findings, tslt_error *error) {
+static tslt_status examine_file(const tslt_file *file, const tslt_options *options,
+                                tslt_findings *findings, tslt_error *error) {
     const tslt_format *named = file->path ? tslt_format_of_path(file->path) : NULL;
-    TSLT_TRY(examine_tensors(file, findings, error));
+    TSLT_TRY(examine_tensors(file, options, findings, error));
     tslt_error caught;
     TSLT_TRY(tslt_findings_catch(findings, tslt_file_verify_format(file, findings, &caught),
                                  &caught, error));
@@ -299,14 +315,17 @@ static tslt_status examine_file(const tslt_file *file, tslt_findings *findings, 
 }
 
 /* `opened` is the status of opening `file`, and `caught` its error: a failure becomes a finding. */
-static tslt_status gather(const tslt_file *file, tslt_status opened, const tslt_error *caught,
-                          tslt_findings **out, tslt_error *error) {
+static tslt_status gather(const tslt_file *file, const tslt_options *options, tslt_status opened,
+                          const tslt_error *caught, tslt_findings **out, tslt_error *error) {
     *out = NULL;
+    options = tslt_options_or_defaults(options);
     tslt_findings *findings = tslt_findings_new();
     TSLT_NEED(findings, error);
-    tslt_status status = opened == TSLT_OK
-                             ? tslt_in_file(examine_file(file, findings, error), file->name, error)
-                             : tslt_findings_catch(findings, opened, caught, error);
+    findings->is_strict = options->strict;
+    tslt_status status =
+        opened == TSLT_OK
+            ? tslt_in_file(examine_file(file, options, findings, error), file->name, error)
+            : tslt_findings_catch(findings, opened, caught, error);
     if (status == TSLT_OK)
         status = tslt_findings_finish(findings, error);
     if (status == TSLT_OK)
@@ -317,7 +336,12 @@ static tslt_status gather(const tslt_file *file, tslt_status opened, const tslt_
 }
 
 tslt_status tslt_file_verify(const tslt_file *file, tslt_findings **out, tslt_error *error) {
-    return gather(file, TSLT_OK, NULL, out, error);
+    return tslt_file_verify_with(file, NULL, out, error);
+}
+
+tslt_status tslt_file_verify_with(const tslt_file *file, const tslt_options *options,
+                                  tslt_findings **out, tslt_error *error) {
+    return gather(file, options, TSLT_OK, NULL, out, error);
 }
 
 tslt_status tslt_verify(const char *path, const tslt_options *options, tslt_findings **out,
@@ -325,7 +349,7 @@ tslt_status tslt_verify(const char *path, const tslt_options *options, tslt_find
     tslt_file *file;
     tslt_error caught;
     tslt_status opened = tslt_file_open(path, options, &file, &caught);
-    tslt_status status = gather(file, opened, &caught, out, error);
+    tslt_status status = gather(file, options, opened, &caught, out, error);
     tslt_file_close(file);
     return status;
 }
@@ -335,7 +359,7 @@ tslt_status tslt_verify_memory(const void *data, size_t size, const tslt_options
     tslt_file *file;
     tslt_error caught;
     tslt_status opened = tslt_file_open_memory(data, size, NULL, NULL, options, &file, &caught);
-    tslt_status status = gather(file, opened, &caught, out, error);
+    tslt_status status = gather(file, options, opened, &caught, out, error);
     tslt_file_close(file);
     return status;
 }

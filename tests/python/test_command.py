@@ -6,7 +6,6 @@ import os
 import re
 import stat
 import subprocess
-import zipfile
 
 import numpy as np
 import pytest
@@ -125,12 +124,6 @@ def test_a_bad_download_is_called_what_it_is(tmp_path, name, content, code, word
     (tmp_path / name).write_bytes(content)
     assert [finding["code"] for finding in findings(name)] == [code]
     assert re.search(f"{name}: .*{words}", refusal("ls", name))
-
-
-def test_a_pytorch_checkpoint_is_called_that():
-    with zipfile.ZipFile("pytorch_model.bin", "w") as archive:
-        archive.writestr("archive/data.pkl", b"\x80\x02}.")
-    assert "PyTorch checkpoint" in refusal("ls", "pytorch_model.bin")
 
 
 def test_verify_gives_a_line_for_each_file_and_the_worst_status(tmp_path):

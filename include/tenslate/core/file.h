@@ -42,6 +42,8 @@ TSLT_API const tslt_pair *tslt_file_metadata(const tslt_file *file, size_t *coun
 TSLT_API const tslt_tensor *tslt_file_metadata_value(const tslt_file *file, size_t index);
 /* What the format itself records, such as "producer" and "ir_version". */
 TSLT_API const tslt_pair *tslt_file_properties(const tslt_file *file, size_t *count);
+/* What loading the file's pickles in Python would import, each once, as "module.name". */
+TSLT_API const tslt_string *tslt_file_imports(const tslt_file *file, size_t *count);
 /* A graph's inputs and outputs: each name with its type, such as "float32[batch, 3]". */
 TSLT_API const tslt_pair *tslt_file_inputs(const tslt_file *file, size_t *count);
 TSLT_API const tslt_pair *tslt_file_outputs(const tslt_file *file, size_t *count);

@@ -67,6 +67,9 @@ TSLT_API tslt_status tslt_verify_memory(const void *data, size_t size, const tsl
                                         tslt_findings **out, tslt_error *error);
 TSLT_API tslt_status tslt_file_verify(const tslt_file *file, tslt_findings **out,
                                       tslt_error *error);
+/* The same with options, such as "finite". */
+TSLT_API tslt_status tslt_file_verify_with(const tslt_file *file, const tslt_options *options,
+                                           tslt_findings **out, tslt_error *error);
 
 /* True if no finding is an error. */
 TSLT_API bool tslt_findings_ok(const tslt_findings *findings);

@@ -30,6 +30,8 @@ tslt_status tslt_collection_take_description(tslt_file *file, const tslt_file *p
         tslt_collection_compare_metadata(file, part->metadata.items[i]);
     for (size_t i = 0; i < part->extras.count; i++)
         TSLT_TRY(take_extra(file, part->extras.items[i], error));
+    for (size_t i = 0; i < part->imports.count; i++)
+        TSLT_TRY(tslt_file_add_import(file, part->imports.items[i], error));
     return tslt_file_copy_metadata(file, part, error);
 }
 

@@ -48,6 +48,7 @@ const tslt_format tslt_format_safetensors = {
               .layouts = TSLT_BIT(TSLT_DENSE),
               .many = true,
               .metadata = true,
+              .framework = true,
               .shards = true},
     .probe = probe,
     .open = tslt_safetensors_open,

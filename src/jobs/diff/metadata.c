@@ -81,6 +81,12 @@ static entry entry_at(const tslt_file *file, const tslt_pair *whole, size_t inde
                    .value = tslt_file_metadata_value(file, index)};
 }
 
+/* A PyTorch file need not say format=pt. */
+static bool is_implied(const tslt_file *file, tslt_pair pair) {
+    return file->format->framework && tslt_string_is(pair.key, TSLT_FRAMEWORK_KEY) &&
+           tslt_string_is(pair.value, file->format->framework);
+}
+
 tslt_status tslt_diff_metadata(tslt_diff *diff, tslt_arena *arena, const tslt_file *const files[2],
                                tslt_error *error) {
     const tslt_pair *whole[2];
@@ -92,7 +98,8 @@ tslt_status tslt_diff_metadata(tslt_diff *diff, tslt_arena *arena, const tslt_fi
         for (size_t i = 0; i < files[side]->metadata.count; i++) {
             tslt_string key = files[side]->metadata.items[i].key;
             size_t partner = tslt_map_get(&files[!side]->metadata_keys, key);
-            if (side && partner != TSLT_ABSENT)
+            if (partner == TSLT_ABSENT ? is_implied(files[!side], files[side]->metadata.items[i])
+                                       : side)
                 continue;
             entry sides[2];
             sides[side] = entry_at(files[side], whole[side], i);

@@ -3,6 +3,7 @@
 #ifndef TSLT_TENSOR_CAST_CAST_H
 #define TSLT_TENSOR_CAST_CAST_H
 
+#include "base/arena.h"
 #include "tensor/dtype.h"
 
 /* This many elements of any type fill whole bytes, and stay in the first-level cache. */
@@ -47,6 +48,13 @@ static inline bool tslt_dtypes_are_akin(tslt_dtype a, tslt_dtype b) {
 static inline bool tslt_dtype_fits_float32(tslt_dtype dtype) {
     return tslt_dtype_bits(dtype) <= 16 || dtype == TSLT_FLOAT32;
 }
+
+/* What a resolved, dense tensor is the lazy cast of, or NULL. */
+const tslt_tensor *tslt_tensor_cast_from(const tslt_tensor *tensor);
+
+/* All elements of a real tensor, checked, as doubles that live in the arena. */
+tslt_status tslt_tensor_doubles(tslt_arena *arena, const tslt_tensor *tensor, double **out,
+                                tslt_error *error);
 
 /* NaN is not zero, and -0.0 is. */
 bool tslt_any_nonzero(tslt_dtype dtype, const void *in, size_t count);

@@ -200,3 +200,22 @@ tslt_status tslt_tensor_cast(const tslt_tensor *tensor, tslt_dtype dtype, bool s
     return tslt_tensor_deliver(result, become_cast(result, tensor, dtype, saturate, error), out,
                                error);
 }
+
+const tslt_tensor *tslt_tensor_cast_from(const tslt_tensor *tensor) {
+    const tslt_producer *producer = tensor->bytes.producer;
+    return producer && producer->read == read_cast && tensor->bytes.size == producer->size
+               ? ((const cast *)producer)->parent
+               : NULL;
+}
+
+tslt_status tslt_tensor_doubles(tslt_arena *arena, const tslt_tensor *tensor, double **out,
+                                tslt_error *error) {
+    tslt_blob bytes;
+    const uint8_t *held;
+    TSLT_TRY(tslt_tensor_bytes(tensor, &bytes, error));
+    TSLT_TRY(tslt_blob_hold(arena, &bytes, &held, error));
+    TSLT_NEED(*out = TSLT_NEW_ARRAY(arena, double, tensor->count), error);
+    if (tensor->count)
+        tslt_to_doubles(tensor->dtype, held, tensor->count, *out);
+    return tslt_tensor_check(tensor, error);
+}
