@@ -1,184 +1,57 @@
 #include "translate/translate.h"
 
-#include "base/resident.h"
-#include "base/text.h"
 #include "formats/onnx/onnx_file.h"
-#include "translate/step.h"
+#include "translate/translators.h"
 
-#define MOST_OUTPUTS_NAMED 20
-
-typedef struct translator {
+typedef struct job {
     tslt_ir ir;
-    tslt_step step;
-    tslt_sd_graph graph;
-    tslt_sd_variables outputs;
-    tslt_map rule_names;
-    TSLT_LIST(const tslt_rule *) rules;
-    tslt_resident resident;
-    tslt_problems problems;
+    tslt_translator *translator;
+    const tslt_file *file;
+    const tslt_options *options;
     const tslt_onnx_model *model;
-} translator;
+} job;
 
-static void index_rules(translator *t) {
-    const tslt_rule *const families[] = {
-        tslt_elementwise_rules, tslt_reduction_rules, tslt_shape_rules,  tslt_indexing_rules,
-        tslt_creation_rules,    tslt_product_rules,   tslt_window_rules, tslt_normalization_rules,
-        tslt_image_rules,       tslt_recurrent_rules,
-    };
-    for (size_t i = 0; i < TSLT_COUNT(families); i++)
-        for (const tslt_rule *rule = families[i]; rule->name; rule++) {
-            size_t *slot = tslt_map_at(&t->rule_names, t->ir.arena, tslt_string_of(rule->name));
-            TSLT_IR_NEED(&t->ir, slot && TSLT_PUSH(t->ir.arena, t->rules, rule));
-            *slot = t->rules.count - 1;
-        }
+static tslt_translator *translator_of(const tslt_file *file, const tslt_format *target) {
+    if (!file->has_graph || strcmp(target->name, "onnx") != 0)
+        return NULL;
+    return strcmp(file->format->name, "samediff") == 0 ? tslt_translate_samediff : NULL;
 }
 
-/* False if `work` was refused. */
-static bool attempt(translator *t, void (*work)(translator *t)) {
-    if (setjmp(t->ir.refused))
-        return false;
-    work(t);
-    return true;
+static void run_translator(void *user) {
+    job *j = user;
+    j->model = j->translator(&j->ir, j->file, j->options);
 }
 
-static void translate_step(translator *t) {
-    const tslt_sd_node *node = t->step.node;
-    TSLT_REQUIRE(&t->ir, !node->fault, "%s", node->fault);
-    if (node->role != TSLT_SD_OP) {
-        tslt_step_control(&t->ir);
-        return;
-    }
-    size_t rule = tslt_map_get(&t->rule_names, node->op);
-    TSLT_REQUIRE(&t->ir, rule != TSLT_ABSENT, "this op is not translated");
-    t->step.rule = t->rules.items[rule];
-    tslt_step_apply_rule(&t->ir);
+static tslt_status build_model(job *j) {
+    if (setjmp(j->ir.failed))
+        return j->ir.status;
+    if (!tslt_ir_attempt(&j->ir, run_translator, j))
+        tslt_problems_add(&j->ir.problems, "%s", j->ir.reason);
+    return tslt_problems_finish(&j->ir.problems, "the graph has no exact translation to ONNX",
+                                j->ir.error);
 }
 
-static const tslt_sd_variable *shapeless_origin(const tslt_sd_node *node) {
-    for (size_t i = 0; i < node->inputs.count; i++)
-        if (node->inputs.at[i]->shapeless)
-            return node->inputs.at[i]->shapeless;
-    return NULL;
-}
-
-static void translate_node(translator *t, tslt_sd_node *node) {
-    if (node->stored)
-        tslt_resident_touch_place(&t->resident, node->stored);
-    t->step = (tslt_step){t->graph.file, node, .first_node = t->ir.node_count};
-    t->ir.guards = node->guards;
-    t->ir.origin = node->name;
-    node->is_refused = !attempt(t, translate_step);
-
-    const tslt_sd_variable *shapeless = shapeless_origin(node);
-    for (size_t i = 0; i < node->outputs.count; i++) {
-        tslt_sd_variable *output = node->outputs.at[i];
-        if (output && output->value && !output->value->rank)
-            output->shapeless = shapeless;
-    }
-    if (!node->is_refused || !t->ir.reason[0])
-        return;
-    bool hints = shapeless && t->step.rule;
-    const tslt_sd_variable *result = node->outputs.at[0];
-    bool is_renamed = result && !tslt_string_equal(result->name, node->name);
-    tslt_problems_add(&t->problems, "node %s (op %s%s%s): %s%s%s", tslt_quote(node->name).text,
-                      tslt_quote(node->op).text, is_renamed ? ", result " : "",
-                      is_renamed ? tslt_quote(result->name).text : "", t->ir.reason,
-                      hints ? "; no shape was saved for the placeholder " : "",
-                      hints ? tslt_quote(shapeless->name).text : "");
-}
-
-static void write_model(translator *t) {
-    tslt_ir *ir = &t->ir;
-    ir->guards = (tslt_guards){0};
-    tslt_vals outputs = tslt_ir_vals(ir, t->outputs.count);
-    for (size_t i = 0; i < outputs.count; i++) {
-        tslt_sd_variable *output = t->outputs.at[i];
-        outputs.at[i] = tslt_step_value(ir, output);
-        if (!tslt_string_equal(outputs.at[i]->name, output->name))
-            outputs.at[i] = tslt_step_named_copy(ir, outputs.at[i], output);
-    }
-    tslt_vals inputs = tslt_ir_vals(ir, t->graph.variable_count);
-    inputs.count = 0;
-    for (size_t i = 0; i < t->graph.variable_count; i++) {
-        const tslt_sd_variable *variable = &t->graph.variables[i];
-        if (variable->kind == TSLT_SAMEDIFF_VAR_TYPE_PLACEHOLDER && variable->value)
-            inputs.at[inputs.count++] = variable->value;
-    }
-    tslt_string name = t->graph.file->stem;
-    t->model = tslt_ir_model(ir, tslt_utf8_valid(name) ? name : TSLT_LITERAL(""), inputs, outputs,
-                             &t->graph.names);
-}
-
-static tslt_status build_model(translator *t) {
-    if (setjmp(t->ir.failed))
-        return t->ir.status;
-    index_rules(t);
-    for (size_t i = 0; i < t->graph.nodes.count; i++) {
-        if (i % 4096 == 4095)
-            tslt_ir_check(&t->ir, tslt_progress(i, t->graph.nodes.count, t->ir.error));
-        if (t->graph.nodes.items[i]->is_needed)
-            translate_node(t, t->graph.nodes.items[i]);
-    }
-    if (!t->problems.count && !attempt(t, write_model))
-        tslt_problems_add(&t->problems, "%s", t->ir.reason);
-    return tslt_problems_finish(&t->problems, "the graph has no exact translation to ONNX",
-                                t->ir.error);
-}
-
-static tslt_status note_choices(const translator *t, const tslt_options *options,
-                                tslt_error *error) {
-    tslt_buffer names = {0};
-    for (size_t i = 0; i < tslt_min(t->outputs.count, MOST_OUTPUTS_NAMED); i++)
-        tslt_buffer_printf(&names, i ? ", %s" : "%s", tslt_quote(t->outputs.at[i]->name).text);
-    if (t->outputs.count > MOST_OUTPUTS_NAMED)
-        tslt_buffer_printf(&names, " and %zu more", t->outputs.count - MOST_OUTPUTS_NAMED);
-    const char *text = tslt_buffer_finish(&names, t->ir.arena).data;
-    TSLT_NEED(text, error);
-    if (!options->outputs.count)
-        tslt_note("the outputs chosen are %s; --outputs names others", text);
-
-    size_t unused = 0;
-    for (size_t i = 0; i < t->graph.nodes.count; i++) {
-        const tslt_sd_node *node = t->graph.nodes.items[i];
-        unused += !node->is_needed && (node->role == TSLT_SD_EFFECT ||
-                                       (node->role == TSLT_SD_OP && !node->guards.count));
-    }
-    const tslt_samediff_graph *stored = tslt_samediff_file_graph(t->graph.file);
-    bool trains = tslt_samediff_graph_has_training_config(stored) ||
-                  tslt_samediff_graph_updater_state_count(stored);
-    if (unused)
-        tslt_note("not carried over to onnx: %zu node%s that the outputs do not need%s", unused,
-                  unused == 1 ? "" : "s", trains ? ", the training configuration and state" : "");
-    else if (trains)
-        tslt_note("not carried over to onnx: the training configuration and state");
-    return TSLT_OK;
-}
-
-static tslt_status translate(translator *t, const tslt_file *file, const tslt_options *options,
-                             tslt_file **out, tslt_error *error) {
-    TSLT_NEED(tslt_arena_hold(t->ir.arena, file->arena), error);
-    t->ir.tensor_arena = tslt_arena_new();
-    TSLT_NEED(t->ir.tensor_arena && tslt_arena_adopt(t->ir.arena, t->ir.tensor_arena), error);
-    TSLT_TRY(tslt_sd_read(t->ir.arena, file, &t->graph, error));
-    TSLT_TRY(tslt_sd_find_regions(&t->graph, error));
-    TSLT_TRY(tslt_sd_choose_outputs(&t->graph, &options->outputs, &t->outputs, error));
-    TSLT_TRY(build_model(t));
-    TSLT_TRY(note_choices(t, options, error));
-    return tslt_onnx_file_of_model(t->ir.arena, t->model, file->name, out, error);
+static tslt_status translate(job *j, tslt_file **out, tslt_error *error) {
+    TSLT_NEED(tslt_arena_hold(j->ir.arena, j->file->arena), error);
+    j->ir.tensor_arena = tslt_arena_new();
+    TSLT_NEED(j->ir.tensor_arena && tslt_arena_adopt(j->ir.arena, j->ir.tensor_arena), error);
+    TSLT_TRY(build_model(j));
+    return tslt_onnx_file_of_model(j->ir.arena, j->model, j->file->name, out, error);
 }
 
 tslt_status tslt_translate(const tslt_file *file, const tslt_format *target,
                            const tslt_options *options, tslt_file **out, tslt_error *error) {
     *out = NULL;
-    if (file->format != &tslt_format_samediff || !file->has_graph ||
-        strcmp(target->name, "onnx") != 0)
+    job j = {.ir = {.error = error},
+             .translator = translator_of(file, target),
+             .file = file,
+             .options = tslt_options_or_defaults(options)};
+    if (!j.translator)
         return TSLT_OK;
-    translator t = {.ir = {.arena = tslt_arena_new(), .error = error, .step = &t.step}};
-    TSLT_NEED(t.ir.arena, error);
-    tslt_resident_start_scattered(&t.resident, file->source);
-    tslt_status status = translate(&t, file, tslt_options_or_defaults(options), out, error);
-    tslt_resident_close(&t.resident);
-    tslt_buffer_free(&t.problems.lines);
-    tslt_arena_release(t.ir.arena);
+    j.ir.arena = tslt_arena_new();
+    TSLT_NEED(j.ir.arena, error);
+    tslt_status status = translate(&j, out, error);
+    tslt_buffer_free(&j.ir.problems.lines);
+    tslt_arena_release(j.ir.arena);
     return tslt_in_file(status, file->name, error);
 }

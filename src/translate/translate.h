@@ -1,8 +1,7 @@
-/* Turning one format's graph into another's: so far, SameDiff into ONNX.
+/* Turning one format's graph into another's: SameDiff and DL4J into ONNX.
  *
- * source.c reads the SameDiff graph, regions.c finds its branches and loops, and outputs.c picks
- * its results. translate.c then visits the nodes in order, and control.c or a rule in rules/ adds
- * the ONNX nodes for each to the graph that ir/ builds and writes. */
+ * samediff/ and dl4j/ each walk their own kind of graph. ir/ builds and writes the ONNX graph, and
+ * layers/ has the convolutions, pools and recurrences that both need. */
 #ifndef TSLT_TRANSLATE_TRANSLATE_H
 #define TSLT_TRANSLATE_TRANSLATE_H
 

@@ -11,7 +11,19 @@ void tslt_ir_refuse(tslt_ir *ir, const char *format, ...) {
     va_start(arguments, format);
     (void)vsnprintf(ir->reason, sizeof ir->reason, format, arguments);
     va_end(arguments);
-    longjmp(ir->refused, 1);
+    longjmp(*ir->refused, 1);
+}
+
+bool tslt_ir_attempt(tslt_ir *ir, void (*work)(void *user), void *user) {
+    jmp_buf here, *outer = ir->refused;
+    ir->refused = &here;
+    if (setjmp(here)) {
+        ir->refused = outer;
+        return false;
+    }
+    work(user);
+    ir->refused = outer;
+    return true;
 }
 
 void tslt_ir_fail(tslt_ir *ir, tslt_status status) {

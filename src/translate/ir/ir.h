@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "tenslate/onnx.h"
 #include "tensor/tensor.h"
-#include "translate/guards.h"
+#include "translate/ir/guards.h"
 
 #include <setjmp.h>
 
@@ -104,12 +104,13 @@ typedef struct tslt_ir {
     tslt_error *error;
     tslt_status status; /* after a jump to `failed` */
     jmp_buf failed;
-    jmp_buf refused;
-    char reason[640]; /* after a jump to `refused` */
+    jmp_buf *refused;
+    char reason[640];       /* after a jump to `refused` */
+    tslt_problems problems; /* a line for each node that was refused */
 
     tslt_guards guards; /* these two go to each new node */
     tslt_string origin;
-    struct tslt_step *step;
+    struct tslt_step *step; /* the SameDiff node at hand */
 
     size_t node_count;
     TSLT_LIST(tslt_string) symbols;
@@ -121,6 +122,9 @@ typedef struct tslt_ir {
 
 _Noreturn void tslt_ir_refuse(tslt_ir *ir, const char *format, ...) TSLT_PRINTF(2);
 _Noreturn void tslt_ir_fail(tslt_ir *ir, tslt_status status);
+
+/* Runs `work`, and gives false if that was refused. Attempts may nest. */
+bool tslt_ir_attempt(tslt_ir *ir, void (*work)(void *user), void *user);
 
 #define TSLT_REQUIRE(ir, condition, ...) ((condition) ? (void)0 : tslt_ir_refuse(ir, __VA_ARGS__))
 #define TSLT_IR_NEED(ir, allocated)                                                                \
@@ -204,6 +208,7 @@ tslt_val *tslt_ir_along(tslt_ir *ir, tslt_val *vector, size_t axis, size_t rank)
 tslt_val *tslt_ir_transpose(tslt_ir *ir, tslt_val *x, tslt_ints order);
 tslt_val *tslt_ir_move_axis(tslt_ir *ir, tslt_val *x, size_t from, size_t to);
 tslt_val *tslt_ir_expand(tslt_ir *ir, tslt_val *x, tslt_val *shape);
+tslt_val *tslt_ir_filled_like(tslt_ir *ir, tslt_val *like, double number);
 tslt_val *tslt_ir_concat(tslt_ir *ir, tslt_vals parts, int64_t axis);
 tslt_val *tslt_ir_gather(tslt_ir *ir, tslt_val *x, tslt_val *indices, int64_t axis);
 /* `start` and `end` are int64 vectors of one element. */

@@ -162,6 +162,10 @@ tslt_val *tslt_ir_expand(tslt_ir *ir, tslt_val *x, tslt_val *shape) {
     return tslt_ir_emit(ir, "Expand", TSLT_VALS(x, shape), x->dtype, sizes);
 }
 
+tslt_val *tslt_ir_filled_like(tslt_ir *ir, tslt_val *like, double number) {
+    return tslt_ir_expand(ir, tslt_ir_number(ir, like->dtype, number), tslt_ir_shape(ir, like));
+}
+
 static tslt_ints joined_shape(tslt_ir *ir, tslt_vals parts, int64_t axis) {
     tslt_ints shape = tslt_val_shape(parts.at[0]);
     for (size_t i = 1; i < parts.count; i++) {

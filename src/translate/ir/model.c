@@ -206,7 +206,8 @@ tslt_onnx_model *tslt_ir_model(tslt_ir *ir, tslt_string name, tslt_vals inputs, 
     CHECKED(&w, tslt_onnx_model_add_opset_import, model, &opset);
     CHECKED(&w, tslt_onnx_operator_set_id_set_version, opset, OPSET);
     CHECKED(&w, tslt_onnx_model_mutable_graph, model, &w.main);
-    CHECKED(&w, tslt_onnx_graph_set_name, w.main, name.size ? name : TSLT_LITERAL("main"));
+    CHECKED(&w, tslt_onnx_graph_set_name, w.main,
+            name.size && tslt_utf8_valid(name) ? name : TSLT_LITERAL("main"));
     write_graph(&w, NULL, &(tslt_ir_body){.inputs = inputs, .outputs = outputs}, w.main);
     return model;
 }

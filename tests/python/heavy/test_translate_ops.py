@@ -87,7 +87,7 @@ def test_dropout_gives_the_mean_of_what_nd4j_draws(name, tmp_path):
 
 
 def rules():
-    text = "".join(path.read_text() for path in (ROOT / "src/translate/rules").glob("*.c"))
+    text = "".join(path.read_text() for path in (ROOT / "src/translate/samediff/rules").glob("*.c"))
     return re.findall(r'^    \{"(\w+)", TSLT_', text, re.MULTILINE)
 
 

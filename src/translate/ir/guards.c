@@ -1,4 +1,4 @@
-#include "translate/guards.h"
+#include "translate/ir/guards.h"
 
 #include "base/bytes.h"
 

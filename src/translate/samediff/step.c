@@ -1,5 +1,5 @@
 /* Gives a rule its inputs and settings, and takes its results. */
-#include "translate/step.h"
+#include "translate/samediff/step.h"
 
 #include "base/text.h"
 

@@ -1,9 +1,9 @@
 /* The translation of one node. */
-#ifndef TSLT_TRANSLATE_STEP_H
-#define TSLT_TRANSLATE_STEP_H
+#ifndef TSLT_TRANSLATE_SAMEDIFF_STEP_H
+#define TSLT_TRANSLATE_SAMEDIFF_STEP_H
 
-#include "translate/rules/rules.h"
-#include "translate/source.h"
+#include "translate/samediff/rules/rules.h"
+#include "translate/samediff/source.h"
 
 typedef struct tslt_step {
     const tslt_file *file;

@@ -1,4 +1,4 @@
-#include "translate/source.h"
+#include "translate/samediff/source.h"
 
 #include "base/text.h"
 #include "formats/samediff/parts.h"

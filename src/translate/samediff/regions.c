@@ -2,7 +2,7 @@
  * a merge takes whichever side ran. A loop runs enter, merge, switch, its body, next_iteration and
  * merge again, and leaves by the false side of the switch and exit. */
 #include "base/text.h"
-#include "translate/source.h"
+#include "translate/samediff/source.h"
 
 /* The condition that TensorFlow copies into each branch is a few copies deep at most. */
 #define MAX_COPIES 16

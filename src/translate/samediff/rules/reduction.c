@@ -1,5 +1,5 @@
 /* Ops that run along axes. */
-#include "translate/rules/rules.h"
+#include "translate/samediff/rules/rules.h"
 
 typedef struct reduction {
     tslt_ints axes;
@@ -162,9 +162,7 @@ static tslt_val *running_sum(tslt_ir *ir) {
 static tslt_val *softmax(tslt_ir *ir) {
     tslt_arg_expect_rank(ir, 0, 2);
     tslt_val *x = tslt_arg_data(ir, 0);
-    tslt_val *y = tslt_ir_apply(ir, tslt_step_text(ir, x->dtype), TSLT_VALS(x));
-    tslt_ir_set_int(ir, y, "axis", tslt_ir_axis(ir, tslt_arg_int_or(ir, 0, -1), x->rank));
-    return y;
+    return tslt_layer_softmax(ir, tslt_step_text(ir, x->dtype), x, tslt_arg_int_or(ir, 0, -1));
 }
 
 /* Java writes `sorted` and then k, but the op reads the first as k. The op is what runs. */

@@ -1,6 +1,6 @@
 /* Builds If and Loop. A switch or an enter only gives its value a guard, and the guards decide in
  * which body each node is written. */
-#include "translate/step.h"
+#include "translate/samediff/step.h"
 
 static tslt_guards with_guard(tslt_ir *ir, tslt_guards guards, tslt_guard guard) {
     TSLT_IR_NEED(ir, tslt_guards_add(ir->arena, &guards, guard));

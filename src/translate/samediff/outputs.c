@@ -1,7 +1,7 @@
 /* A SameDiff file does not record its outputs, and its last result is often a loss. */
 #include "base/context.h"
 #include "base/text.h"
-#include "translate/source.h"
+#include "translate/samediff/source.h"
 
 #include <jansson.h>
 

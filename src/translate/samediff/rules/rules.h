@@ -2,10 +2,10 @@
  *
  * A rule that reads an input whose own node was refused ends without a word. So it checks its
  * settings first, and one run lists as many problems as it can. */
-#ifndef TSLT_TRANSLATE_RULES_RULES_H
-#define TSLT_TRANSLATE_RULES_RULES_H
+#ifndef TSLT_TRANSLATE_SAMEDIFF_RULES_RULES_H
+#define TSLT_TRANSLATE_SAMEDIFF_RULES_RULES_H
 
-#include "translate/ir/ir.h"
+#include "translate/layers/layers.h"
 
 /* The types that ONNX's ops are defined for. */
 #define TSLT_FLOATS TSLT_IEEE_DTYPES

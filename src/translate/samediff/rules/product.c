@@ -1,5 +1,5 @@
 /* Matrix products, and the layers that are made of them. */
-#include "translate/rules/rules.h"
+#include "translate/samediff/rules/rules.h"
 
 static tslt_val *flipped(tslt_ir *ir, tslt_val *x, bool flip) {
     return flip && x->rank > 1 ? tslt_ir_move_axis(ir, x, x->rank - 1, x->rank - 2) : x;
@@ -69,8 +69,7 @@ static tslt_val *attend(tslt_ir *ir, tslt_val *const operands[3], size_t mask_in
         mask = tslt_ir_unsqueeze(ir, mask, keys->rank == 4 ? TSLT_INTS(1, 3) : TSLT_INTS(2));
         scores = TSLT_FORMULA(ir, "Add(a, Mul(Sub(b, 1), 1e9))", scores, mask);
     }
-    tslt_val *weights = TSLT_FORMULA(ir, "Softmax(a)", scores);
-    tslt_ir_set_int(ir, weights, "axis", axis);
+    tslt_val *weights = tslt_layer_softmax(ir, "Softmax", scores, axis);
     tslt_step_result(ir, 1, weights);
     return tslt_ir_matmul(ir, operands[2], weights);
 }

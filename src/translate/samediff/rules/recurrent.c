@@ -1,34 +1,15 @@
 /* Recurrent layers and their single steps. */
-#include "translate/rules/rules.h"
-
-typedef struct layer {
-    int64_t directions;
-    int64_t width;
-    tslt_ints gates; /* for each of ONNX's gates, its place among ND4J's */
-    tslt_dtype dtype;
-} layer;
+#include "translate/samediff/rules/rules.h"
 
 /* ND4J leaves out the axis of directions when there is one. */
-static tslt_val *read_directed(tslt_ir *ir, const layer *l, size_t index, unsigned rank) {
+static tslt_val *read_directed(tslt_ir *ir, const tslt_recurrence *l, size_t index, unsigned rank) {
     tslt_val *x = tslt_arg_ranked(ir, index, rank - (l->directions == 1));
     x = tslt_ir_cast(ir, x, l->dtype);
     return l->directions == 1 ? tslt_ir_unsqueeze(ir, x, TSLT_INTS(0)) : x;
 }
 
-static tslt_val *pick_rows(tslt_ir *ir, tslt_val *x, tslt_ints rows) {
-    if (!x->movable)
-        return tslt_ir_gather(ir, x, tslt_ir_ints(ir, rows), 0);
-    tslt_blob parts[TSLT_IR_MAX_INTS];
-    tslt_blob joined;
-    uint64_t size = x->tensor->bytes.size / rows.count;
-    for (size_t i = 0; i < rows.count; i++)
-        parts[i] = tslt_blob_slice(x->tensor->bytes, (uint64_t)rows.at[i] * size, size);
-    tslt_ir_check(ir, tslt_blob_join(ir->arena, parts, rows.count, &joined, ir->error));
-    return tslt_ir_moved(x, tslt_ir_bytes(ir, x->dtype, tslt_val_shape(x), joined));
-}
-
 /* Gives [direction, gate * width, ...] with the gates in ONNX's order. */
-static tslt_val *read_gates(tslt_ir *ir, const layer *l, size_t index, unsigned rank,
+static tslt_val *read_gates(tslt_ir *ir, const tslt_recurrence *l, size_t index, unsigned rank,
                             tslt_ints gates) {
     tslt_val *x = tslt_ir_move_axis(ir, read_directed(ir, l, index, rank), rank - 1, 1);
     int64_t count = (int64_t)gates.count;
@@ -37,18 +18,11 @@ static tslt_val *read_gates(tslt_ir *ir, const layer *l, size_t index, unsigned 
                  l->width);
     /* Biases and peepholes for two directions keep their shape, so they keep their order too. */
     x->movable &= rank > 2 || l->directions == 1;
-    tslt_ints rows = {0};
-    for (int64_t i = 0; i < l->directions * count; i++)
-        tslt_ints_push(ir, &rows, i - i % count + gates.at[i % count]);
-    tslt_val *by_gate = tslt_ir_reshape_to(ir, x, TSLT_INTS((int64_t)rows.count, -1));
-    return tslt_ir_reshape(ir, pick_rows(ir, by_gate, rows), tslt_ir_shape(ir, x));
+    return tslt_layer_order_gates(ir, l, x, gates);
 }
 
-/* ONNX has a second bias, for the recurrent product. */
-static tslt_val *read_bias(tslt_ir *ir, const layer *l, size_t index) {
-    tslt_val *bias = read_gates(ir, l, index, 2, l->gates);
-    return tslt_ir_pad(ir, bias, tslt_ir_ints(ir, TSLT_INTS(0, 0, 0, bias->shape[1])),
-                       tslt_ir_number(ir, l->dtype, 0));
+static tslt_val *read_bias(tslt_ir *ir, const tslt_recurrence *l, size_t index) {
+    return tslt_layer_two_biases(ir, read_gates(ir, l, index, 2, l->gates));
 }
 
 static int64_t read_width(tslt_ir *ir, size_t index) {
@@ -58,30 +32,15 @@ static int64_t read_width(tslt_ir *ir, size_t index) {
     return width;
 }
 
-/* Its first output is [time, direction, batch, width], and the others are last states. */
-static tslt_val **emit_layer(tslt_ir *ir, const char *type, const layer *l, tslt_vals inputs,
-                             size_t outputs) {
-    const tslt_val *x = inputs.at[0];
-    TSLT_REQUIRE(ir, !tslt_clash(x->shape[2], inputs.at[1]->shape[2]),
-                 "its input and its weights differ in their features");
-    tslt_ir_node *node = tslt_ir_add_node(ir, type, inputs, outputs);
-    tslt_ir_output(ir, node, 0, l->dtype,
-                   TSLT_INTS(x->shape[0], l->directions, x->shape[1], l->width));
-    for (size_t i = 1; i < outputs; i++)
-        tslt_ir_output(ir, node, i, l->dtype, TSLT_INTS(l->directions, x->shape[1], l->width));
-    tslt_ir_set_int(ir, node->outputs.at[0], "hidden_size", l->width);
-    return node->outputs.at;
-}
-
 static tslt_val *gru(tslt_ir *ir) {
     tslt_val *x = tslt_arg_sequence(ir, 0, 0);
-    layer l = {1, read_width(ir, 3), TSLT_INTS(1, 0, 2), x->dtype};
+    tslt_recurrence l = {1, read_width(ir, 3), TSLT_INTS(1, 0, 2), x->dtype};
     tslt_val *inputs[6] = {x};
     inputs[5] = read_directed(ir, &l, 1, 3);
     inputs[1] = read_gates(ir, &l, 2, 3, l.gates);
     inputs[2] = read_gates(ir, &l, 3, 3, l.gates);
     inputs[3] = read_bias(ir, &l, 4);
-    tslt_val *y = emit_layer(ir, "GRU", &l, (tslt_vals){inputs, 6}, 1)[0];
+    tslt_val *y = tslt_layer_recurrent(ir, "GRU", &l, (tslt_vals){inputs, 6}, 1)[0];
     tslt_ir_set_int(ir, y, "linear_before_reset", 1);
     return tslt_ir_squeeze(ir, y, TSLT_INTS(1));
 }
@@ -125,28 +84,8 @@ static const char *activation(tslt_ir *ir, size_t which) {
     return names[code];
 }
 
-static void set_activations(tslt_ir *ir, const layer *l, tslt_onnx_node *node,
-                            const char *const names[3]) {
-    tslt_onnx_attribute *list =
-        tslt_ir_attribute(ir, node, "activations", TSLT_ONNX_ATTRIBUTE_STRINGS);
-    tslt_onnx_attribute *alphas = NULL;
-    tslt_onnx_attribute *betas = NULL;
-    for (size_t i = 0; i < 3 * (size_t)l->directions; i++) {
-        tslt_ir_check(
-            ir, tslt_onnx_attribute_add_strings(list, tslt_string_of(names[i % 3]), ir->error));
-        if (tslt_arg_int_or(ir, 2 + i % 3, 0) != HARD_SIGMOID)
-            continue;
-        if (!alphas) {
-            alphas = tslt_ir_attribute(ir, node, "activation_alpha", TSLT_ONNX_ATTRIBUTE_FLOATS);
-            betas = tslt_ir_attribute(ir, node, "activation_beta", TSLT_ONNX_ATTRIBUTE_FLOATS);
-        }
-        tslt_ir_check(ir, tslt_onnx_attribute_add_floats(alphas, 0.2F, ir->error));
-        tslt_ir_check(ir, tslt_onnx_attribute_add_floats(betas, 0.5F, ir->error));
-    }
-}
-
 /* The inputs of ONNX's LSTM, which come in ND4J's order. */
-static tslt_vals read_lstm_inputs(tslt_ir *ir, const layer *l, tslt_val *x) {
+static tslt_vals read_lstm_inputs(tslt_ir *ir, const tslt_recurrence *l, tslt_val *x) {
     tslt_vals inputs = tslt_ir_vals(ir, 8);
     size_t next = 3;
     inputs.at[0] = x;
@@ -186,14 +125,15 @@ static tslt_val *lstm(tslt_ir *ir) {
                  "its layout does not suit its direction");
     const char *activations[] = {activation(ir, 0), activation(ir, 1), activation(ir, 2)};
     tslt_val *x = tslt_arg_sequence(ir, 0, (size_t)layout % TDNC);
-    layer l = {direction > BACKWARD ? 2 : 1, read_width(ir, 2), TSLT_INTS(0, 3, 1, 2), x->dtype};
+    tslt_recurrence l = {direction > BACKWARD ? 2 : 1, read_width(ir, 2), TSLT_INTS(0, 3, 1, 2),
+                         x->dtype};
 
     /* Going backward alone, ND4J counts a sequence's length from the end of the time axis. */
     if (direction == BACKWARD)
         x = tslt_ir_reverse(ir, x, 0);
-    tslt_val **y = emit_layer(ir, "LSTM", &l, read_lstm_inputs(ir, &l, x), 3);
+    tslt_val **y = tslt_layer_recurrent(ir, "LSTM", &l, read_lstm_inputs(ir, &l, x), 3);
     tslt_ir_set_text(ir, y[0], "direction", l.directions == 2 ? "bidirectional" : "forward");
-    set_activations(ir, &l, y[0]->producer->message, activations);
+    tslt_layer_set_activations(ir, &l, y[0], activations, 3);
 
     tslt_val *results[3] = {0};
     size_t count = 0;

@@ -1,5 +1,5 @@
 /* Ops that change an image's resolution. */
-#include "translate/rules/rules.h"
+#include "translate/samediff/rules/rules.h"
 
 /* The text is the number of spatial axes. A factor for each comes first, then the layout. */
 static tslt_val *upsample(tslt_ir *ir) {
@@ -7,19 +7,7 @@ static tslt_val *upsample(tslt_ir *ir) {
     size_t first = tslt_arg_int_or(ir, axes, 0) ? 2 : 1;
     tslt_ints factors = tslt_arg_ints(ir, 0, axes);
     tslt_val *x = tslt_arg_ranked(ir, 0, (unsigned)axes + 2);
-    tslt_ints scales = TSLT_INTS(1, 1, 1, 1, 1);
-    scales.count = x->rank;
-    tslt_ints shape = tslt_val_shape(x);
-    for (size_t i = 0; i < axes; i++) {
-        TSLT_REQUIRE(ir, factors.at[i] > 0, "its factor is %" PRId64, factors.at[i]);
-        scales.at[first + i] = factors.at[i];
-        shape.at[first + i] = tslt_size_product(shape.at[first + i], factors.at[i]);
-    }
-    tslt_val *scale = tslt_ir_cast(ir, tslt_ir_ints(ir, scales), TSLT_FLOAT32);
-    tslt_val *y = tslt_ir_emit(ir, "Resize", TSLT_VALS(x, NULL, scale), x->dtype, shape);
-    tslt_ir_set_text(ir, y, "coordinate_transformation_mode", "asymmetric");
-    tslt_ir_set_text(ir, y, "nearest_mode", "floor");
-    return y;
+    return tslt_layer_upsample(ir, x, first, factors);
 }
 
 typedef struct resizing {
@@ -76,35 +64,12 @@ static tslt_val *resize_nearest(tslt_ir *ir) {
     return x;
 }
 
-static int64_t divided(tslt_ir *ir, int64_t size, int64_t divisor) {
-    TSLT_REQUIRE(ir, !tslt_known(size) || size % divisor == 0,
-                 "an axis of %" PRId64 " does not divide by %" PRId64, size, divisor);
-    return tslt_known(size) ? size / divisor : TSLT_OPEN;
-}
-
-static tslt_val *trade_blocks(tslt_ir *ir, bool to_depth) {
-    int64_t block = tslt_arg_choice(ir, 0, INT32_MAX, "block size");
-    TSLT_REQUIRE(ir, block, "its block size is 0");
+static tslt_val *move_blocks(tslt_ir *ir) {
+    int64_t block = tslt_arg_int(ir, 0);
     size_t channels = tslt_arg_int(ir, 1) ? 3 : 1;
     tslt_val *x = tslt_ir_move_axis(ir, tslt_arg_ranked(ir, 0, 4), channels, 1);
-    tslt_ints shape = tslt_val_shape(x);
-    for (size_t axis = 1; axis < 4; axis++) {
-        int64_t factor = axis == 1 ? block * block : block;
-        shape.at[axis] = to_depth == (axis == 1) ? tslt_size_product(shape.at[axis], factor)
-                                                 : divided(ir, shape.at[axis], factor);
-    }
-    tslt_val *y =
-        tslt_ir_emit(ir, to_depth ? "SpaceToDepth" : "DepthToSpace", TSLT_VALS(x), x->dtype, shape);
-    tslt_ir_set_int(ir, y, "blocksize", block);
-    return tslt_ir_move_axis(ir, y, 1, channels);
-}
-
-static tslt_val *space_to_depth(tslt_ir *ir) {
-    return trade_blocks(ir, true);
-}
-
-static tslt_val *depth_to_space(tslt_ir *ir) {
-    return trade_blocks(ir, false);
+    x = tslt_layer_move_blocks(ir, tslt_step_text(ir, x->dtype), x, block);
+    return tslt_ir_move_axis(ir, x, 1, channels);
 }
 
 const tslt_rule tslt_image_rules[] = {
@@ -112,7 +77,7 @@ const tslt_rule tslt_image_rules[] = {
     {"upsampling3d", TSLT_NUMBERS, upsample, "3"},
     {"resize_bilinear", TSLT_FLOATS, resize_bilinear},
     {"resize_nearest_neighbor", TSLT_NUMBERS, resize_nearest},
-    {"space_to_depth", TSLT_ANY, space_to_depth},
-    {"depth_to_space", TSLT_ANY, depth_to_space},
+    {"space_to_depth", TSLT_ANY, move_blocks, "SpaceToDepth"},
+    {"depth_to_space", TSLT_ANY, move_blocks, "DepthToSpace"},
     {0},
 };

@@ -1,5 +1,5 @@
 /* Ops that pick or replace elements by position. */
-#include "translate/rules/rules.h"
+#include "translate/samediff/rules/rules.h"
 
 static tslt_val *entry(tslt_ir *ir, tslt_val *list, size_t index) {
     return tslt_ir_gather(ir, list, tslt_ir_ints(ir, TSLT_INTS((int64_t)index)), 0);

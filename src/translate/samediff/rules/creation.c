@@ -1,5 +1,5 @@
 /* Ops that make new values. The file gives the type of each result. */
-#include "translate/rules/rules.h"
+#include "translate/samediff/rules/rules.h"
 
 static tslt_val *fill(tslt_ir *ir) {
     TSLT_REQUIRE(ir, tslt_arg_count(ir) > 1 || (tslt_arg_count(ir) && tslt_arg_real_count(ir)),

@@ -1,6 +1,5 @@
-/* Ops that work element by element. In a formula, a and b are the operands. Constants with many
- * digits are float32 numbers, which ND4J uses for float64 too. */
-#include "translate/rules/rules.h"
+/* Ops that work element by element. In a formula, a and b are the operands. */
+#include "translate/samediff/rules/rules.h"
 
 static tslt_val *compute(tslt_ir *ir, tslt_vals operands) {
     const char *text = tslt_step_text(ir, operands.at[0]->dtype);
@@ -63,27 +62,13 @@ static tslt_val *relu(tslt_ir *ir) {
     return TSLT_FORMULA(ir, is_plain ? "Relu(a)" : "Max(a, b)", x, floor);
 }
 
-/* ONNX's attributes are float32, which is too coarse for a float64 model. */
 static tslt_val *leaky_relu(tslt_ir *ir) {
     tslt_val *x = tslt_arg_data(ir, 0);
-    tslt_val *slope = tslt_arg_operand(ir, x);
-    double number;
-    if (x->dtype == TSLT_FLOAT64 || !tslt_val_number(ir, slope, &number))
-        return TSLT_FORMULA(ir, "Where(Less(a, 0), Mul(a, b), a)", x, slope);
-    tslt_val *y = TSLT_FORMULA(ir, "LeakyRelu(a)", x);
-    tslt_ir_set_float(ir, y, "alpha", number);
-    return y;
+    return tslt_layer_leaky_relu(ir, x, tslt_arg_operand(ir, x));
 }
 
 static tslt_val *elu(tslt_ir *ir) {
-    tslt_val *x = tslt_arg_data(ir, 0);
-    double alpha = tslt_arg_real_or(ir, 0, 1);
-    if (x->dtype == TSLT_FLOAT64)
-        return TSLT_FORMULA(ir, "Where(Less(a, 0), Mul(Sub(Exp(a), 1), b), a)", x,
-                            tslt_ir_number(ir, x->dtype, alpha));
-    tslt_val *y = TSLT_FORMULA(ir, "Elu(a)", x);
-    tslt_ir_set_float(ir, y, "alpha", alpha);
-    return y;
+    return tslt_layer_elu(ir, tslt_arg_data(ir, 0), tslt_arg_real_or(ir, 0, 1));
 }
 
 /* The slopes fill the shape of one example, less the axes that share them. */
@@ -163,7 +148,7 @@ const tslt_rule tslt_elementwise_rules[] = {
     {"neg", TSLT_NUMBERS, unary, "Neg(a)", "Sub(0, a)"},
     {"Reciprocal", TSLT_FLOATS, unary, "Reciprocal(a)"},
     {"square", TSLT_NUMBERS, unary, "Mul(a, a)"},
-    {"cube", TSLT_NUMBERS, unary, "Mul(Mul(a, a), a)"},
+    {"cube", TSLT_NUMBERS, unary, TSLT_CUBE},
     {"ceil", TSLT_NUMBERS, unary, "Ceil(a)", "a"},
     {"floor", TSLT_NUMBERS, unary, "Floor(a)", "a"},
     {"rint", TSLT_FLOATS, unary, "Round(a)"},
@@ -204,21 +189,15 @@ const tslt_rule tslt_elementwise_rules[] = {
     {"sigmoid", TSLT_FLOATS, unary, "Sigmoid(a)"},
     {"logsigmoid", TSLT_FLOATS, unary, "Neg(Softplus(Neg(a)))"},
     {"hard_sigmoid", TSLT_FLOATS, unary, "HardSigmoid(a)"},
-    {"hardtanh", TSLT_FLOATS, unary, "Clip(a, -1, 1)"},
-    {"rectified_tanh", TSLT_FLOATS, unary, "Relu(Tanh(a))"},
-    {"rational_tanh", TSLT_FLOATS, unary,
-     "b = Div(Abs(a), 1.5); c = Mul(b, b); "
-     "d = Add(Add(Add(b, 1), c), Mul(Mul(c, c), 1.416450023651123)); "
-     "Mul(Mul(Sign(a), 1.71589994430542), Sub(1, Reciprocal(d)))"},
+    {"hardtanh", TSLT_FLOATS, unary, TSLT_HARD_TANH},
+    {"rectified_tanh", TSLT_FLOATS, unary, TSLT_RECTIFIED_TANH},
+    {"rational_tanh", TSLT_FLOATS, unary, TSLT_RATIONAL_TANH},
     {"softplus", TSLT_FLOATS, unary, "Softplus(a)"},
     {"softsign", TSLT_FLOATS, unary, "Softsign(a)"},
-    {"swish", TSLT_FLOATS, unary, "Mul(a, Sigmoid(a))"},
+    {"swish", TSLT_FLOATS, unary, TSLT_SWISH},
     {"mish", TSLT_FLOATS, unary, "Mish(a)"},
-    /* Neither of these is ONNX's Gelu. */
-    {"gelu", TSLT_FLOATS, unary, "Mul(a, Sigmoid(Mul(a, 1.7020000219345093)))"},
-    {"precise_gelu", TSLT_FLOATS, unary,
-     "b = Add(a, Pow(Mul(a, 0.044715), 3)); "
-     "Mul(Mul(a, 0.5), Add(Tanh(Mul(b, 0.7978845608028654)), 1))"},
+    {"gelu", TSLT_FLOATS, unary, TSLT_GELU},
+    {"precise_gelu", TSLT_FLOATS, unary, TSLT_PRECISE_GELU},
     {"step", TSLT_NUMBERS, scalar, "Number(Greater(a, b))"},
     {"ClipByValue", TSLT_NUMBERS, clip},
     {"dropout", TSLT_FLOATS, dropout, "Mul(a, b)"},

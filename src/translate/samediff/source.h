@@ -1,9 +1,9 @@
 /* The SameDiff graph, as the translator walks it. */
-#ifndef TSLT_TRANSLATE_SOURCE_H
-#define TSLT_TRANSLATE_SOURCE_H
+#ifndef TSLT_TRANSLATE_SAMEDIFF_SOURCE_H
+#define TSLT_TRANSLATE_SAMEDIFF_SOURCE_H
 
 #include "formats/samediff/model.h"
-#include "translate/guards.h"
+#include "translate/ir/guards.h"
 
 typedef struct tslt_sd_node tslt_sd_node;
 

@@ -1,6 +1,6 @@
 /* The conditions under which a value exists: one guard for each branch and loop around it. */
-#ifndef TSLT_TRANSLATE_GUARDS_H
-#define TSLT_TRANSLATE_GUARDS_H
+#ifndef TSLT_TRANSLATE_IR_GUARDS_H
+#define TSLT_TRANSLATE_IR_GUARDS_H
 
 #include "base/arena.h"
 

@@ -1,5 +1,5 @@
 /* Ops that read or change a shape, and that join, split and pad. */
-#include "translate/rules/rules.h"
+#include "translate/samediff/rules/rules.h"
 
 static tslt_val *shape_of(tslt_ir *ir) {
     return tslt_ir_shape(ir, tslt_arg_data(ir, 0));
