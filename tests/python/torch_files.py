@@ -145,7 +145,8 @@ def exported(path):
 
     about = {"dtype": 7, "sizes": numbers(2, 2), "strides": numbers(1, 3)}
     about["storage_offset"] = {"as_int": 1}
-    config = {"config": {"w": {"path_name": "weight_0", "tensor_meta": about}}}
+    # jansson aborts if its buffer cannot grow inside a string, so a long number grows it first.
+    config = {"n": 1e-5 / 3, "config": {"w": {"path_name": "weight_0", "tensor_meta": about}}}
     members = {"data/weights/weight_0": RAMP.tobytes(), "archive_format": "pt2", "version": "6"}
     members["data/weights/model_weights_config.json"] = json.dumps(config)
     return write_archive(path, members)

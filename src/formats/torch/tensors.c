@@ -178,14 +178,17 @@ static tslt_status describe_sparse(const call *self, tslt_tensor *tensor) {
     tensor->layout = is_coo ? TSLT_COO : tslt_string_ends(layout, "c") ? TSLT_CSC : TSLT_CSR;
     sparse_parts *parts = TSLT_NEW(self->file->arena, sparse_parts);
     TSLT_NEED(parts, self->error);
-    size_t next = 0, rank;
+    size_t first = !is_coo, rank;
     int64_t shape[TSLT_MAX_RANK];
+    TSLT_TRY(tslt_torch_read_lengths(tslt_pickle_item(data, first + 2), shape, &rank, self->error));
+    /* A tensor whose values have a fault is still listed with its shape. */
+    tslt_status status = describe_part(self, tslt_pickle_item(data, first + 1), &parts->values);
+    if (parts->values && parts->values->dtype)
+        TSLT_TRY(tslt_tensor_set_shape(tensor, parts->values->dtype, rank, shape, self->error));
+    TSLT_TRY(status);
+    TSLT_TRY(describe_part(self, tslt_pickle_item(data, first), &parts->indices));
     if (!is_coo)
-        TSLT_TRY(describe_part(self, tslt_pickle_item(data, next++), &parts->pointers));
-    TSLT_TRY(describe_part(self, tslt_pickle_item(data, next++), &parts->indices));
-    TSLT_TRY(describe_part(self, tslt_pickle_item(data, next++), &parts->values));
-    TSLT_TRY(tslt_torch_read_lengths(tslt_pickle_item(data, next), shape, &rank, self->error));
-    TSLT_TRY(tslt_tensor_set_shape(tensor, parts->values->dtype, rank, shape, self->error));
+        TSLT_TRY(describe_part(self, tslt_pickle_item(data, 0), &parts->pointers));
     tensor->offset = parts->values->offset;
     tensor->nnz = parts->values->rank ? parts->values->shape[0] : 0;
     if (parts->values->rank != 1 || !tslt_layout_suits(tensor->layout, rank))

@@ -32,7 +32,8 @@ def in_own_folder(tmp_path, monkeypatch):
 def cases(tmp_path_factory):
     """Each case's path, and what it holds."""
     folder = tmp_path_factory.mktemp("cases")
-    subprocess.run([sys.executable, torch_cases.__file__, folder, "--large"], check=True)
+    line = [sys.executable, "-c", "import torch_cases; torch_cases.main()", folder, "--large"]
+    subprocess.run(line, cwd=Path(__file__).parent, check=True)
     expected = json.loads((folder / "expected.json").read_text())
     return {folder / name: case for name, case in expected.items()}
 
@@ -161,7 +162,7 @@ def random_view(rng, bases):
         part = (slice(None),) * axis + (slice(start, None, rng.randint(1, 3)),)
         choices = [view[part], view.transpose(0, axis), view.conj(), view.expand(2, *view.shape)]
         choices += [view.select(axis, start - 1)] if start else []
-        view = rng.choice(choices + ([view.imag] if view.is_complex() else []))
+        view = rng.choice(choices + ([torch._neg_view(view)] if view.is_signed() else []))
     return view
 
 
