@@ -31,7 +31,7 @@ static void print_difference(const tslt_difference *difference) {
     }
     print_text(stdout, difference->part);
     fputs(difference->part.size ? " " : "", stdout);
-    if (kind == TSLT_DIFFERENCE_VALUES)
+    if (difference->count)
         print_values(difference);
     if (difference->before.data && difference->after.data) {
         print_side(difference->before);

@@ -70,7 +70,7 @@ static PyObject *verify(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 static PyObject *difference_of(const tslt_difference *item) {
-    bool values = item->kind == TSLT_DIFFERENCE_VALUES;
+    bool values = item->count;
     return Py_BuildValue(
         values ? "(sNNNNKKddN)" : "(sNNNN)", tslt_difference_kind_name(item->kind),
         tslt_py_str(item->name), tslt_py_str(item->part), str_or_none(item->before),

@@ -4,6 +4,7 @@
 
 #include "base/findings.h"
 #include "base/output.h"
+#include "file/facts.h"
 #include "file/file.h"
 #include "tenslate/core/graph.h"
 
@@ -113,7 +114,8 @@ struct tslt_format {
     /* If set, an archive under its extension is an error of this code: a download still packed.
      * Other legal content there is only a warning. */
     const char *archive_code;
-    bool is_text; /* plain or gzipped */
+    bool has_data_facts; /* `facts` may list some with TSLT_FACT_ANYWHERE */
+    bool is_text;        /* plain or gzipped */
     /* Its files can be the shards of a JSON index. Its hooks then see one shard at a time. */
     bool has_index;
     /* What transformers, diffusers and PEFT, in that order, call a model in this format. */
@@ -151,6 +153,9 @@ struct tslt_format {
     tslt_status (*rewrite)(const tslt_file *file, const tslt_changes *changes,
                            const tslt_options *options, tslt_output *output, tslt_error *error);
     tslt_status (*graph)(const tslt_file *file, tslt_graph_builder *graph, tslt_error *error);
+    /* Lists all else that can change what the file means: `diff` says equal only of what it has
+     * compared. It may fail for content that it cannot list. */
+    tslt_status (*facts)(const tslt_file *file, tslt_facts *facts, tslt_error *error);
 
     /* Write and read the "data" member of the JSON view. */
     tslt_status (*dump)(const tslt_file *file, tslt_sink *sink, tslt_error *error);

@@ -72,6 +72,19 @@ static TSLT_SETTER(add_role) {
     return TSLT_OK;
 }
 
+static TSLT_SETTER(add_kinds) {
+    tslt_texts names = {0};
+    TSLT_TRY(add_texts(options, &names, value, error));
+    for (size_t i = 0; i < names.count; i++) {
+        unsigned kind;
+        TSLT_TRY(tslt_choose_name(names.items[i], "a kind of difference",
+                                  tslt_difference_kind_names,
+                                  TSLT_COUNT(tslt_difference_kind_names), &kind, error));
+        *(uint32_t *)field |= TSLT_BIT(kind);
+    }
+    return TSLT_OK;
+}
+
 static TSLT_SETTER(set_tolerance) {
     double *number = field;
     const char *end = value + strlen(value);
@@ -117,13 +130,13 @@ static const option table[] = {
     ONCE(OPEN, "no-map", NULL, set_flag, no_map,
          "read the input into memory instead of mapping it"),
     ONCE(CONVERT, "to", "FORMAT", set_format, to, "write this format, whatever the extension"),
-    MANY(CONVERT | TSLT_JOB_EDIT, "only", "GLOB", add_text, only,
+    MANY(CONVERT | TSLT_JOB_EDIT | TSLT_JOB_DIFF | TSLT_JOB_LIST, "only", "GLOB", add_text, only,
          "take only the tensors that match"),
-    MANY(CONVERT | TSLT_JOB_EDIT, "exclude", "GLOB", add_text, exclude,
-         "leave out the tensors that match"),
-    MANY(CONVERT, "role", "ROLE", add_role, roles,
+    MANY(CONVERT | TSLT_JOB_EDIT | TSLT_JOB_DIFF | TSLT_JOB_LIST, "exclude", "GLOB", add_text,
+         exclude, "leave out the tensors that match"),
+    MANY(CONVERT | TSLT_JOB_DIFF | TSLT_JOB_LIST, "role", "ROLE", add_role, roles,
          "take only this role: weight, constant or state"),
-    ONCE(CONVERT | TSLT_JOB_EDIT, "map", "FILE", set_text, map,
+    ONCE(CONVERT | TSLT_JOB_EDIT | TSLT_JOB_DIFF, "map", "FILE", set_text, map,
          "rename and transpose tensors as this JSON file says"),
     ONCE(CONVERT | TSLT_JOB_EDIT, "dtype", "TYPE", set_dtype, dtype,
          "cast the float, or the integer, tensors"),
@@ -151,6 +164,8 @@ static const option table[] = {
     MANY(CONVERT | TSLT_JOB_EDIT, "set-meta", "KEY=VALUE", add_pair, set_meta,
          "set a metadata key"),
     MANY(EDIT, "rename", "OLD=NEW", add_pair, renames, "rename a tensor or a value, and each use"),
+    MANY(DIFF, "ignore", "KIND,...", add_kinds, ignored,
+         "leave out these kinds of difference, such as dtype"),
     ONCE(DIFF, "atol", "X", set_tolerance, atol, "the absolute difference to allow"),
     ONCE(DIFF, "rtol", "X", set_tolerance, rtol, "the difference to allow, relative to B"),
     ONCE(VERIFY, "finite", NULL, set_flag, finite, "read all values, and report NaN and Inf"),

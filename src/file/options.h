@@ -56,6 +56,7 @@ struct tslt_options {
     tslt_pairs set_meta, renames;
 
     double atol, rtol;
+    uint32_t ignored; /* a mask of kinds of difference */
     bool finite, strict;
 };
 

@@ -182,3 +182,25 @@ tslt_status tslt_patterns_match(const tslt_file *file, const char *option,
     tslt_arena_release(arena);
     return status;
 }
+
+tslt_status tslt_patterns_choose(tslt_arena *arena, const tslt_file *file,
+                                 const tslt_options *options, tslt_choice **out,
+                                 tslt_error *error) {
+    size_t count = file->tensors.count;
+    bool *taken = TSLT_NEW_ARRAY(arena, bool, 2 * count), *excluded = taken ? taken + count : NULL;
+    *out = TSLT_NEW_ARRAY(arena, tslt_choice, count);
+    TSLT_NEED(taken && *out, error);
+    TSLT_TRY(tslt_patterns_match(file, "only", &options->only, taken, error));
+    TSLT_TRY(tslt_patterns_match(file, "exclude", &options->exclude, excluded, error));
+    uint32_t unmatched = options->roles;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t role = options->roles ? TSLT_BIT(file->tensors.items[i]->role) : 0;
+        unmatched &= ~role;
+        (*out)[i] = (tslt_choice){.is_wanted = (taken[i] || !options->only.count) &&
+                                               (options->roles & role) == role,
+                                  .is_excluded = excluded[i]};
+    }
+    return unmatched ? tslt_fail_argument(error, "--role %s matches no tensor",
+                                          tslt_role_name((tslt_role)__builtin_ctz(unmatched)))
+                     : TSLT_OK;
+}

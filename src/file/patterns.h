@@ -10,4 +10,13 @@
 tslt_status tslt_patterns_match(const tslt_file *file, const char *option,
                                 const tslt_texts *patterns, bool *matched, tslt_error *error);
 
+typedef struct tslt_choice {
+    bool is_wanted;   /* by --only and --role, or as neither is given */
+    bool is_excluded; /* by --exclude */
+} tslt_choice;
+
+/* What the options say of each tensor of the file. One that matches nothing is an error. */
+tslt_status tslt_patterns_choose(tslt_arena *arena, const tslt_file *file,
+                                 const tslt_options *options, tslt_choice **out, tslt_error *error);
+
 #endif

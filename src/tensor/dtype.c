@@ -75,8 +75,8 @@ const char *tslt_role_name(tslt_role role) {
     return (unsigned)role < TSLT_ROLE_COUNT ? roles[role] : "unknown";
 }
 
-static tslt_status choose(const char *name, const char *what, const char *const *choices,
-                          unsigned count, unsigned *out, tslt_error *error) {
+tslt_status tslt_choose_name(const char *name, const char *what, const char *const *choices,
+                             unsigned count, unsigned *out, tslt_error *error) {
     for (*out = 0; *out < count; ++*out)
         if (strcmp(name, choices[*out]) == 0)
             return TSLT_OK;
@@ -91,25 +91,38 @@ static tslt_status choose(const char *name, const char *what, const char *const 
 }
 
 tslt_status tslt_dtype_parse(const char *name, tslt_dtype *out, tslt_error *error) {
+    static const struct {
+        const char *name;
+        tslt_dtype dtype;
+    } aliases[] = {{"fp16", TSLT_FLOAT16},
+                   {"half", TSLT_FLOAT16},
+                   {"bf16", TSLT_BFLOAT16},
+                   {"fp32", TSLT_FLOAT32},
+                   {"fp64", TSLT_FLOAT64}};
+    for (size_t i = 0; i < TSLT_COUNT(aliases); i++)
+        if (strcmp(name, aliases[i].name) == 0) {
+            *out = aliases[i].dtype;
+            return TSLT_OK;
+        }
     const char *names[TSLT_DTYPE_COUNT - 1];
     for (unsigned i = 0; i < TSLT_COUNT(names); i++)
         names[i] = dtypes[i + 1].name;
     unsigned index;
-    TSLT_TRY(choose(name, "an element type", names, TSLT_COUNT(names), &index, error));
+    TSLT_TRY(tslt_choose_name(name, "an element type", names, TSLT_COUNT(names), &index, error));
     *out = (tslt_dtype)(index + 1);
     return TSLT_OK;
 }
 
 tslt_status tslt_layout_parse(const char *name, tslt_layout *out, tslt_error *error) {
     unsigned index;
-    TSLT_TRY(choose(name, "a layout", layouts, TSLT_LAYOUT_COUNT, &index, error));
+    TSLT_TRY(tslt_choose_name(name, "a layout", layouts, TSLT_LAYOUT_COUNT, &index, error));
     *out = (tslt_layout)index;
     return TSLT_OK;
 }
 
 tslt_status tslt_role_parse(const char *name, tslt_role *out, tslt_error *error) {
     unsigned index;
-    TSLT_TRY(choose(name, "a role", roles, TSLT_ROLE_COUNT, &index, error));
+    TSLT_TRY(tslt_choose_name(name, "a role", roles, TSLT_ROLE_COUNT, &index, error));
     *out = (tslt_role)index;
     return TSLT_OK;
 }

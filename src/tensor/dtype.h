@@ -30,4 +30,8 @@ static inline bool tslt_dtype_is_integer(tslt_dtype dtype) {
 /* The canonical bytes of `count` elements, or UINT64_MAX if that is 2^63 or more. */
 uint64_t tslt_dtype_size(tslt_dtype dtype, uint64_t count);
 
+/* The index of `name` among `names`, or an error that lists them. `what` reads "a layout". */
+tslt_status tslt_choose_name(const char *name, const char *what, const char *const *names,
+                             unsigned count, unsigned *out, tslt_error *error);
+
 #endif

@@ -248,7 +248,7 @@ def test_a_file_that_cannot_be_read_is_not_a_difference(tmp_path):
     broken = onnx.load(a)
     broken.graph.initializer[1].raw_data = b"abc"
     onnx.save(broken, tmp_path / "b.onnx")
-    assert "b.onnx: graph.initializer[1]" in refusal("diff", a, tmp_path / "b.onnx")
+    assert "b.onnx: 'w' in graph.initializer[1]" in refusal("diff", a, tmp_path / "b.onnx")
     assert "missing.onnx" in refusal("diff", a, tmp_path / "missing.onnx")
 
 

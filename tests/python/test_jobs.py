@@ -70,7 +70,7 @@ def test_a_value_that_does_not_fit_needs_saturate():
         ("o.npz --role state", "--role state matches no tensor"),
         ("o.npz --exclude *", "leave no tensor"),
         ("o.npz --only steps --dtype complex64", "no complex tensor"),
-        ("o.npz --dtype half", "choose from bool, int2"),
+        ("o.npz --dtype halves", "choose from bool, int2"),
         ("o.npz --dtype bool", "float, integer or complex"),
         ("o.npz --dtype bfloat16", "'enc.w' is bfloat16; --dtype float32"),
         ("o.npz --saturate", "without --dtype"),

@@ -2,7 +2,9 @@
  *
  * Values are compared as numbers, across types too: NaN equals NaN, -0.0 equals 0.0, and 64-bit
  * integers are exact. With the options "atol" and "rtol", a value `a` of the first file equals `b`
- * of the second if |a - b| <= atol + rtol * |b|, as in numpy.isclose. */
+ * of the second if |a - b| <= atol + rtol * |b|, as in numpy.isclose; but
+ * the integers of a graph are always exact. "only", "exclude", "role" and "map" choose and rename
+ * tensors, and "ignore" leaves out kinds of difference. */
 #ifndef TENSLATE_CORE_DIFF_H
 #define TENSLATE_CORE_DIFF_H
 
@@ -24,15 +26,17 @@ typedef struct tslt_difference {
     /* The tensor (by its first name), the metadata key, or the node, input or output. */
     tslt_string name;
     /* In a graph, what differs: "node", "op", "inputs", "outputs", "name", "attribute NAME",
-     * "graph input", "graph output", "function" or "property". In metadata, "dim_names" for a
-     * tensor and "property" for a field of the model. Otherwise empty. */
+     * "graph input", "graph output", "function", "property" or a field of the format's schema. In
+     * metadata, "dim_names" for a tensor and "property" for a field of the model. Otherwise empty.
+     */
     tslt_string part;
     /* What each file has: a name, shape, type or text, or for values the element at `index`. `data`
      * is NULL where a file has nothing. */
     tslt_string before, after;
 
-    /* For values only. The errors are those of the elements that differ. They are infinite where a
-     * NaN or Inf meets another value, and 0 for strings. */
+    /* For values only, unless they were compared "as stored": then `count` is 0. The errors are
+     * those of the elements that differ. They are infinite where a NaN or Inf meets another value,
+     * and 0 for strings. */
     uint64_t count;
     uint64_t total;       /* as tslt_tensor_count */
     double max_abs;       /* |a - b| */

@@ -137,3 +137,16 @@ tslt_status tslt_zip_member_open(tslt_arena *arena, const tslt_zip *zip,
     *check = &entry->check;
     return TSLT_OK;
 }
+
+tslt_status tslt_zip_add_fact(const tslt_zip *zip, const tslt_zip_member *member, tslt_facts *facts,
+                              tslt_error *error) {
+    tslt_arena *arena = tslt_arena_new();
+    TSLT_NEED(arena, error);
+    tslt_blob bytes;
+    const tslt_check *check;
+    tslt_status status = tslt_zip_member_open(arena, zip, member, &bytes, &check, error);
+    if (status == TSLT_OK)
+        status = tslt_facts_add_data(facts, member->name, bytes, error);
+    tslt_arena_release(arena);
+    return status;
+}

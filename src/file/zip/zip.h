@@ -3,6 +3,7 @@
 #define TSLT_FILE_ZIP_H
 
 #include "base/sink.h"
+#include "file/facts.h"
 #include "tensor/tensor.h"
 
 #define TSLT_ZIP_STORED 0
@@ -37,6 +38,10 @@ tslt_status tslt_zip_open(tslt_arena *arena, const tslt_source *source, tslt_zip
 tslt_status tslt_zip_member_open(tslt_arena *arena, const tslt_zip *zip,
                                  const tslt_zip_member *member, tslt_blob *out,
                                  const tslt_check **check, tslt_error *error);
+
+/* Lists a member that tenslate does not interpret, for `diff`. */
+tslt_status tslt_zip_add_fact(const tslt_zip *zip, const tslt_zip_member *member, tslt_facts *facts,
+                              tslt_error *error);
 
 /* Writes members whose bytes start at multiples of 64. Zero it and set the first two. */
 typedef struct tslt_zip_writer {

@@ -119,6 +119,13 @@ static tslt_status verify(const tslt_file *file, tslt_findings *findings, tslt_e
     return TSLT_OK;
 }
 
+static tslt_status list_facts(const tslt_file *file, tslt_facts *facts, tslt_error *error) {
+    uint64_t unused = ((const opened *)file->state)->unused;
+    tslt_blob rest = tslt_blob_of_source(file->source, file->source->size - unused, unused);
+    return unused ? tslt_facts_add_data(facts, TSLT_LITERAL("what follows the array"), rest, error)
+                  : TSLT_OK;
+}
+
 static tslt_status write_array(const tslt_contents *contents, const tslt_options *options,
                                tslt_output *output, tslt_error *error) {
     (void)options;
@@ -137,5 +144,7 @@ const tslt_format tslt_format_npy = {
     .probe = probe,
     .open = open_array,
     .verify = verify,
+    .facts = list_facts,
+    .has_data_facts = true,
     .write = write_array,
 };

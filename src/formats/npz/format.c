@@ -37,6 +37,14 @@ static tslt_status verify(const tslt_file *file, tslt_findings *findings, tslt_e
     return TSLT_OK;
 }
 
+static tslt_status list_facts(const tslt_file *file, tslt_facts *facts, tslt_error *error) {
+    const tslt_zip *zip = &((const tslt_npz_archive *)file->state)->zip;
+    for (size_t i = 0; i < zip->members.count; i++)
+        if (!tslt_npz_names_array(zip->members.items[i].name))
+            TSLT_TRY(tslt_zip_add_fact(zip, &zip->members.items[i], facts, error));
+    return TSLT_OK;
+}
+
 /* Reads the sparse array that these dense tensors would be taken for, if any. */
 static tslt_status read_as_sparse(const tslt_contents *contents, tslt_error *error) {
     tslt_file *file;
@@ -95,5 +103,7 @@ const tslt_format tslt_format_npz = {
     .probe = probe,
     .open = open_archive,
     .verify = verify,
+    .facts = list_facts,
+    .has_data_facts = true,
     .write = write_archive,
 };

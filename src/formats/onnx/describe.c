@@ -50,7 +50,10 @@ void tslt_onnx_append_type(tslt_buffer *text, const tslt_onnx_type *type) {
         append_inner(text, ", ", tslt_onnx_type_map_value_type(tslt_onnx_type_map_type(type)));
     } else if (tslt_onnx_type_has_opaque_type(type)) {
         tslt_buffer_text(text, "opaque ");
-        tslt_buffer_add(text, tslt_onnx_type_opaque_name(tslt_onnx_type_opaque_type(type)));
+        const tslt_onnx_type_opaque *opaque = tslt_onnx_type_opaque_type(type);
+        tslt_buffer_add(text, tslt_onnx_type_opaque_domain(opaque));
+        tslt_buffer_text(text, tslt_onnx_type_opaque_domain(opaque).size ? "." : "");
+        tslt_buffer_add(text, tslt_onnx_type_opaque_name(opaque));
     } else {
         tslt_buffer_text(text, "?");
     }

@@ -18,6 +18,7 @@ const tslt_format tslt_format_onnx = {
     .exempt = tslt_onnx_exempt,
     .rewrite = tslt_onnx_rewrite,
     .graph = tslt_onnx_list_nodes,
+    .facts = tslt_onnx_list_facts,
     .dump = tslt_onnx_dump,
     .pack = tslt_onnx_pack_model,
 };
@@ -34,6 +35,7 @@ const tslt_format tslt_format_onnx_tensor = {
     .verify = tslt_onnx_verify,
     .write = tslt_onnx_write_value,
     .rewrite = tslt_onnx_rewrite,
+    .facts = tslt_onnx_list_facts,
     .dump = tslt_onnx_dump,
     .pack = tslt_onnx_pack_value,
 };

@@ -19,6 +19,8 @@ tslt_status tslt_onnx_rewrite(const tslt_file *file, const tslt_changes *changes
 tslt_status tslt_onnx_list_nodes(const tslt_file *file, tslt_graph_builder *graph,
                                  tslt_error *error);
 
+tslt_status tslt_onnx_list_facts(const tslt_file *file, tslt_facts *facts, tslt_error *error);
+
 tslt_status tslt_onnx_dump(const tslt_file *file, tslt_sink *sink, tslt_error *error);
 tslt_status tslt_onnx_pack_model(const char *message, const struct json_t *data,
                                  tslt_output *output, tslt_error *error);

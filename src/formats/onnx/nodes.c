@@ -26,6 +26,10 @@ static void append_names(tslt_buffer *text, const void *body, uint32_t field) {
         tslt_buffer_text(text, i ? ", " : "");
         tslt_buffer_add(text, is_graph ? tslt_onnx_value_info_name((const void *)value.message)
                                        : value.string);
+        if (is_graph && tslt_onnx_value_info_has_type((const void *)value.message)) {
+            tslt_buffer_text(text, ": ");
+            tslt_onnx_append_type(text, tslt_onnx_value_info_type((const void *)value.message));
+        }
     }
     tslt_buffer_text(text, ")");
 }
@@ -52,13 +56,20 @@ static void append_function_name(tslt_buffer *text, const tslt_onnx_function *fu
               tslt_onnx_function_overload(function));
 }
 
+/* 2.0, so that it differs from the integer. */
+static void append_float(tslt_buffer *text, float value) {
+    char digits[TSLT_NUMBER_SIZE + 1];
+    *tslt_format_f32(digits, value) = '\0';
+    tslt_buffer_text(text, digits);
+    tslt_buffer_text(text, digits[strspn(digits, "-0123456789")] ? "" : ".0");
+}
+
 static void append_value(tslt_buffer *text, const tslt_pb_field *field, tslt_pb_value value) {
-    char digits[TSLT_NUMBER_SIZE];
     if (field->kind == TSLT_PB_FLOAT)
-        tslt_buffer_append(text, digits, tslt_format_f32(digits, value.f32) - digits);
+        append_float(text, value.f32);
     else if (field->kind == TSLT_PB_INT64)
         tslt_buffer_integer(text, value.i64);
-    else if (field->number == F(STRINGS))
+    else if (field->kind == TSLT_PB_BYTES)
         tslt_buffer_json_string(text, value.string);
     else if (!field->message)
         tslt_buffer_add(text, value.string);
@@ -70,6 +81,23 @@ static void append_value(tslt_buffer *text, const tslt_pb_field *field, tslt_pb_
     else
         tslt_buffer_text(text, "tensor");
 }
+
+static const uint8_t field_of_type[] = {
+#define HOLDS(type, field) [TSLT_ONNX_ATTRIBUTE_##type] = F(field)
+    HOLDS(FLOAT, F),
+    HOLDS(INT, I),
+    HOLDS(STRING, S),
+    HOLDS(TENSOR, T),
+    HOLDS(GRAPH, G),
+    HOLDS(FLOATS, FLOATS),
+    HOLDS(INTS, INTS),
+    HOLDS(STRINGS, STRINGS),
+    HOLDS(TENSORS, TENSORS),
+    HOLDS(GRAPHS, GRAPHS),
+    HOLDS(SPARSE_TENSOR, SPARSE_TENSOR),
+    HOLDS(SPARSE_TENSORS, SPARSE_TENSORS),
+    HOLDS(TYPE_PROTO, TP),
+    HOLDS(TYPE_PROTOS, TYPE_PROTOS)};
 
 static void append_attribute(tslt_buffer *text, const tslt_pb_message *attribute) {
     for (uint32_t rest = tslt_pb_present(attribute) & VALUE_FIELDS; rest; rest &= rest - 1) {
@@ -84,6 +112,12 @@ static void append_attribute(tslt_buffer *text, const tslt_pb_message *attribute
         }
         tslt_buffer_text(text, field->repeated ? "]" : "");
     }
+    /* The type is named where the value does not show it, as for an empty list. */
+    int32_t type = tslt_pb_get(attribute, F(TYPE), 0).i32;
+    const char *name = tslt_pb_enum_name(
+        tslt_pb_field_numbered(tslt_onnx_attribute_descriptor(), F(TYPE))->enumeration, type);
+    if (!name || (tslt_pb_present(attribute) & VALUE_FIELDS) != TSLT_BIT(field_of_type[type]))
+        tslt_buffer_printf(text, "(%s)", name ? name : "?");
 }
 
 /* Moves the text into the graph. On failure `data` is NULL. */
@@ -178,6 +212,10 @@ static tslt_status list_function(lister *self, const tslt_onnx_function *functio
     tslt_pair entry = {take_text(self)};
     append_signature(text, function, TSLT_ONNX_FUNCTION_INPUT_FIELD,
                      TSLT_ONNX_FUNCTION_OUTPUT_FIELD);
+    for (size_t i = 0; i < tslt_onnx_function_count_attribute(function); i++) {
+        tslt_buffer_text(text, ", ");
+        tslt_buffer_add(text, tslt_onnx_function_attribute(function, i));
+    }
     for (size_t i = 0; i < tslt_onnx_function_count_attribute_proto(function); i++) {
         const tslt_onnx_attribute *attribute = tslt_onnx_function_attribute_proto(function, i);
         tslt_buffer_text(text, ", ");

@@ -61,6 +61,7 @@ const tslt_format tslt_format_samediff = {
     .write = write_file,
     .rewrite = tslt_samediff_rewrite,
     .graph = tslt_samediff_view,
+    .facts = tslt_samediff_list_facts,
     .dump = dump,
     .pack = pack,
 };

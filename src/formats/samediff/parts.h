@@ -55,6 +55,10 @@ tslt_status tslt_samediff_recognise(const tslt_source *source, unsigned flags,
 tslt_status tslt_samediff_open(tslt_file *file, tslt_error *error);
 tslt_status tslt_samediff_verify(const tslt_file *file, tslt_findings *findings, tslt_error *error);
 tslt_status tslt_samediff_view(const tslt_file *file, tslt_graph_builder *graph, tslt_error *error);
+tslt_status tslt_samediff_list_facts(const tslt_file *file, tslt_facts *facts, tslt_error *error);
+/* Appends the values in a slot, with commas between them. An array goes by its name. */
+void tslt_samediff_append_field(tslt_buffer *text, const tslt_file *file,
+                                const tslt_flat_type *type, const void *table, size_t slot);
 tslt_status tslt_samediff_rewrite(const tslt_file *file, const tslt_changes *changes,
                                   const tslt_options *options, tslt_output *output,
                                   tslt_error *error);

@@ -20,36 +20,43 @@ static const uint8_t argument_slots[] = {
     TSLT_SAMEDIFF_NODE_SLOT_VAR_CONTROL_DEPS,
 };
 
-static void print_value(viewer *v, const tslt_flat_field *field, const char *place) {
+static void print_value(tslt_buffer *text, const tslt_file *file, const tslt_flat_field *field,
+                        const char *place) {
     char number[TSLT_NUMBER_SIZE];
     if (field->kind == TSLT_FLAT_STRING) {
-        tslt_buffer_json_string(&v->text, tslt_flat_bytes(place, 1));
+        tslt_buffer_json_string(text, tslt_flat_bytes(place, 1));
     } else if (field->kind == TSLT_FLAT_TABLE) {
-        tslt_string name = tslt_samediff_file_tensor(v->file, tslt_flat_follow(place))->name;
-        tslt_buffer_append(&v->text, name.data, name.size);
+        tslt_string name = tslt_samediff_file_tensor(file, tslt_flat_follow(place))->name;
+        tslt_buffer_append(text, name.data, name.size);
     } else if (field->kind == TSLT_FLAT_DOUBLE) {
         char *end = tslt_format_f64(number, tslt_flat_double(place, 0));
-        tslt_buffer_append(&v->text, number, (size_t)(end - number));
+        tslt_buffer_append(text, number, (size_t)(end - number));
     } else if (field->kind == TSLT_FLAT_BOOL) {
-        tslt_buffer_text(&v->text, *place ? "true" : "false");
+        tslt_buffer_text(text, *place ? "true" : "false");
     } else {
         int64_t value = tslt_flat_integer(field, place);
         const char *name = field->names ? tslt_flat_enum_name(field->names, value) : NULL;
         if (name)
-            tslt_buffer_text(&v->text, name);
+            tslt_buffer_text(text, name);
         else
-            tslt_buffer_integer(&v->text, value);
+            tslt_buffer_integer(text, value);
     }
 }
 
-static void print_field(viewer *v, const tslt_flat_type *type, const void *table, size_t slot) {
+void tslt_samediff_append_field(tslt_buffer *text, const tslt_file *file,
+                                const tslt_flat_type *type, const void *table, size_t slot) {
     const tslt_flat_field *field = &type->fields[slot];
     const char *place = tslt_flat_place(table, slot);
     size_t count = field->is_vector ? tslt_flat_count(place) : place != NULL;
     for (size_t i = 0; i < count; i++) {
-        tslt_buffer_text(&v->text, v->text.size ? ", " : "");
-        print_value(v, field, field->is_vector ? tslt_flat_item(place, i, field->size) : place);
+        tslt_buffer_text(text, i ? ", " : "");
+        print_value(text, file, field,
+                    field->is_vector ? tslt_flat_item(place, i, field->size) : place);
     }
+}
+
+static void print_field(viewer *v, const tslt_flat_type *type, const void *table, size_t slot) {
+    tslt_samediff_append_field(&v->text, v->file, type, table, slot);
 }
 
 /* Takes what has been printed, if anything, as an attribute. */

@@ -16,6 +16,8 @@ static tslt_string present(tslt_string text) {
 }
 
 void tslt_diff_add(tslt_diff *diff, tslt_difference difference) {
+    if (diff->ignored & TSLT_BIT(difference.kind))
+        return;
     keep(diff, &difference.name);
     keep(diff, &difference.part);
     keep(diff, &difference.before);
@@ -84,41 +86,6 @@ tslt_status tslt_diff_pairs(tslt_diff *diff, tslt_arena *arena, const tslt_pair_
     return TSLT_OK;
 }
 
-static bool starts_with_any(tslt_string text, const char *const *prefixes) {
-    while (*prefixes && !tslt_string_starts(text, *prefixes))
-        prefixes++;
-    return *prefixes;
-}
-
-tslt_status tslt_diff_properties(tslt_diff *diff, tslt_arena *arena,
-                                 const tslt_file *const files[2], const char *const *prefixes,
-                                 tslt_difference model, tslt_error *error) {
-    tslt_pair_list lists[2];
-    for (size_t side = 0; side < 2; side++) {
-        const tslt_pairs *all = &files[side]->properties;
-        tslt_pair *chosen = TSLT_NEW_ARRAY(arena, tslt_pair, all->count);
-        TSLT_NEED(chosen, error);
-        lists[side] = (tslt_pair_list){chosen};
-        for (size_t i = 0; i < all->count; i++)
-            if (starts_with_any(all->items[i].key, prefixes))
-                chosen[lists[side].count++] = all->items[i];
-    }
-    return tslt_diff_pairs(diff, arena, lists, model, error);
-}
-
-static tslt_status compare_metadata(tslt_diff *diff, tslt_arena *scratch,
-                                    const tslt_file *const files[2], tslt_error *error) {
-    /* The other properties follow from the graph, or only say which tool wrote the file. */
-    static const char *const authored[] = {"doc_string", "domain", "model_version", NULL};
-    tslt_difference model = {TSLT_DIFFERENCE_METADATA};
-    if (files[0]->format->holds.metadata && files[1]->format->holds.metadata)
-        TSLT_TRY(tslt_diff_metadata(diff, scratch, files, error));
-    model.part = TSLT_LITERAL("property");
-    return files[0]->format == files[1]->format
-               ? tslt_diff_properties(diff, scratch, files, authored, model, error)
-               : TSLT_OK;
-}
-
 static void close_graph(void *graph) {
     tslt_graph_close(graph);
 }
@@ -126,6 +93,7 @@ static void close_graph(void *graph) {
 static tslt_status compare(tslt_diff *diff, tslt_arena *scratch, const tslt_file *const files[2],
                            const tslt_options *options, tslt_error *error) {
     TSLT_NEED(diff && scratch, error);
+    diff->ignored = options->ignored;
     const tslt_graph *graphs[2] = {0};
     for (size_t side = 0; files[0]->format->graph && files[1]->format->graph && side < 2; side++) {
         tslt_graph *graph;
@@ -134,7 +102,9 @@ static tslt_status compare(tslt_diff *diff, tslt_arena *scratch, const tslt_file
         graphs[side] = graph;
     }
     TSLT_TRY(tslt_diff_tensors(diff, scratch, files, graphs, options, error));
-    TSLT_TRY(compare_metadata(diff, scratch, files, error));
+    if (files[0]->format->holds.metadata && files[1]->format->holds.metadata)
+        TSLT_TRY(tslt_diff_metadata(diff, scratch, files, error));
+    TSLT_TRY(tslt_diff_facts(diff, scratch, files, error));
     if (graphs[0] || graphs[1])
         TSLT_TRY(tslt_diff_graphs(diff, scratch, files, graphs, error));
     TSLT_NEED(!diff->failed, error);
@@ -171,7 +141,7 @@ void tslt_diff_free(tslt_diff *diff) {
 }
 
 const char *tslt_difference_kind_name(tslt_difference_kind kind) {
-    static const char *const names[] = {"added", "removed", "renamed",  "shape",
-                                        "dtype", "values",  "metadata", "graph"};
-    return (unsigned)kind < TSLT_COUNT(names) ? names[kind] : "unknown";
+    return (unsigned)kind < TSLT_COUNT(tslt_difference_kind_names)
+               ? tslt_difference_kind_names[kind]
+               : "unknown";
 }

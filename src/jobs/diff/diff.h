@@ -9,6 +9,7 @@
 struct tslt_diff {
     tslt_arena *arena;
     TSLT_LIST(tslt_difference) list;
+    uint32_t ignored; /* a mask of the kinds that are not listed */
     bool failed;
 };
 
@@ -18,10 +19,12 @@ void tslt_diff_add(tslt_diff *diff, tslt_difference difference);
 /* The same, unless `before` equals `after`. */
 void tslt_diff_add_unequal(tslt_diff *diff, tslt_difference difference);
 
+#define TSLT_LEFT_OUT (TSLT_ABSENT - 1)
+
 /* Which item of each side goes with which of the other. */
 typedef struct tslt_pairing {
     size_t counts[2];
-    size_t *partners[2]; /* TSLT_ABSENT for an item that has none */
+    size_t *partners[2]; /* TSLT_ABSENT for an item that has none, or TSLT_LEFT_OUT */
 } tslt_pairing;
 
 /* An item's key. An item whose key has no `data` stays single. */
@@ -60,9 +63,11 @@ tslt_status tslt_diff_graphs(tslt_diff *diff, tslt_arena *arena, const tslt_file
 tslt_status tslt_diff_metadata(tslt_diff *diff, tslt_arena *arena, const tslt_file *const files[2],
                                tslt_error *error);
 
-/* Compares those of the files' properties whose keys start with one of `prefixes`. */
-tslt_status tslt_diff_properties(tslt_diff *diff, tslt_arena *arena,
-                                 const tslt_file *const files[2], const char *const *prefixes,
-                                 tslt_difference model, tslt_error *error);
+tslt_status tslt_diff_facts(tslt_diff *diff, tslt_arena *arena, const tslt_file *const files[2],
+                            tslt_error *error);
+
+/* Marks the tensors that the options leave out. Those that go by one name are paired already. */
+tslt_status tslt_diff_choose(tslt_arena *arena, const tslt_file *const files[2],
+                             const tslt_options *options, tslt_pairing *pairing, tslt_error *error);
 
 #endif

@@ -170,16 +170,12 @@ static tslt_status compare_ends(job *self, const tslt_pairs *a, const tslt_pairs
 }
 
 static tslt_status compare_all(job *self, const tslt_file *const files[2], tslt_error *error) {
-    /* Of a file's properties, only the versions of its operators change what the graph means. */
-    static const char *const opsets[] = {"opset", NULL};
     const tslt_graph *a = self->graphs[0], *b = self->graphs[1];
-    tslt_difference model = {TSLT_DIFFERENCE_GRAPH, .part = TSLT_LITERAL("property")};
-    TSLT_TRY(tslt_diff_properties(self->diff, self->arena, files, opsets, model, error));
     TSLT_TRY(compare_ends(self, &files[0]->inputs, &files[1]->inputs, "graph input", error));
     TSLT_TRY(compare_ends(self, &files[0]->outputs, &files[1]->outputs, "graph output", error));
     tslt_pair_list functions[2] = {{a->functions, a->function_count},
                                    {b->functions, b->function_count}};
-    model.part = TSLT_LITERAL("function");
+    tslt_difference model = {.kind = TSLT_DIFFERENCE_GRAPH, .part = TSLT_LITERAL("function")};
     TSLT_TRY(tslt_diff_pairs(self->diff, self->arena, functions, model, error));
     return compare_graphs(self, error);
 }

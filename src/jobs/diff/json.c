@@ -44,7 +44,7 @@ tslt_status tslt_diff_json(const tslt_diff *diff, char **out, tslt_error *error)
         put_text(&json, "name", difference->name);
         if (difference->part.size)
             put_text(&json, "part", difference->part);
-        if (difference->kind == TSLT_DIFFERENCE_VALUES)
+        if (difference->count)
             put_values(&json, difference);
         put_text(&json, "before", difference->before);
         put_text(&json, "after", difference->after);

@@ -1,6 +1,8 @@
 /* Tensors are paired by their place in the graph or by name, and those left over by their type,
  * shape and values. */
+#include "base/text.h"
 #include "jobs/diff/diff.h"
+#include "jobs/plan.h"
 #include "tensor/values/compare.h"
 
 typedef struct job {
@@ -8,6 +10,8 @@ typedef struct job {
     tslt_arena *arena;
     const tslt_file *const *files;
     const tslt_graph *const *graphs;
+    const tslt_options *options;
+    const tslt_tensor *const *tensors[2]; /* the first file's are as --map makes them */
     bool *is_anchored; /* for each tensor of the first file: its place stands for its name */
     tslt_pairing pairing;
     /* For single tensors: a fingerprint, then the type and the shape, as 64-bit words. */
@@ -16,7 +20,7 @@ typedef struct job {
 } job;
 
 static const tslt_tensor *tensor_at(const job *self, size_t side, size_t index) {
-    return self->files[side]->tensors.items[index];
+    return self->tensors[side][index];
 }
 
 static tslt_string key_of_name(void *user, size_t side, size_t index) {
@@ -59,7 +63,7 @@ static tslt_status make_keys(job *self, size_t side, tslt_map *kinds, tslt_error
     TSLT_NEED(self->keys[side], error);
     for (size_t i = 0; i < self->pairing.counts[side]; i++) {
         const tslt_tensor *tensor = tensor_at(self, side, i);
-        if (self->pairing.partners[side][i] != TSLT_ABSENT)
+        if (self->pairing.partners[side][i] != TSLT_ABSENT || tensor->fault)
             continue;
         uint64_t *key = TSLT_NEW_ARRAY(self->arena, uint64_t, 2 + (size_t)tensor->rank);
         TSLT_NEED(key, error);
@@ -114,18 +118,48 @@ static bool is_one_to_one(const job *self) {
     return self->pairing.counts[0] == 1 && self->pairing.counts[1] == 1;
 }
 
+static tslt_status apply_map(job *self, tslt_error *error) {
+    tslt_plan plan;
+    TSLT_TRY(tslt_plan_start(self->arena, self->files[0], self->options, &plan, error));
+    TSLT_TRY(tslt_plan_map(&plan, error));
+    const tslt_tensor **mapped = TSLT_NEW_ARRAY(self->arena, const tslt_tensor *, plan.count);
+    TSLT_NEED(self->tensors[0] = mapped, error);
+    for (size_t i = 0; i < plan.count; i++) {
+        tslt_plan_entry *entry = &plan.entries[i];
+        if (!tslt_string_equal(entry->name, entry->tensor->name)) {
+            tslt_tensor *named;
+            TSLT_TRY(tslt_tensor_named(entry->tensor, entry->name, NULL, &named, error));
+            TSLT_TRY(tslt_plan_replace(&plan, entry, named, error));
+        }
+        mapped[i] = entry->tensor;
+    }
+    return TSLT_OK;
+}
+
+/* A broken tensor's type and shape mean nothing, even where its values are not needed. */
+static tslt_status refuse_broken(const job *self, size_t side, tslt_error *error) {
+    for (size_t i = 0; i < self->pairing.counts[side]; i++) {
+        const tslt_tensor *tensor = tensor_at(self, side, i);
+        if (tensor->fault && !tensor->fault->stored &&
+            self->pairing.partners[side][i] != TSLT_LEFT_OUT)
+            return tslt_tensor_check(tensor, error);
+    }
+    return TSLT_OK;
+}
+
 static tslt_status pair_tensors(job *self, tslt_error *error) {
     TSLT_TRY(tslt_pairing_init(&self->pairing, self->arena, self->files[0]->tensors.count,
                                self->files[1]->tensors.count, error));
     self->is_anchored = TSLT_NEW_ARRAY(self->arena, bool, self->pairing.counts[0]);
     TSLT_NEED(self->is_anchored, error);
-    if (is_one_to_one(self)) {
-        tslt_pairing_join(&self->pairing, 0, 0);
-        return TSLT_OK;
-    }
     if (self->graphs[0] && self->graphs[1])
         TSLT_TRY(pair_by_anchor(self, error));
+    if (is_one_to_one(self))
+        tslt_pairing_join(&self->pairing, 0, 0);
     TSLT_TRY(tslt_pairing_match(&self->pairing, self->arena, key_of_name, self, error));
+    TSLT_TRY(tslt_diff_choose(self->arena, self->files, self->options, &self->pairing, error));
+    for (size_t side = 0; side < 2; side++)
+        TSLT_TRY(refuse_broken(self, side, error));
     return pair_by_content(self, error);
 }
 
@@ -135,7 +169,8 @@ static bool have_same_shape(const tslt_tensor *a, const tslt_tensor *b) {
 }
 
 static bool are_comparable(const tslt_tensor *a, const tslt_tensor *b) {
-    return have_same_shape(a, b) && (a->dtype == TSLT_STRING) == (b->dtype == TSLT_STRING);
+    return !a->fault && !b->fault && have_same_shape(a, b) &&
+           (a->dtype == TSLT_STRING) == (b->dtype == TSLT_STRING);
 }
 
 typedef enum aspect {
@@ -193,9 +228,11 @@ static void add_single(job *self, size_t side, const tslt_tensor *tensor) {
 static void add_pair(job *self, const tslt_tensor *a, const tslt_tensor *b, bool is_anchored,
                      const tslt_comparison *values) {
     bool differ = values && values->mismatch.count;
-    if (!is_one_to_one(self) && !is_anchored && !tslt_string_equal(a->name, b->name)) {
+    /* A graph refers to its tensors by name, even if it has only one. */
+    bool names_count = !is_one_to_one(self) || (self->graphs[0] && self->graphs[1]);
+    if (names_count && !is_anchored && !tslt_string_equal(a->name, b->name)) {
         /* Only their fingerprints, or their places, were equal. */
-        if (differ) {
+        if (differ && !is_one_to_one(self)) {
             add_single(self, 0, a);
             add_single(self, 1, b);
             return;
@@ -214,25 +251,82 @@ static void add_pair(job *self, const tslt_tensor *a, const tslt_tensor *b, bool
 
 static const tslt_tensor *partner_of(const job *self, size_t index) {
     size_t partner = self->pairing.partners[0][index];
-    return partner == TSLT_ABSENT ? NULL : tensor_at(self, 1, partner);
+    return partner < self->pairing.counts[1] ? tensor_at(self, 1, partner) : NULL;
 }
 
-static tslt_status compare_pairs(job *self, tslt_tolerance tolerance, tslt_error *error) {
-    size_t count = 0;
-    tslt_comparison *next = TSLT_NEW_ARRAY(self->arena, tslt_comparison, self->pairing.counts[0]);
-    TSLT_NEED(next, error);
+/* For two tensors of which tenslate does not read one or both. */
+static tslt_status compare_as_stored(job *self, const tslt_tensor *const pair[2],
+                                     tslt_error *error) {
+    for (size_t side = 0; side < 2; side++) {
+        tslt_buffer *text = &self->texts[side];
+        text->size = 0;
+        if (pair[side]->fault)
+            TSLT_TRY(tslt_in_tensor(tslt_append_digest(text, *pair[side]->fault->stored, error),
+                                    pair[side], error));
+        else
+            tslt_buffer_text(text, "values that tenslate reads");
+        TSLT_NEED(tslt_buffer_string(text).data, error);
+    }
+    tslt_diff_add_unequal(self->diff,
+                          (tslt_difference){.kind = TSLT_DIFFERENCE_VALUES,
+                                            .name = pair[0]->name,
+                                            .part = TSLT_LITERAL("as stored"),
+                                            .before = tslt_buffer_string(&self->texts[0]),
+                                            .after = tslt_buffer_string(&self->texts[1])});
+    return TSLT_OK;
+}
+
+static bool is_inexact(const tslt_tensor *tensor) {
+    tslt_kind kind = tslt_dtype_kind(tensor->dtype);
+    return kind == TSLT_KIND_FLOAT || kind == TSLT_KIND_COMPLEX;
+}
+
+/* The integers of a graph are shapes, axes and indices, where being near is no use. */
+static bool must_be_exact(const job *self, const tslt_tensor *a, const tslt_tensor *b) {
+    return (self->files[0]->has_graph && !is_inexact(a)) ||
+           (self->files[1]->has_graph && !is_inexact(b));
+}
+
+/* Compares the pairs that must be exact, or else the others. `results` has a place for each tensor
+ * of the first file. */
+static tslt_status compare_values(job *self, bool exactly, const tslt_comparison **results,
+                                  tslt_error *error) {
+    const tslt_options *options = self->options;
+    TSLT_LIST(tslt_comparison) comparisons = {0};
+    TSLT_LIST(size_t) indices = {0};
     for (size_t i = 0; i < self->pairing.counts[0]; i++) {
         const tslt_tensor *a = tensor_at(self, 0, i), *b = partner_of(self, i);
-        if (b && are_comparable(a, b))
-            next[count++] = (tslt_comparison){{a, b}};
+        if (b && are_comparable(a, b) && must_be_exact(self, a, b) == exactly)
+            TSLT_NEED(TSLT_PUSH(self->arena, comparisons, (tslt_comparison){.sides = {a, b}}) &&
+                          TSLT_PUSH(self->arena, indices, i),
+                      error);
     }
-    TSLT_TRY(tslt_tensors_compare(self->arena, next, count, tolerance, error));
+    for (size_t i = 0; i < indices.count; i++)
+        results[indices.items[i]] = &comparisons.items[i];
+    tslt_tolerance tolerance = {.absolute = exactly ? 0 : options->atol,
+                                .relative = exactly ? 0 : options->rtol};
+    return comparisons.count ? tslt_tensors_compare(self->arena, comparisons.items,
+                                                    comparisons.count, tolerance, error)
+                             : TSLT_OK;
+}
+
+static tslt_status compare_pairs(job *self, tslt_error *error) {
+    const tslt_comparison **results =
+        TSLT_NEW_ARRAY(self->arena, const tslt_comparison *, self->pairing.counts[0]);
+    TSLT_NEED(results, error);
+    bool reads_values = !(self->options->ignored & TSLT_BIT(TSLT_DIFFERENCE_VALUES));
+    if (reads_values) {
+        TSLT_TRY(compare_values(self, false, results, error));
+        TSLT_TRY(compare_values(self, true, results, error));
+    }
     for (size_t i = 0; i < self->pairing.counts[0]; i++) {
         const tslt_tensor *a = tensor_at(self, 0, i), *b = partner_of(self, i);
         if (b)
-            add_pair(self, a, b, self->is_anchored[i], are_comparable(a, b) ? next++ : NULL);
-        else
+            add_pair(self, a, b, self->is_anchored[i], results[i]);
+        else if (self->pairing.partners[0][i] == TSLT_ABSENT)
             add_single(self, 0, a);
+        if (b && (a->fault || b->fault) && reads_values)
+            TSLT_TRY(compare_as_stored(self, (const tslt_tensor *[]){a, b}, error));
     }
     for (size_t i = 0; i < self->pairing.counts[1]; i++)
         if (self->pairing.partners[1][i] == TSLT_ABSENT)
@@ -240,23 +334,19 @@ static tslt_status compare_pairs(job *self, tslt_tolerance tolerance, tslt_error
     return TSLT_OK;
 }
 
-/* A broken tensor's type and shape mean nothing, even where its values are not needed. */
-static tslt_status refuse_broken(const tslt_file *file, tslt_error *error) {
-    for (size_t i = 0; i < file->tensors.count; i++)
-        if (file->tensors.items[i]->fault)
-            return tslt_tensor_check(file->tensors.items[i], error);
-    return TSLT_OK;
-}
-
 tslt_status tslt_diff_tensors(tslt_diff *diff, tslt_arena *arena, const tslt_file *const files[2],
                               const tslt_graph *const graphs[2], const tslt_options *options,
                               tslt_error *error) {
-    job self = {diff, arena, files, graphs};
-    TSLT_TRY(refuse_broken(files[0], error));
-    TSLT_TRY(refuse_broken(files[1], error));
+    job self = {.diff = diff,
+                .arena = arena,
+                .files = files,
+                .graphs = graphs,
+                .options = options,
+                .tensors = {files[0]->tensors.items, files[1]->tensors.items}};
+    if (options->map)
+        TSLT_TRY(apply_map(&self, error));
     TSLT_TRY(pair_tensors(&self, error));
-    tslt_status status =
-        compare_pairs(&self, (tslt_tolerance){options->atol, options->rtol}, error);
+    tslt_status status = compare_pairs(&self, error);
     tslt_buffer_free(&self.texts[0]);
     tslt_buffer_free(&self.texts[1]);
     return status;
