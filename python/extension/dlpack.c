@@ -84,19 +84,23 @@ static void drop_capsule(PyObject *capsule) {
 static dl_tensor describe(const tslt_tensor *tensor, void *data, int64_t *shape) {
     size_t rank = tslt_tensor_rank(tensor);
     int64_t *strides = shape + rank;
+    tslt_dtype dtype = tslt_tensor_dtype(tensor);
+    /* PyTorch takes float4 only in pairs along the last axis, as float4_e2m1fn_x2. */
+    bool is_paired =
+        dtype == TSLT_FLOAT4_E2M1FN && rank && tslt_tensor_shape(tensor)[rank - 1] % 2 == 0;
+    uint16_t lanes = is_paired ? 2 : 1;
     uint64_t stride = 1;
     for (size_t i = rank; i-- > 0;) {
-        shape[i] = tslt_tensor_shape(tensor)[i];
+        shape[i] = tslt_tensor_shape(tensor)[i] / (i + 1 == rank ? lanes : 1);
         strides[i] = (int64_t)stride;
         stride *= shape[i] ? shape[i] : 1;
     }
-    tslt_dtype dtype = tslt_tensor_dtype(tensor);
     return (dl_tensor){data,
                        DEVICE_CPU,
                        .rank = (int32_t)rank,
                        type_code(dtype),
                        tslt_dtype_bits(dtype),
-                       .lanes = 1,
+                       .lanes = lanes,
                        shape,
                        strides};
 }

@@ -2,13 +2,10 @@
 
 #include "base/chunks.h"
 #include "base/io.h"
-#include "base/limits.h"
 #include "base/sink.h"
 
-#define LARGEST_IN_MEMORY (16 * TSLT_MIB)
-
 tslt_status tslt_blob_spool(tslt_arena *arena, tslt_blob blob, tslt_blob *out, tslt_error *error) {
-    if (blob.size <= LARGEST_IN_MEMORY) {
+    if (blob.size <= TSLT_LARGEST_SPOOL_IN_MEMORY) {
         *out = tslt_blob_of_memory(NULL, blob.size);
         return tslt_blob_hold(arena, &blob, &out->data, error);
     }

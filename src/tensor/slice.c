@@ -2,6 +2,7 @@
 #include "base/chunks.h"
 #include "base/float_mode.h"
 #include "tenslate/core/values.h"
+#include "tensor/seekable.h"
 #include "tensor/sparse/select.h"
 #include "tensor/strided.h"
 #include "tensor/string_values.h"
@@ -96,7 +97,9 @@ static tslt_status choose_strings(tslt_tensor *tensor, const tslt_tensor *parent
     _Static_assert(sizeof(tslt_string) == 16, "a complex128 stands in for a tslt_string");
     const tslt_string *strings;
     const uint8_t *chosen;
-    TSLT_TRY(tslt_tensor_strings(tensor->arena, parent, &strings, error));
+    TSLT_TRY(tensor->count < parent->count
+                 ? tslt_tensor_kept_strings(parent, &strings, error)
+                 : tslt_tensor_strings(tensor->arena, parent, &strings, error));
     tslt_blob blob = tslt_blob_of_memory(strings, parent->count * sizeof *strings);
     TSLT_TRY(choose_stand_ins(tensor, parent, TSLT_COMPLEX128, walks, &blob, error));
     TSLT_TRY(tslt_blob_hold(tensor->arena, &blob, &chosen, error));
@@ -106,10 +109,25 @@ static tslt_status choose_strings(tslt_tensor *tensor, const tslt_tensor *parent
     return tslt_tensor_set_strings(tensor, &canonical, error);
 }
 
+static tslt_strided stored_form(const tslt_tensor *tensor) {
+    return tensor->stored ? *tensor->stored : (tslt_strided){.blob = tensor->bytes};
+}
+
+static tslt_status choose_elements(tslt_tensor *tensor, const tslt_tensor *parent,
+                                   const tslt_axis_walk *walks, tslt_error *error) {
+    TSLT_TRY(choose(tensor, parent, stored_form(parent), walks, error));
+    /* Rows of a compressed column-major array lie all over it, and each slice would decode it all.
+     */
+    bool is_scattered = tensor->stored && tensor->stored->blob.size / 2 > tensor->bytes.size;
+    if (!is_scattered || !tslt_blob_is_sequential(&tensor->bytes))
+        return TSLT_OK;
+    TSLT_TRY(tslt_tensor_seekable(parent, &parent, error));
+    return choose(tensor, parent, stored_form(parent), walks, error);
+}
+
 static tslt_status rearrange(tslt_tensor *tensor, const tslt_tensor *parent,
                              const tslt_axis_walk *walks, tslt_error *error) {
     TSLT_TRY(tslt_tensor_resolve(parent, &parent, error));
-    const tslt_strided *stored = tensor->stored;
     int64_t shape[TSLT_MAX_RANK];
     tslt_string *names = TSLT_NEW_ARRAY(tensor->arena, tslt_string, parent->rank);
     TSLT_NEED(names, error);
@@ -134,7 +152,7 @@ static tslt_status rearrange(tslt_tensor *tensor, const tslt_tensor *parent,
         return choose_strings(tensor, parent, walks, error);
     if (!tslt_dtype_width(tensor->dtype))
         return choose_packed(tensor, parent, bytes, walks, error);
-    return choose(tensor, parent, stored ? *stored : (tslt_strided){bytes}, walks, error);
+    return choose_elements(tensor, parent, walks, error);
 }
 
 static tslt_status derive_rearranged(const tslt_tensor *parent, const tslt_axis_walk *walks,

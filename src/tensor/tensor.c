@@ -205,16 +205,19 @@ tslt_status tslt_in_tensor(tslt_status status, const tslt_tensor *tensor, tslt_e
 }
 
 /* Threads may race to load; the first to finish wins. No lock is held, so a fork is safe. */
-static tslt_status load(tslt_tensor *tensor, const tslt_tensor **out, tslt_error *error) {
+tslt_status tslt_tensor_load_once(const tslt_tensor *tensor,
+                                  tslt_status (*load)(tslt_tensor *, tslt_error *),
+                                  const tslt_tensor **out, tslt_error *error) {
+    if ((*out = tensor->loaded))
+        return TSLT_OK;
     tslt_tensor *loaded = copy_to_new_arena(tensor);
     TSLT_NEED(loaded, error);
     loaded->load = NULL;
-    TSLT_TRY(tslt_tensor_deliver(loaded, tensor->load(loaded, error), &loaded, error));
+    TSLT_TRY(tslt_tensor_deliver(loaded, load(loaded, error), &loaded, error));
     TSLT_NEED(tslt_arena_adopt(tensor->arena, loaded->arena), error);
     /* From here a reference to either tensor is a reference to both. */
     loaded->arena = tensor->arena;
-    *out = NULL;
-    if (atomic_compare_exchange_strong(&tensor->loaded, out, loaded))
+    if (atomic_compare_exchange_strong(&((tslt_tensor *)tensor)->loaded, out, loaded))
         *out = loaded;
     return TSLT_OK;
 }
@@ -224,10 +227,7 @@ tslt_status tslt_tensor_resolve(const tslt_tensor *tensor, const tslt_tensor **o
     *out = tensor;
     if (tensor->fault)
         return tslt_in_tensor(tslt_fault_raise(tensor->fault, error), tensor, error);
-    if (!tensor->load)
-        return TSLT_OK;
-    *out = tensor->loaded;
-    return *out ? TSLT_OK : load((tslt_tensor *)tensor, out, error);
+    return tensor->load ? tslt_tensor_load_once(tensor, tensor->load, out, error) : TSLT_OK;
 }
 
 tslt_status tslt_tensor_bytes(const tslt_tensor *tensor, tslt_blob *out, tslt_error *error) {

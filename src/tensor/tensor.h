@@ -64,8 +64,8 @@ struct tslt_tensor {
      * once, each with its own `loaded`: a copy of this tensor in a new arena. It gives that its
      * content, and may correct its nnz. */
     tslt_status (*load)(tslt_tensor *loaded, tslt_error *error);
-    void *state; /* the reader's own */
-    _Atomic(const tslt_tensor *) loaded;
+    void *state;                         /* the reader's own */
+    _Atomic(const tslt_tensor *) loaded; /* without `load`, it is for seekable.h to use */
 
     /* The content, valid in what tslt_tensor_resolve gives. */
     tslt_blob bytes;            /* canonical; for a sparse tensor, of size UINT64_MAX if too many */
@@ -129,6 +129,11 @@ tslt_status tslt_tensor_set_unread(tslt_tensor *tensor, const tslt_error *why, t
 /* The tensor with its content, or its fault. The result lives as long as `tensor`. */
 tslt_status tslt_tensor_resolve(const tslt_tensor *tensor, const tslt_tensor **out,
                                 tslt_error *error);
+
+/* Gives `tensor->loaded`, which the first call makes by running `load` on a copy. */
+tslt_status tslt_tensor_load_once(const tslt_tensor *tensor,
+                                  tslt_status (*load)(tslt_tensor *, tslt_error *),
+                                  const tslt_tensor **out, tslt_error *error);
 
 /* Resolves the tensor and gives its canonical bytes. */
 tslt_status tslt_tensor_bytes(const tslt_tensor *tensor, tslt_blob *out, tslt_error *error);

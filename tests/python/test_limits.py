@@ -3,6 +3,7 @@
 import io
 import json
 import resource
+import struct
 import subprocess
 import zipfile
 
@@ -67,6 +68,16 @@ def one_member_listed_many_times():
     return content[:start] + directory + content[end : end + 8] + counts + content[end + 16 :]
 
 
+def too_many_members():
+    content = zipped(a=npy((0,)))
+    start, end = content.index(b"PK\1\2"), content.index(b"PK\5\6")
+    fields = 44, 45, 45, 0, 0, 20_000_001, 20_000_001, end - start, start
+    wide = (
+        b"PK\6\6" + struct.pack("<QHHIIQQQQ", *fields) + b"PK\6\7" + struct.pack("<IQI", 0, end, 1)
+    )
+    return content[:end] + wide + content[end:]
+
+
 def huge_sparse():
     values, indices = np.ones(1, np.float32), np.array([[5, HUGE - 1]])
     parts = numpy_helper.from_array(values, "s"), numpy_helper.from_array(indices)
@@ -76,6 +87,13 @@ def huge_sparse():
 PAST_A_LIMIT = {
     "rank.npy": (lambda: npy((1,) * 65, data=bytes(4)), "rank 65"),
     "rank.pb": (lambda: TensorProto(dims=[1] * 100_000, data_type=1).SerializeToString(), "rank"),
+    "rank.onnx": (lambda: b"\x08\x08" + field(7, field(5, field(1, b"\1" * 20_000_000))), "rank"),
+    "unpacked.onnx": (lambda: b"\x08\x08" + field(7, field(5, b"\x08\1" * 20_000_000)), "rank"),
+    "values.safetensors.index.json": (
+        lambda: b'{"weight_map":{},"x":[' + b"{}," * 2_000_000 + b"0]}",
+        "limit",
+    ),
+    "members.npz": (too_many_members, "limit"),
     "header.npy": (lambda: npy((1,) * 400_000), "1 MiB"),
     "header.safetensors": (lambda: (10**9).to_bytes(8, "little") + b'{"a":', "100 MB"),
     "nesting.safetensors": (lambda: safetensors('{"a":{"x":' + "[" * 100_000), "nests"),

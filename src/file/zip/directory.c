@@ -86,6 +86,11 @@ static tslt_status read_directory(tslt_arena *arena, tslt_arena *scratch, tslt_z
     tslt_zip_end64 end;
     const uint8_t *directory;
     TSLT_TRY(find_end(scratch, source, &end, error));
+    /* The declared count may have wrapped around, so the room for entries counts too. */
+    if (end.count > TSLT_MAX_TENSORS ||
+        end.directory_size / sizeof(tslt_zip_central) > TSLT_MAX_TENSORS)
+        return tslt_fail_limit(
+            error, "the zip directory is past the limit of 20 million members or 920 MB");
     TSLT_TRY(tslt_source_hold(scratch, source, end.directory_offset, end.directory_size, &directory,
                               error));
     uint64_t at = end.directory_offset, limit = at + end.directory_size, room = at, count = 0;

@@ -17,7 +17,7 @@ bool tslt_mismatch_add(tslt_mismatch *total, tslt_mismatch part) {
     return is_worse;
 }
 
-/* The distance between two doubles or long doubles. */
+/* The distance between two doubles: 0 between two NaNs, and infinite between a NaN and a number. */
 #define DISTANCE(a, b)                                                                             \
     ((((a) == (b)) | (((a) != (a)) & ((b) != (b)))) ? 0                                            \
      : (a) > (b)                                    ? (a) - (b)                                    \
@@ -62,16 +62,30 @@ TSLT_INLINE void subtract_body(double *restrict firsts, const double *restrict s
 TSLT_VOID_KERNEL(subtract, (double *firsts, const double *seconds, size_t count),
                  (firsts, seconds, count))
 
-/* A long double holds every 64-bit integer and every double. */
-static long double exact_part(tslt_dtype dtype, const uint8_t *elements, const double *doubles,
-                              size_t i, size_t part) {
+/* A number as the nearest double and what that misses, which only a 64-bit integer has. */
+typedef struct exact {
+    double nearest, rest;
+} exact;
+
+static exact exact_part(tslt_dtype dtype, const uint8_t *elements, const double *doubles, size_t i,
+                        size_t part) {
     if (tslt_dtype_part_count(dtype) == 2)
-        return doubles[2 * i + part];
+        return (exact){.nearest = doubles[2 * i + part]};
     if (part)
-        return 0;
-    if (dtype == TSLT_INT64)
-        return (int64_t)tslt_load_u64(elements + 8 * i);
-    return dtype == TSLT_UINT64 ? (long double)tslt_load_u64(elements + 8 * i) : doubles[i];
+        return (exact){0};
+    if (dtype != TSLT_INT64 && dtype != TSLT_UINT64)
+        return (exact){.nearest = doubles[i]};
+    uint64_t bits = tslt_load_u64(elements + 8 * i);
+    /* Both parts fit a double, and so does each difference below. */
+    uint64_t high = bits & ~(uint64_t)UINT32_MAX;
+    double upper = dtype == TSLT_INT64 ? (double)(int64_t)high : (double)high;
+    return (exact){.nearest = doubles[i], .rest = (upper - doubles[i]) + (double)(uint32_t)bits};
+}
+
+static double exact_distance(exact a, exact b) {
+    return isfinite(a.nearest) && isfinite(b.nearest)
+               ? fabs((a.nearest - b.nearest) + (a.rest - b.rest))
+               : DISTANCE(a.nearest, b.nearest);
 }
 
 static void subtract_exactly(const tslt_dtype dtypes[2], const uint8_t *const elements[2],
@@ -80,10 +94,10 @@ static void subtract_exactly(const tslt_dtype dtypes[2], const uint8_t *const el
     for (size_t i = 0; i < count; i++) {
         double distance = 0, size = 0;
         for (size_t part = 0; part <= is_complex; part++) {
-            long double a = exact_part(dtypes[0], elements[0], firsts, i, part);
-            long double b = exact_part(dtypes[1], elements[1], seconds, i, part);
-            distance = part ? hypot(distance, (double)DISTANCE(a, b)) : (double)DISTANCE(a, b);
-            size = part ? hypot(size, (double)b) : (double)b;
+            exact a = exact_part(dtypes[0], elements[0], firsts, i, part);
+            exact b = exact_part(dtypes[1], elements[1], seconds, i, part);
+            distance = part ? hypot(distance, exact_distance(a, b)) : exact_distance(a, b);
+            size = part ? hypot(size, b.nearest) : b.nearest;
         }
         firsts[i] = distance;
         seconds[i] = size;

@@ -7,8 +7,8 @@
 #include "base/number.h"
 #include "tensor/values/walk.h"
 
+#include <float.h>
 #include <math.h>
-#include <stdlib.h>
 
 #define BLOCK (4 * TSLT_BLOCK)
 #define LANES 8
@@ -19,11 +19,12 @@ typedef struct extremes {
     uint64_t zeros;
 } extremes;
 
-/* Long doubles have the range for the square of any double. */
 typedef struct summary {
-    long double count; /* of finite values */
-    long double mean;
-    long double squares; /* of distances from the mean, summed */
+    double count; /* of finite values */
+    /* The mean is their sum, and `shift` is tiny. Its extra digits tell two means apart when those
+     * dwarf the deviation. */
+    double pivot, shift;
+    double deviation; /* not its square, which could overflow or vanish */
     extremes range;
     uint64_t nans, infinities;
 } summary;
@@ -112,6 +113,13 @@ TSLT_INLINE sums sum_distances_body(bool wide, const char *in, size_t count, dou
 TSLT_KERNEL(sums, sum_distances, (bool wide, const char *in, size_t count, double pivot),
             (wide, in, count, pivot))
 
+/* Adds to the mean, and leaves in `shift` only what `pivot` has no digits for. */
+static void move_mean(summary *self, double step) {
+    double shift = self->shift + step, mean = self->pivot + shift, taken = mean - self->pivot;
+    self->shift = (self->pivot - (mean - taken)) + (shift - taken);
+    self->pivot = mean;
+}
+
 static void merge(summary *into, const summary *part) {
     into->nans += part->nans;
     into->infinities += part->infinities;
@@ -122,10 +130,20 @@ static void merge(summary *into, const summary *part) {
     if (into->count == 0 || part->range.high > into->range.high)
         into->range.high = part->range.high;
     into->range.zeros += part->range.zeros;
-    long double share = part->count / (into->count + part->count), gap = part->mean - into->mean;
-    into->squares += part->squares + gap * gap * into->count * share;
-    into->mean = into->mean * (into->count / (into->count + part->count)) + part->mean * share;
-    into->count += part->count;
+    double count = into->count + part->count, own = into->count / count,
+           other = part->count / count;
+    /* Halves are taken so that nothing overflows, unless they would lose a subnormal's last bit. */
+    double unit = fmax(fabs(into->pivot), fabs(part->pivot)) > 1 ? 2 : 1;
+    double gap = (part->pivot / unit - into->pivot / unit) + (part->shift - into->shift) / unit;
+    into->deviation = hypot(hypot(into->deviation * sqrt(own), part->deviation * sqrt(other)),
+                            gap * sqrt(own * other) * unit);
+    /* The step starts from the larger side, whose mean a few outliers must not swamp. */
+    if (other > own) {
+        into->pivot = part->pivot;
+        into->shift = part->shift;
+    }
+    move_mean(into, gap * (other > own ? -own : other) * unit);
+    into->count = count;
 }
 
 /* Real values as float32 or, if `wide`, as float64. */
@@ -194,14 +212,17 @@ static summary summarise(block *self) {
             return result;
         result.range = find_extremes(dtype, self->values, self->count);
     }
-    long double scale = rescale(self, result.range);
+    double scale = rescale(self, result.range);
     /* Distances from one of the values keep their digits when the mean dwarfs the deviation. */
     double pivot = value_at(self->wide, self->values, 0);
     sums total = sum_distances(self->wide, self->values, self->count, pivot);
-    result.count = self->count;
-    long double shift = total.plain / result.count;
-    result.mean = (pivot + shift) * scale;
-    result.squares = (total.squared - total.plain * shift) * scale * scale;
+    result.count = (double)self->count;
+    double shift = total.plain / result.count;
+    result.pivot = pivot;
+    move_mean(&result, shift);
+    result.pivot *= scale;
+    result.shift *= scale;
+    result.deviation = sqrt(fmax(total.squared - total.plain * shift, 0) / result.count) * scale;
     return result;
 }
 
@@ -236,12 +257,14 @@ static double spell_extreme(tslt_dtype dtype, int64_t key, char text[static TSLT
 }
 
 static void add_implied_zeros(summary *total, const tslt_tensor *tensor) {
-    long double cells = 1;
+    double cells = 1;
     for (size_t axis = 0; axis < tensor->rank; axis++)
-        cells *= tensor->shape[axis];
+        cells = fmin(cells * (double)tensor->shape[axis], DBL_MAX);
+    /* The count stops at UINT64_MAX. */
+    uint64_t zeros = tensor->count - tensor->sparse->nnz;
+    cells = tensor->count == UINT64_MAX ? cells : (double)zeros;
     int64_t key = tensor->dtype == TSLT_UINT64 ? INT64_MIN : 0;
-    merge(total, &(summary){cells - tensor->sparse->nnz,
-                            .range = {key, key, tensor->count - tensor->sparse->nnz}});
+    merge(total, &(summary){.count = cells, .range = {key, key, zeros}});
 }
 
 static tslt_statistics conclude(const tslt_tensor *tensor, const summary *parts, size_t count) {
@@ -257,9 +280,9 @@ static tslt_statistics conclude(const tslt_tensor *tensor, const summary *parts,
         return result;
     result.minimum = spell_extreme(tensor->dtype, total.range.low, result.minimum_text);
     result.maximum = spell_extreme(tensor->dtype, total.range.high, result.maximum_text);
-    result.mean = fmin(fmax((double)total.mean, result.minimum), result.maximum);
+    result.mean = fmin(fmax(total.pivot, result.minimum), result.maximum);
     bool is_constant = result.minimum == result.maximum;
-    result.deviation = is_constant ? 0 : (double)sqrtl(fmaxl(total.squares, 0) / total.count);
+    result.deviation = is_constant ? 0 : total.deviation;
     return result;
 }
 
@@ -271,9 +294,8 @@ static tslt_status gather(const tslt_walk *walk, tslt_statistics *out, tslt_erro
     size_t total = 1;
     for (size_t i = 0; i < walk->count; i++)
         TSLT_NEED(tslt_add(total, chunk_count(&walk->blobs[i]), &total), error);
-    /* An arena does not align for long doubles. */
-    summary *all = calloc(total, sizeof *all);
-    TSLT_NEED(all && tslt_arena_own(walk->arena, free, all), error);
+    summary *all = TSLT_NEW_ARRAY(walk->arena, summary, total);
+    TSLT_NEED(all, error);
     summary **parts = TSLT_NEW_ARRAY(walk->arena, summary *, walk->count);
     TSLT_NEED(parts, error);
     for (size_t i = 0; i < walk->count; all += chunk_count(&walk->blobs[i++]))

@@ -2,6 +2,7 @@
 #include "base/buffer.h"
 #include "base/float_mode.h"
 #include "tenslate/core/values.h"
+#include "tensor/seekable.h"
 #include "tensor/values/walk.h"
 
 /* NumPy's defaults. */
@@ -170,6 +171,9 @@ static tslt_status print_sparse(printer *self, tslt_error *error) {
 static tslt_status print(printer *self, const tslt_tensor *tensor, tslt_error *error) {
     TSLT_NEED(self->arena, error);
     TSLT_TRY(tslt_tensor_merged(self->arena, tensor, &self->tensor, error));
+    /* Skipping to the last rows would otherwise rearrange all those before them. */
+    if (self->tensor->stored && !self->tensor->sparse)
+        TSLT_TRY(tslt_tensor_seekable(self->tensor, &self->tensor, error));
     self->values.blob = tslt_stored_values(self->tensor);
     if (!tslt_stored_count(self->tensor))
         tslt_buffer_text(&self->text, "[]");

@@ -34,11 +34,17 @@ static tslt_status visit_chunk(void *user, const tslt_chunk *chunk, tslt_error *
     const tslt_tensor *tensor = self->walk->tensors[chunk->index];
     TSLT_TRY(tslt_in_tensor(tslt_chunk_load(chunk, error), tensor, error));
     unsigned bits = tslt_dtype_bits(tensor->dtype);
+    /* Chunks start at multiples of 48 bytes, which hold a whole number of elements of any type.
+     * Dividing first keeps the product from overflowing. */
     uint64_t first = chunk->offset / 48 * (48 * 8 / bits);
+    /* The last byte of a packed type may have bits to spare. */
     size_t count = tslt_min(chunk->size * 8 / bits, tslt_stored_count(tensor) - first);
-    self->visit(self->user,
-                &(tslt_run){tensor, chunk->index, chunk->offset / tslt_chunk_size(chunk->blob),
-                            first, count, chunk->window->data});
+    self->visit(self->user, &(tslt_run){.tensor = tensor,
+                                        .index = chunk->index,
+                                        .chunk = chunk->offset / tslt_chunk_size(chunk->blob),
+                                        .first = first,
+                                        .count = count,
+                                        .data = chunk->window->data});
     return TSLT_OK;
 }
 
@@ -48,6 +54,7 @@ tslt_status tslt_walk_run(const tslt_walk *walk, void (*visit)(void *user, const
                                 &(visitor){walk, visit, user}, error);
 }
 
+/* Gives the next `size` bytes, at most STRING_PIECE, and moves the window on if it lacks them. */
 static tslt_status advance(tslt_string_cursor *strings, size_t size, const char **out,
                            tslt_error *error) {
     uint64_t at = strings->position;
@@ -67,6 +74,7 @@ static tslt_status advance(tslt_string_cursor *strings, size_t size, const char 
 
 tslt_status tslt_string_cursor_next(tslt_string_cursor *strings, tslt_error *error) {
     const char *length;
+    /* Skips what was not taken of the current string. */
     strings->position += tslt_min(strings->left, strings->blob.size - strings->position);
     TSLT_TRY(advance(strings, sizeof strings->left, &length, error));
     strings->left = tslt_load_u64(length);

@@ -2,6 +2,7 @@
  * which jansson would take a byte at a time and hold twice. So it is given "" in their place, and
  * then each is put back as a reference to the source. */
 #include "base/context.h"
+#include "base/limits.h"
 #include "wire/json/base64.h"
 #include "wire/json/spelling.h"
 
@@ -21,6 +22,7 @@ typedef struct feeder {
     uint64_t position;
     bool lifts, in_string, is_escaped;
     uint64_t string_count;
+    uint64_t cost; /* about what jansson has allocated */
     tslt_buffer lifted;
     size_t restored;
     tslt_resident resident;
@@ -69,10 +71,18 @@ static void lift(feeder *f) {
     f->position = end;
 }
 
+/* Two bytes of text can cost jansson two hundred. A view holds a whole model, and has no limit. */
+static tslt_status check_cost(const feeder *f) {
+    if (f->lifts || f->cost <= 128 * TSLT_MIB + 4 * f->position)
+        return TSLT_OK;
+    return tslt_fail_limit(f->error, "the JSON has more values than the limit for its size");
+}
+
 static size_t feed(void *buffer, size_t capacity, void *user) {
     feeder *f = user;
     size_t count = 0;
-    if ((f->status = tslt_progress(f->position, f->source->size, f->error)) != TSLT_OK)
+    if ((f->status = tslt_progress(f->position, f->source->size, f->error)) != TSLT_OK ||
+        (f->status = check_cost(f)) != TSLT_OK)
         return (size_t)-1;
     tslt_resident_touch(&f->resident, f->source, f->position, capacity);
     while (count < capacity && f->position < f->source->size) {
@@ -82,6 +92,8 @@ static size_t feed(void *buffer, size_t capacity, void *user) {
             if (f->lifts)
                 lift(f);
         }
+        if (!f->in_string)
+            f->cost += c == '{' || c == '[' ? 224 : c == ',' || c == ':' ? 80 : 0;
         f->is_escaped = c == '\\' && !f->is_escaped;
     }
     return count;

@@ -8,6 +8,7 @@
 #define LARGEST_COPIED_UNKNOWN 4096
 #define LONGEST_GATHERED_RUN 65536
 #define MESSAGES_BEFORE_CENSUS 500000
+#define MOST_DIMS 1024
 
 typedef struct step {
     const tslt_pb_field *field;
@@ -262,6 +263,22 @@ static const uint8_t *parse_run(parser *p, frame *f, const tslt_pb_field *field,
 
 /* ---- Known fields ---- */
 
+/* A shape far past the limit on rank is refused before it is stored, at eight bytes for each one
+ * of the file. The typed API takes any message. */
+COLD bool admits_more(parser *p, const tslt_pb_field *field) {
+    if (!p->thorough && strcmp(field->name, "dims") == 0)
+        p->status = tslt_fail_limit(p->error, "a rank of %d or more is past the limit", MOST_DIMS);
+    return p->status == TSLT_OK;
+}
+
+TSLT_INLINE const uint8_t *add_number(parser *p, frame *f, const tslt_pb_field *field,
+                                      uint64_t bits, const uint8_t *next) {
+    if (!store_number(p, f, field, bits))
+        return out_of_memory(p);
+    bool is_long = field->repeated && f->slots[field->number].size == MOST_DIMS;
+    return !is_long || admits_more(p, field) ? next : NULL;
+}
+
 /* Numbers that came packed, although the schema does not pack them. */
 static const uint8_t *parse_numbers(parser *p, frame *f, const tslt_pb_field *field,
                                     const uint8_t *at, size_t size) {
@@ -270,8 +287,8 @@ static const uint8_t *parse_numbers(parser *p, frame *f, const tslt_pb_field *fi
         keep_little_resident(p, at);
         if (!(next = tslt_pb_read_number(at, end, tslt_pb_wire_of(field->kind), &bits)))
             return malformed(p, at, "a run of packed numbers has a broken number");
-        if (!store_number(p, f, field, bits))
-            return out_of_memory(p);
+        if (!add_number(p, f, field, bits, next))
+            return NULL;
     }
     return at;
 }
@@ -315,7 +332,7 @@ TSLT_INLINE const uint8_t *parse_number(parser *p, frame *f, const tslt_pb_field
     if (field->enumeration && (uint32_t)bits >= (uint32_t)field->enumeration->count)
         return keep_unknown(p, f, tag_at, next);
     if (!field->packed)
-        return store_number(p, f, field, bits) ? next : out_of_memory(p);
+        return add_number(p, f, field, bits, next);
     tslt_pb_runs *runs = claim_runs(p, f, field);
     return runs && gather(runs, at, (size_t)(next - at)) ? next : out_of_memory(p);
 }
