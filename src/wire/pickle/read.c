@@ -33,9 +33,9 @@ static const uint8_t operand_sizes[256] = {
     [TSLT_OP_BINBYTES8] = 8,   [TSLT_OP_BYTEARRAY8] = 8,     [TSLT_OP_BINGET] = 1,
     [TSLT_OP_LONG_BINGET] = 4, [TSLT_OP_BINPUT] = 1,         [TSLT_OP_LONG_BINPUT] = 4};
 
-static tslt_status fail_damaged(const reader *self, const char *what) {
-    return tslt_fail_at(self->error, "bad_pickle", self->offset, "the pickle is damaged: %s", what);
-}
+/* A macro, so that the compiler sees the status. */
+#define fail_damaged(self, what)                                                                   \
+    tslt_fail_at((self)->error, "bad_pickle", (self)->offset, "the pickle is damaged: " what)
 
 static tslt_status push(reader *self, value *pushed) {
     TSLT_NEED(pushed && TSLT_PUSH(self->scratch, self->stack, pushed), self->error);
