@@ -3,12 +3,12 @@ add_library(tenslate_dependencies INTERFACE)
 set(tenslate_system_libraries m pthread)
 set(missing_packages "")
 
-# The library's name is empty for one that is all headers.
+# The library's name is empty for one that is all headers. Further names are tried first.
 macro(require package header library)
   find_path(${package}_include ${header})
   set(found ${${package}_include})
   if(found AND NOT "${library}" STREQUAL "")
-    find_library(${package}_library ${library})
+    find_library(${package}_library NAMES ${ARGN} ${library})
     set(found ${${package}_library})
     list(APPEND tenslate_system_libraries ${found})
   endif()
@@ -24,6 +24,8 @@ require(libisal-dev isa-l/igzip_lib.h isal)
 require(libjansson-dev jansson.h jansson)
 require(liblz4-dev lz4frame.h lz4)
 require(libmd-dev sha1.h md)
+# The shared one would load libstdc++, which doubles the time of a short command.
+require(libsnappy-dev snappy-c.h snappy libsnappy.a)
 require(libxxhash-dev xxhash.h "")
 require(libzstd-dev zstd.h zstd)
 require(zlib1g-dev zlib.h z)

@@ -20,6 +20,7 @@ typedef struct trial {
     tslt_error error;
     uint64_t choice; /* a hash of the input, from which it picks its jobs */
     bool has_unread; /* legal content that tenslate does not read */
+    bool is_table;   /* its nulls and ragged rows are no findings, and show when they are read */
     bool is_valid;
 } trial;
 
@@ -42,7 +43,9 @@ static bool succeeds(trial *run, tslt_status status) {
 
 /* For a job that only a lack of memory or a stated limit may stop. */
 static bool must(trial *run, tslt_status status, const char *promise) {
-    if (!succeeds(run, status) && status != TSLT_ERROR_LIMIT && !run->how->scarce_memory)
+    bool is_legal =
+        status == TSLT_ERROR_LIMIT || (status == TSLT_ERROR_UNSUPPORTED && run->is_table);
+    if (!succeeds(run, status) && !is_legal && !run->how->scarce_memory)
         broken_promise(promise, run->error.message);
     return status == TSLT_OK;
 }
@@ -177,6 +180,7 @@ static void edit(trial *run, const tslt_file *file) {
 static bool run_jobs(trial *run, tslt_file *file) {
     tslt_findings *findings = NULL;
     tslt_graph *graph = NULL;
+    run->is_table = tslt_file_is_table(file);
     if (must(run, tslt_file_verify(file, &findings, &run->error), "an open file can be verified"))
         run->is_valid = tslt_findings_ok(findings);
     for (size_t i = 0; findings && i < tslt_findings_count(findings); i++) {

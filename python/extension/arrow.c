@@ -28,15 +28,20 @@ static PyObject *new_capsule(size_t size, const char *name, PyCapsule_Destructor
     return capsule;
 }
 
-PyObject *tslt_py_to_arrow(tslt_py_tensor *tensor, PyObject *Py_UNUSED(arguments)) {
+PyObject *tslt_py_to_arrow(tslt_py_tensor *tensor, PyObject *request) {
+    const struct ArrowSchema *requested =
+        request == Py_None ? NULL : PyCapsule_GetPointer(request, SCHEMA);
+    if (!requested && request != Py_None)
+        return NULL;
     PyObject *schema = new_capsule(sizeof(struct ArrowSchema), SCHEMA, drop_schema);
     PyObject *array = schema ? new_capsule(sizeof(struct ArrowArray), ARRAY, drop_array) : NULL;
     PyObject *pair = NULL;
     if (array) {
         struct ArrowSchema *type = PyCapsule_GetPointer(schema, SCHEMA);
         struct ArrowArray *values = PyCapsule_GetPointer(array, ARRAY);
-        if (TSLT_PY_RUN(tensor->threads, tensor->lengthy,
-                        tslt_tensor_export_arrow(tensor->handle, type, values, error)))
+        if (TSLT_PY_RUN(
+                tensor->threads, tensor->lengthy,
+                tslt_tensor_export_arrow_as(tensor->handle, requested, type, values, error)))
             pair = PyTuple_Pack(2, schema, array);
     }
     Py_XDECREF(schema);

@@ -46,7 +46,8 @@ static PyObject *load_file(const tslt_file *file, int threads) {
 }
 
 static PyObject *load_selected(const tslt_file *file, const tslt_py_options *options) {
-    if (!options->selects)
+    /* Selecting also leaves out the columns of a table that are no tensors. */
+    if (!options->selects && !tslt_file_is_table(file))
         return load_file(file, options->threads);
     tslt_file *selected = NULL;
     bool made = TSLT_PY_RUN(options->threads, true,

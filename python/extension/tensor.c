@@ -194,7 +194,7 @@ static PyMethodDef methods[] = {
     {"_slice", TSLT_PY_FUNCTION(slice), METH_VARARGS},
     {"_sparse_copies", TSLT_PY_FUNCTION(tslt_py_sparse_copies), METH_NOARGS},
     {"_sparse_parts", TSLT_PY_FUNCTION(tslt_py_sparse_parts), METH_NOARGS},
-    {"_to_arrow", TSLT_PY_FUNCTION(tslt_py_to_arrow), METH_NOARGS},
+    {"_to_arrow", TSLT_PY_FUNCTION(tslt_py_to_arrow), METH_O},
     {"_to_dlpack", TSLT_PY_FUNCTION(tslt_py_to_dlpack), METH_VARARGS},
     {"_to_layout", TSLT_PY_FUNCTION(to_layout), METH_VARARGS},
     {"_transpose", TSLT_PY_FUNCTION(transpose), METH_VARARGS},

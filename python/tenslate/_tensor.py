@@ -102,8 +102,8 @@ class Tensor(_core.TensorBase):
         return _CPU
 
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
-        """The rows as a plain or fixed_shape_tensor array, which shares a row-major view."""
-        return self._to_arrow()
+        """The rows as the type requested, or else as a plain or fixed_shape_tensor array."""
+        return self._to_arrow(requested_schema)
 
     def __len__(self) -> int:
         if not self.ndim:

@@ -34,6 +34,21 @@ static inline uint64_t tslt_round_up(uint64_t value, uint64_t multiple) {
     return tslt_divide_up(value, multiple) * multiple;
 }
 
+/* The index of the first of `count` rising values that is above `limit`, or else `count`. The
+ * values lie `stride` bytes apart. */
+static inline size_t tslt_first_above(const uint64_t *values, size_t stride, size_t count,
+                                      uint64_t limit) {
+    size_t low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (values[middle * (stride / sizeof *values)] > limit)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
 /* memcpy that allows NULL with a size of zero. */
 static inline void tslt_copy(void *to, const void *from, size_t size) {
     if (size)

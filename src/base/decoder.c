@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #define SKIP_SIZE 65536
+#define LONGEST_STEP_BACK ((uint64_t)1 << 20)
 
 typedef struct decoded {
     tslt_producer producer;
@@ -72,17 +73,29 @@ static void park(place *at) {
     chosen->position = position;
 }
 
-/* The parked place that is nearest to `limit` without being past it, or NULL. */
-static place *take(const decoded *blob, uint64_t limit) {
+/* What it costs a cursor at `position` to reach `offset`; UINT64_MAX if a new one does better. */
+static uint64_t distance(const decoded *blob, uint64_t position, uint64_t offset) {
+    uint64_t limit = offset + blob->producer.grain;
+    if (position <= limit)
+        return limit - position;
+    return blob->decoder->seek && position - offset <= LONGEST_STEP_BACK ? position - offset
+                                                                         : UINT64_MAX;
+}
+
+/* The parked place that is nearest to `offset`, or NULL. */
+static place *take(const decoded *blob, uint64_t offset) {
     slot *nearest = NULL;
+    uint64_t least = UINT64_MAX;
     for (size_t i = 0; i < blob->cursors->count; i++) {
         slot *next = &blob->cursors->slots[i];
-        if (next->parked && next->blob == blob && next->position <= limit &&
-            (!nearest || next->position > nearest->position))
+        uint64_t away = distance(blob, next->position, offset);
+        if (next->parked && next->blob == blob && away < least) {
             nearest = next;
+            least = away;
+        }
     }
     place *at = nearest ? atomic_exchange(&nearest->parked, NULL) : NULL;
-    if (!at || (at->blob == blob && at->position <= limit))
+    if (!at || (at->blob == blob && distance(blob, at->position, offset) != UINT64_MAX))
         return at;
     park(at);
     return NULL;
@@ -115,10 +128,15 @@ static tslt_status skip_to(const decoded *blob, place *at, uint64_t offset, tslt
 
 static tslt_status read_from(const decoded *blob, place *at, uint64_t offset, size_t size,
                              uint8_t *out, tslt_error *error) {
-    if (!at->cursor) {
+    bool is_new = !at->cursor;
+    if (is_new) {
         void *cursor = NULL;
         TSLT_TRY(blob->decoder->open(blob->input, &cursor, error));
         at->cursor = cursor;
+    }
+    if (blob->decoder->seek && (is_new || at->position != offset)) {
+        TSLT_TRY(blob->decoder->seek(at->cursor, offset, error));
+        at->position = offset;
     }
     if (at->position < offset)
         TSLT_TRY(skip_to(blob, at, offset, error));
@@ -130,7 +148,7 @@ static tslt_status read_from(const decoded *blob, place *at, uint64_t offset, si
 static tslt_status read_decoded(const tslt_producer *self, uint64_t offset, size_t size, void *out,
                                 tslt_error *error) {
     const decoded *blob = (const decoded *)self;
-    place *at = take(blob, offset + self->grain);
+    place *at = take(blob, offset);
     if (!at) {
         at = calloc(1, sizeof *at);
         TSLT_NEED(at, error);
@@ -149,10 +167,11 @@ tslt_status tslt_blob_decoded_among(tslt_arena *arena, tslt_cursors *cursors,
                                     unsigned grain, tslt_blob *out, tslt_error *error) {
     decoded *blob = TSLT_NEW(arena, decoded);
     TSLT_NEED(blob, error);
-    *blob = (decoded){{read_decoded, size, .grain = grain ? grain : 1, .sequential = true},
-                      decoder,
-                      input,
-                      cursors};
+    *blob =
+        (decoded){{read_decoded, size, .grain = grain ? grain : 1, .sequential = !decoder->seek},
+                  decoder,
+                  input,
+                  cursors};
     *out = tslt_blob_of_producer(&blob->producer);
     return TSLT_OK;
 }

@@ -10,6 +10,8 @@ typedef struct tslt_decoder {
     /* Gives exactly the next `size` bytes. `last` means that the input must end with them. */
     tslt_status (*read)(void *cursor, size_t size, bool last, void *out, tslt_error *error);
     void (*close)(void *cursor);
+    /* Optional: moves to any multiple of the grain. The blob is then not sequential. */
+    tslt_status (*seek)(void *cursor, uint64_t offset, tslt_error *error);
 } tslt_decoder;
 
 /* The blob keeps its cursor between reads, so reading it in order decodes it once. `grain` is as

@@ -8,6 +8,7 @@
 #include "tensor/tensor.h"
 
 typedef struct tslt_format tslt_format;
+typedef struct tslt_table tslt_table;
 
 typedef struct tslt_companion {
     tslt_data_file about;
@@ -41,8 +42,9 @@ struct tslt_file {
     tslt_texts extras;
 
     bool has_graph;
-    const char *message; /* the root's type, for `dump`: "ModelProto" */
-    void *state;         /* the reader's own */
+    const tslt_table *table; /* if its tensors are columns; see table/table.h */
+    const char *message;     /* the root's type, for `dump`: "ModelProto" */
+    void *state;             /* the reader's own */
 
     struct tslt_collection *collection; /* if the file is only the sum of its parts */
     TSLT_LIST(tslt_companion *) companions;

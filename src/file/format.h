@@ -27,6 +27,7 @@ typedef struct tslt_capacity {
     bool many; /* more tensors than one, or none */
     bool metadata;
     bool dim_names;
+    bool pads_strings;   /* with NULs, to the length of the longest */
     bool any_names;      /* names and metadata need not be UTF-8 */
     bool external_data;  /* --external and --inline mean something */
     bool shards;         /* --shard-size means something */
@@ -76,6 +77,7 @@ typedef struct tslt_exemption {
 typedef struct tslt_change {
     const tslt_tensor *tensor; /* its new, resolved content; NULL if it stays as it is */
     tslt_string name;          /* its new name; `data` is NULL if it keeps its own */
+    bool is_left_out;          /* only ever of a table */
 } tslt_change;
 
 typedef struct tslt_changes {

@@ -10,6 +10,7 @@
 #define FORMATS(ROW) \
     ROW(arrow_tensor) \
     ROW(arrow) \
+    ROW(parquet) \
     ROW(nd4j) \
     ROW(samediff) \
     ROW(npy) \

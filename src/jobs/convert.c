@@ -99,14 +99,18 @@ static tslt_status save_graph_or_tensors(const tslt_file *input, const tslt_opti
         return tslt_fail_refused(
             error, "replacing the input would lose the %s graph; write to another file",
             input->format->name);
-    bool rewrites = file->format == job->target && job->target->rewrite && !file->collection &&
-                    !tslt_shards_are_wanted(job->target, job->to.output) &&
-                    (file->has_graph || !asks_for_changes(options));
+    /* A table is written anew, as one plain batch, unless it replaces itself. */
+    bool rewrites =
+        file->format == job->target && job->target->rewrite && !file->collection &&
+        !tslt_shards_are_wanted(job->target, job->to.output) &&
+        (file->table ? job->to.replaces_input : file->has_graph || !asks_for_changes(options));
     tslt_plan plan;
     TSLT_TRY(tslt_plan_start(arena, file, options, &plan, error));
     TSLT_TRY(tslt_plan_select(&plan, error));
+    if (!rewrites)
+        TSLT_TRY(tslt_plan_columns(&plan, &job->target->holds, error));
     TSLT_TRY(tslt_plan_map(&plan, error));
-    if (rewrites)
+    if (rewrites && !file->table)
         TSLT_TRY(check_graph_is_whole(&plan, error));
     if (rewrites && file->has_graph)
         TSLT_TRY(tslt_plan_exempt(&plan, error));
@@ -168,7 +172,9 @@ tslt_status tslt_convert(const char *input, const char *output, const tslt_optio
 static tslt_status select_tensors(tslt_arena *arena, const tslt_file *file,
                                   const tslt_options *options, tslt_file **out, tslt_error *error) {
     static const tslt_format anything = {"tensors in memory",
-                                         .holds = {.layouts = TSLT_BIT(TSLT_LAYOUT_COUNT) - 1}};
+                                         .holds = {.dtypes = TSLT_ALL_DTYPES,
+                                                   .layouts = TSLT_BIT(TSLT_LAYOUT_COUNT) - 1,
+                                                   .many = true}};
     TSLT_TRY(check_options(options, &anything, error));
     if (options->to.format || tslt_passes_option(options))
         return tslt_fail_argument(error, "--%s means nothing for %s",
@@ -179,6 +185,8 @@ static tslt_status select_tensors(tslt_arena *arena, const tslt_file *file,
     tslt_plan plan;
     TSLT_TRY(tslt_plan_start(arena, file, options, &plan, error));
     TSLT_TRY(tslt_plan_select(&plan, error));
+    TSLT_TRY(tslt_plan_columns(&plan, &anything.holds, error));
+    TSLT_TRY(tslt_plan_note_dropped(&plan, error));
     TSLT_TRY(tslt_plan_map(&plan, error));
     TSLT_TRY(tslt_plan_cast(&plan, error));
     TSLT_TRY(tslt_plan_layout(&plan, &anything, error));

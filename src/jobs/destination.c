@@ -6,8 +6,6 @@
 #include "file/replace.h"
 #include "os/os.h"
 
-#define MOST_EXTRAS_NAMED 100
-
 static bool is_link(const char *path) {
     return tslt_os_kind_at(path) == TSLT_OS_LINK;
 }
@@ -79,11 +77,9 @@ tslt_status tslt_losses(const tslt_plan *plan, const tslt_format *target, const 
         tslt_shards_list_losses(file, contents, target, plan->options, output, &list);
     bool are_kept = target->keeps_extras && !tslt_shards_are_wanted(target, output) &&
                     target->keeps_extras(contents);
-    size_t lost = are_kept ? 0 : file->extras.count, named = tslt_min(lost, MOST_EXTRAS_NAMED);
-    for (size_t i = 0; i < named; i++)
-        tslt_buffer_printf(&list, ", %s", file->extras.items[i]);
-    if (named < lost)
-        tslt_buffer_printf(&list, ", %zu more such parts", lost - named);
+    tslt_list_phrases(&list, &plan->dropped);
+    if (!are_kept)
+        tslt_list_phrases(&list, &file->extras);
     size_t keys = target->holds.metadata ? 0 : file->metadata.count;
     for (size_t i = 0; i < tslt_min(keys, 3); i++)
         tslt_buffer_printf(&list, i ? ", %s" : ", the metadata (%s",

@@ -95,6 +95,7 @@ tslt_status tslt_plan_changes(const tslt_plan *plan, const tslt_change **out, ts
             TSLT_TRY(tslt_tensor_resolve(entry->tensor, &changes[i].tensor, error));
         if (is_renamed(plan, i))
             changes[i].name = entry->name;
+        changes[i].is_left_out = entry->left_out;
     }
     *out = changes;
     return TSLT_OK;

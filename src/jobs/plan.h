@@ -19,7 +19,8 @@ typedef struct tslt_plan {
     const tslt_options *options;
     tslt_plan_entry *entries; /* one for each tensor of the file */
     size_t count;
-    bool is_for_graph; /* the tensors go into a graph, which computes with them */
+    bool is_for_graph;  /* the tensors go into a graph, which computes with them */
+    tslt_texts dropped; /* a phrase for each column that was left out unasked */
 } tslt_plan;
 
 /* A plan that changes nothing. The arena keeps the file alive. */
@@ -33,11 +34,17 @@ tslt_status tslt_plan_replace(const tslt_plan *plan, tslt_plan_entry *entry, tsl
 /* The stages, in the order in which they run. */
 tslt_status tslt_plan_select(tslt_plan *plan,
                              tslt_error *error); /* --only, --exclude, --role, --keep */
+/* Leaves out the columns of a table that were not asked for and that the target cannot hold. */
+tslt_status tslt_plan_columns(tslt_plan *plan, const tslt_capacity *holds, tslt_error *error);
+tslt_status tslt_plan_note_dropped(const tslt_plan *plan, tslt_error *error);
 tslt_status tslt_plan_map(tslt_plan *plan, tslt_error *error);
 /* Only for a graph that is rewritten: lets its format exempt tensors from the next two. */
 tslt_status tslt_plan_exempt(tslt_plan *plan, tslt_error *error);
 tslt_status tslt_plan_cast(tslt_plan *plan, tslt_error *error);
 tslt_status tslt_plan_layout(tslt_plan *plan, const tslt_format *target, tslt_error *error);
+
+/* Appends ", " and each phrase, up to a limit. */
+void tslt_list_phrases(tslt_buffer *list, const tslt_texts *phrases);
 
 /* Fails if two tensors end up with one name. */
 tslt_status tslt_plan_check_names(const tslt_plan *plan, tslt_error *error);

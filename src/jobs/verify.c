@@ -3,6 +3,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "file/collection/collection.h"
+#include "file/table/table.h"
 #include "file/wrong_content.h"
 #include "jobs/finite.h"
 
@@ -29,7 +30,8 @@ static place place_of(const tslt_blob *blob) {
 typedef struct survey {
     const tslt_file *file;
     tslt_findings *findings;
-    flaw **flaws; /* one for each tensor, or NULL; reported at the end, in the file's order */
+    flaw **flaws;    /* one for each tensor, or NULL; reported at the end, in the file's order */
+    bool *is_unread; /* for each tensor: a legal column that is no tensor */
     pthread_mutex_t lock; /* for the findings' arena */
     place good_end;       /* how far the plain booleans have been found to be 0 or 1 */
 } survey;
@@ -105,9 +107,7 @@ static tslt_status check_unread(const tslt_tensor *tensor, tslt_error *error) {
     return tensor->check ? tslt_check_run(tensor->check, error) : TSLT_OK;
 }
 
-static tslt_status examine(survey *work, const tslt_tensor *tensor, tslt_error *error) {
-    if (tensor->fault && tensor->fault->stored)
-        TSLT_TRY(tslt_in_tensor(check_unread(tensor, error), tensor, error));
+static tslt_status examine_tensor(survey *work, const tslt_tensor *tensor, tslt_error *error) {
     bool is_plain = is_plain_bool(tensor);
     TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
     TSLT_TRY(tslt_in_tensor(is_plain ? scan_plain_bool(tensor->bytes, &work->good_end, error)
@@ -115,6 +115,22 @@ static tslt_status examine(survey *work, const tslt_tensor *tensor, tslt_error *
                             tensor, error));
     TSLT_TRY(tslt_tensor_check(tensor, error));
     return tslt_tensor_check_sums(tensor, error);
+}
+
+/* Nulls, ragged rows and dates are ordinary in a table. Such a column is read whole in another
+ * way, and is then no finding. */
+static tslt_status examine(survey *work, size_t index, tslt_error *error) {
+    const tslt_tensor *tensor = work->file->tensors.items[index];
+    bool is_column = work->file->table;
+    if (!is_column && tensor->fault && tensor->fault->stored)
+        TSLT_TRY(tslt_in_tensor(check_unread(tensor, error), tensor, error));
+    tslt_status status = examine_tensor(work, tensor, error);
+    if (!is_column || status != TSLT_ERROR_UNSUPPORTED)
+        return status;
+    work->is_unread[index] = true;
+    tslt_blob stored = tslt_table_stored(tensor);
+    return tslt_in_tensor(tslt_chunks_in_order(&stored, scan_chunk, &(scan){0}, error), tensor,
+                          error);
 }
 
 static tslt_status record_flaw(survey *work, size_t index, tslt_status status,
@@ -129,7 +145,7 @@ static tslt_status record_flaw(survey *work, size_t index, tslt_status status,
 
 static tslt_status examine_one(survey *work, size_t index, tslt_error *error) {
     tslt_error caught;
-    tslt_status status = examine(work, work->file->tensors.items[index], &caught);
+    tslt_status status = examine(work, index, &caught);
     if (status == TSLT_OK)
         return TSLT_OK;
     pthread_mutex_lock(&work->lock);
@@ -232,7 +248,7 @@ static tslt_status examine_values(const survey *work, tslt_error *error) {
     TSLT_NEED(readable, error);
     size_t count = 0;
     for (size_t i = 0; i < file->tensors.count; i++)
-        if (!work->flaws[i] && !file->tensors.items[i]->fault)
+        if (!work->flaws[i] && !work->is_unread[i] && !file->tensors.items[i]->fault)
             readable[count++] = file->tensors.items[i];
     return tslt_find_not_finite(readable, count, work->findings, error);
 }
@@ -243,8 +259,9 @@ static tslt_status examine_tensors(const tslt_file *file, const tslt_options *op
     survey work = {.file = file,
                    .findings = findings,
                    .flaws = TSLT_NEW_ARRAY(findings->arena, flaw *, count),
+                   .is_unread = TSLT_NEW_ARRAY(findings->arena, bool, count),
                    .lock = PTHREAD_MUTEX_INITIALIZER};
-    TSLT_NEED(work.flaws, error);
+    TSLT_NEED(work.flaws && work.is_unread, error);
     TSLT_TRY(examine_plain_bools(&work, error));
     if (threads > 1)
         TSLT_TRY(tslt_parallel_for(count, threads, examine_other, &work, error));

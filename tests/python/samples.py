@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import pyarrow as pa
 import pyarrow.feather
+import pyarrow.parquet
 import samediff_graphs
 import scipy.io
 import scipy.sparse
@@ -116,6 +117,9 @@ def _(path):
     path.write_bytes(gzip.compress(make(path.parent, "plain.tns").read_bytes(), mtime=0))
 
 
+NO_TENSORS = {"label", "ragged", "day"}
+
+
 def table():
     return pa.table(
         {
@@ -123,6 +127,10 @@ def table():
             "n": np.arange(4),
             "flag": [True, False, True, True],
             "label": pa.array(["a", "b", "a", None]).dictionary_encode(),
+            "rows": list(MATRIX),
+            "ragged": [[1], [], [2, 3], None],
+            "point": [{"x": i, "id": "longer than twelve bytes"[i:]} for i in range(4)],
+            "day": pa.array(range(4), pa.date32()),
         },
         metadata={"k": "v"},
     )
@@ -138,6 +146,45 @@ for codec in ("uncompressed", "lz4", "zstd"):
 def _(path):
     with pa.ipc.new_stream(path, table().schema) as writer:
         writer.write_table(table())
+
+
+@sample("encodings.arrows")
+def _(path):
+    numbers, words = pa.array([1, 2], pa.int32()), pa.array(["a", "longer than twelve bytes"])
+    tags = pa.array([0, 1], pa.int8())
+    columns = {
+        "n": numbers,
+        "view": words.cast(pa.string_view()),
+        "list_view": pa.array([[1.5], [None]], pa.list_view(pa.float32())),
+        "label": pa.array([[(1, 2)], []], pa.map_(pa.int8(), pa.int8())),
+        "ragged": pa.UnionArray.from_dense(tags, pa.array([0, 0], "int32"), [numbers, words]),
+        "day": pa.RunEndEncodedArray.from_arrays([2], [7]),
+    }
+    with pa.ipc.new_stream(path, pa.table(columns).schema) as writer:
+        writer.write_table(pa.table(columns))
+
+
+def parquet(name, **options):
+    sample(f"{name}.parquet")(lambda path: pa.parquet.write_table(table(), path, **options))
+
+
+parquet("snappy", row_group_size=3)
+parquet("zstd", compression="zstd", data_page_version="2.0", write_page_checksum=True)
+parquet("gzip", compression="gzip", use_dictionary=False, store_schema=False)
+parquet(
+    "deltas",
+    compression={"day": "lz4"},
+    use_dictionary=False,
+    store_schema=False,
+    write_statistics=False,
+    column_encoding={
+        "n": "DELTA_BINARY_PACKED",
+        "flag": "RLE",
+        "label": "DELTA_LENGTH_BYTE_ARRAY",
+        "rows.list.element": "BYTE_STREAM_SPLIT",
+        "point.id": "DELTA_BYTE_ARRAY",
+    },
+)
 
 
 @sample("dense.tensor")

@@ -58,14 +58,14 @@ def test_reads_the_legacy_prefix(tmp_path, name):
 
 
 @pytest.mark.parametrize("codec", ["uncompressed", "lz4", "zstd"])
-@pytest.mark.filterwarnings("ignore::tenslate.Note")
 def test_reads_polars(tmp_path, codec):
     frame = pl.DataFrame({"text": ["a text too long to be inlined"] * 10, "x": BLOCK})
     frame = frame.with_columns(kind=pl.col("text").cast(pl.Categorical), n=np.arange(10))
     frame.write_ipc(tmp_path / "t.arrow", compression=codec)
     frame.write_ipc_stream(tmp_path / "t.arrows", compression=codec)
     for name in "t.arrow", "t.arrows":
-        assert_holds(tmp_path / name, {"x": BLOCK, "n": np.arange(10)})
+        text = frame["text"].to_numpy()
+        assert_holds(tmp_path / name, {"text": text, "x": BLOCK, "kind": text, "n": np.arange(10)})
 
 
 @pytest.mark.parametrize("codec", ["lz4", "zstd"])
@@ -83,37 +83,6 @@ def test_large_compressed_columns(tmp_path, codec, rows):
     run("convert", path, tmp_path / "out.arrow")
     assert_array_equal(read_table(tmp_path / "out.arrow")["flags"], flags)
     assert cat(tmp_path / "out.arrow", "x") == values.tobytes()
-
-
-@both_kinds
-def test_other_columns_are_skipped_and_named(tmp_path, name):
-    numbers, words = pa.array([1, 2], pa.int32()), pa.array(["a", "longer than twelve bytes"])
-    tags = pa.array([0, 1], pa.int8())
-    others = {
-        "null": pa.nulls(2),
-        "text": words,
-        "view": words.cast(pa.string_view()),
-        "dictionary": numbers.dictionary_encode(),
-        "list": pa.array([[1], []]),
-        "list_view": pa.array([[1], []], pa.list_view(pa.int8())),
-        "struct": pa.array([{"a": 1, "b": "x"}] * 2),
-        "map": pa.array([[(1, 2)], []], pa.map_(pa.int8(), pa.int8())),
-        "date": numbers.cast(pa.date32()),
-        "sparse_union": pa.UnionArray.from_sparse(tags, [numbers, words]),
-        "dense_union": pa.UnionArray.from_dense(tags, pa.array([0, 0], "int32"), [numbers, words]),
-        "runs": pa.RunEndEncodedArray.from_arrays([2], [7]),
-    }
-    expected = {f"n{i}": np.array([i, -i]) for i in range(len(others))}
-    columns = dict(itertools.chain(*zip(others.items(), expected.items(), strict=True)))
-    path = write_table(tmp_path / name, pa.table(columns), compression="zstd")
-    with pytest.warns(tenslate.Note, match="'dictionary'"):
-        assert_holds(path, expected)
-    for note in run("ls", path).err, run("convert", path, tmp_path / "out.npz").err:
-        assert [note.count(f"'{other}'") for other in others] == [1] * len(others)
-    assert "'text'" in refusal("convert", path, path, "--force")
-    with pytest.warns(tenslate.Note, match="'dictionary'") as notes:
-        tenslate.convert(path, tmp_path / "out.npz", force=True)
-    assert len(notes) == 1
 
 
 @pytest.mark.parametrize("axes", list(itertools.permutations(range(3))))
@@ -163,7 +132,9 @@ def test_variable_shapes(tmp_path, codec, parameters):
     table = extension_table(rows, parameters, VARIABLE)
     path = write_table(tmp_path / "t.arrow", table, 2, compression=codec)
     assert_holds(path, {f"x[{i}]": a.T if parameters else a for i, a in enumerate(arrays)})
-    assert "variable_shape" in refusal("edit", path, tmp_path / "out.arrow", "--set-meta", "k=v")
+    run("edit", path, tmp_path / "out.arrow", "--set-meta", "k=v")
+    assert run("diff", path, tmp_path / "out.arrow", "--ignore", "metadata")
+    assert "variable_shape" in refusal("edit", path, path, "--force", "--rename", "x[0]=y")
 
 
 def test_a_bad_row_spoils_only_its_own_tensor(tmp_path):
@@ -171,12 +142,14 @@ def test_a_bad_row_spoils_only_its_own_tensor(tmp_path):
     table = extension_table(variable_rows(rows), '{"uniform_shape":[null,2]}', VARIABLE)
     path = write_table(tmp_path / "t.arrow", table)
     assert cat(path, "x[0]") == struct.pack("<2h", 1, 2)
-    assert codes(path) == ["null", "null", "size_mismatch", "bad_dims"]
+    assert "row 1 has a null" in refusal("cat", path, "x[1]")
+    assert "row 2 has a null" in refusal("cat", path, "x[2]")
+    assert codes(path) == ["size_mismatch", "bad_dims"]
 
 
 @pytest.mark.parametrize("codec", CODECS)
 def test_a_null_is_an_error_for_its_tensor(tmp_path, codec):
-    pairs = pa.list_(pa.float32(), 2)
+    pairs = pa.list_(pa.int16(), 2)
     columns = {
         "plain": [1, 2, 3, None],
         "row": pa.array([[1, 2]] * 3 + [None], pairs),
@@ -187,12 +160,12 @@ def test_a_null_is_an_error_for_its_tensor(tmp_path, codec):
     for name in "plain", "row", "item":
         assert "row 3 has a null" in refusal("cat", path, name)
     assert cat(path, "whole") == np.arange(4).tobytes()
-    assert codes(path) == ["null"] * 3
+    assert findings(path, status=0) == []
 
 
 def test_a_null_that_the_count_hides(tmp_path):
     path = write_table(tmp_path / "t.arrow", pa.table({"x": [None] * 3 + [1] * 74}))
-    assert "row 0 has a null" in refusal("cat", replace(path, "q", [77, 3], [77, 0]), "x")
+    assert codes(replace(path, "q", [77, 3], [77, 0])) == ["null_count"]
 
 
 @pytest.mark.parametrize("codec", ["lz4", "zstd"])
@@ -272,8 +245,11 @@ def test_other_tensors_are_cells(tmp_path, name):
     tenslate.save(path, arrays | {"vector": tenslate.tensor(arrays["vector"], dim_names=["n"])})
     table = read_table(path)
     for key, array in arrays.items():
-        assert table[key].type.shape == list(array.shape)
-        assert table[key].chunk(0).storage.to_pylist() == [array.ravel().tolist()]
+        if key in ("block", "vector", "empty", "flags"):
+            assert table[key].type.shape == list(array.shape)
+            assert table[key].chunk(0).storage.to_pylist() == [array.ravel().tolist()]
+        else:
+            assert table[key].to_pylist() == [array.tolist()]
     assert_holds(path, arrays)
     assert tenslate.open(path)["vector"].dim_names == ("n",)
     doubled = write_table(tmp_path / f"two{name}", pa.concat_tables([table] * 2), compression="lz4")

@@ -102,8 +102,9 @@ def test_polars():
 @pytest.mark.parametrize(
     ("value", "words"),
     [
-        (pa.array([5, 6, 5]).dictionary_encode(), "dictionary"),
-        (pa.array([[1], [2, 3]]), r"'\+l'"),
+        (pa.array([5, 6], pa.timestamp("s")), r"timestamp\[s\]"),
+        (pa.array([[1], [2, 3]]), "row 1 does not have the shape"),
+        (pa.RunEndEncodedArray.from_arrays([2], [7]), r"'\+r'"),
         (pa.table({"x": [1]}), "table"),
     ],
 )

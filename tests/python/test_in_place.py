@@ -20,6 +20,7 @@ import scipy.io
 import scipy.sparse
 import sparse
 import tenslate
+from arrow_messages import write_table
 from command import refusal, run
 from safetensors import safe_open
 from samples import CUBE, MATRIX, SAMPLES
@@ -186,6 +187,10 @@ FILES = {
     "bare.tns": text(b"1 1 1 1.5\n2 3 1 2\n"),
     "header.tns": text(b"3 1\n4 4 4\n1 1 1 1.5\n"),
     "zero.tns": text(b"0 0 0 1.5\n2 3 1 2\n"),
+    "lists.arrow": lambda path: write_table(
+        path, pa.table({"v": pa.array([[1, 2]], pa.list_(pa.float32(), 2))})
+    ),
+    "twins.arrow": lambda path: write_table(path, pa.table([[0], [1], [2]], names=list("naa"))),
     "version.onnx": tensors_with_a_version,
 }
 # Of these, no reference reader can be had here, or none that reads them whole.
@@ -201,7 +206,8 @@ def same_weights(path, file):
 
 
 def all_weights(path, file):
-    tenslate.edit(path, path, weights=dict(file), force=True)
+    readable = {name: tensor for name, tensor in file.items() if name not in samples.NO_TENSORS}
+    tenslate.edit(path, path, weights=readable, force=True)
 
 
 def same_type(path, file):

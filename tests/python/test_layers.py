@@ -19,7 +19,7 @@ LAYERS = [
     "jobs",
 ]
 # The formats that build on others.
-BUILDS_ON = {"npz": {"npy"}, "dl4j": {"nd4j"}, "samediff": {"nd4j"}}
+BUILDS_ON = {"parquet": {"arrow"}, "npz": {"npy"}, "dl4j": {"nd4j"}, "samediff": {"nd4j"}}
 
 
 def includes(folder):

@@ -163,4 +163,7 @@ def test_round_trip(tmp_path, extension, data):
 
 
 def test_every_writable_format_is_covered():
-    assert {target.format for target in TARGETS.values()} == set(tenslate.formats()) - {"dl4j"}
+    assert {target.format for target in TARGETS.values()} == set(tenslate.formats()) - {
+        "dl4j",
+        "parquet",
+    }

@@ -1,17 +1,16 @@
-/* The format strings of the C Data Interface, for the types that can hold a tensor's elements. */
+/* The ArrowSchema of the C Data Interface as a column, and back. */
 #ifndef TSLT_FORMATS_ARROW_C_DATA_H
 #define TSLT_FORMATS_ARROW_C_DATA_H
 
-#include "formats/arrow/column.h"
+#include "file/table/column.h"
 #include "tenslate/core/arrow_data.h"
 
-typedef struct tslt_leaf_format {
-    const char *format;
-    tslt_column_kind kind;
-    tslt_dtype dtype;
-} tslt_leaf_format;
+/* Copies all that it needs. The column is not linked. */
+tslt_status tslt_c_schema_read(tslt_arena *arena, const struct ArrowSchema *schema,
+                               tslt_column *out, tslt_error *error);
 
-/* It ends with a row of zeros. */
-extern const tslt_leaf_format tslt_leaf_formats[];
+/* Sets the format, name, metadata and flags of a leaf or a list. */
+tslt_status tslt_c_schema_describe(tslt_arena *arena, const tslt_column *column,
+                                   struct ArrowSchema *out, tslt_error *error);
 
 #endif

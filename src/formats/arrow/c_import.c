@@ -1,163 +1,76 @@
-/* A tensor from an ArrowSchema and its ArrowArrays. */
+/* A tensor, or a file of them, from an ArrowSchema and its ArrowArrays. */
 #include "base/context.h"
 #include "base/text.h"
+#include "formats/arrow/array.h"
 #include "formats/arrow/c_data.h"
-
-#include <stdlib.h>
 
 /* The interface gives no sizes: a buffer is as long as its array needs. */
 #define UNKNOWN_SIZE ((uint64_t)INT64_MAX)
 
-static tslt_status take_text(tslt_arena *arena, const char **encoded, tslt_string *out,
-                             tslt_error *error) {
-    uint32_t size = tslt_load_u32(*encoded);
-    if (size > INT32_MAX)
-        return tslt_fail_argument(error, "the Arrow schema's metadata has a negative length");
-    *out = tslt_arena_string(arena, (tslt_string){*encoded + sizeof size, size});
-    TSLT_NEED(out->data, error);
-    *encoded += sizeof size + size;
-    return TSLT_OK;
+typedef struct importer {
+    tslt_arena *arena;
+    tslt_column *root;
+    TSLT_LIST(tslt_column_data) batches;
+} importer;
+
+static tslt_status fail_array(tslt_error *error) {
+    return tslt_fail_argument(error, "the Arrow array does not match its schema");
 }
 
-static tslt_status decode_metadata(tslt_arena *arena, const char *encoded, tslt_column *out,
-                                   tslt_error *error) {
-    tslt_pairs pairs = {0};
-    int32_t count = (int32_t)tslt_load_u32(encoded);
-    for (encoded += sizeof count; count > 0; count--) {
-        tslt_pair pair;
-        TSLT_TRY(take_text(arena, &encoded, &pair.key, error));
-        TSLT_TRY(take_text(arena, &encoded, &pair.value, error));
-        TSLT_NEED(TSLT_PUSH(arena, pairs, pair), error);
-    }
-    out->metadata = pairs.items;
-    out->metadata_count = pairs.count;
-    return TSLT_OK;
+static int64_t count_buffers(const tslt_column *column) {
+    if (column->kind == TSLT_COLUMN_FIXED_LIST || column->kind == TSLT_COLUMN_STRUCT)
+        return 1;
+    return tslt_column_has_strings(column) || column->has_views ? 3 : 2;
 }
 
-static tslt_status parse_format(const struct ArrowSchema *schema, tslt_column *out,
+static tslt_status read_buffers(tslt_arena *arena, const tslt_column *column,
+                                const struct ArrowArray *array, tslt_column_data *out,
                                 tslt_error *error) {
-    tslt_string format = tslt_string_of(schema->format);
-    if (schema->dictionary)
-        return tslt_fail_unsupported(error, "an Arrow dictionary is not a tensor; decode it first");
-    for (const tslt_leaf_format *row = tslt_leaf_formats; row->format; row++)
-        if (tslt_string_is(format, row->format)) {
-            out->kind = row->kind;
-            out->dtype = row->dtype;
-            return TSLT_OK;
-        }
-    if (tslt_string_is(format, "vu") || tslt_string_is(format, "vz")) {
-        out->kind = format.data[1] == 'u' ? TSLT_COLUMN_TEXT : TSLT_COLUMN_BINARY;
-        out->dtype = TSLT_INT64;
-        out->has_views = true;
-        return TSLT_OK;
-    }
-    if (!tslt_string_starts(format, "+w:"))
-        return tslt_fail_unsupported(
-            error,
-            "an Arrow array of format %s%s is not a tensor; give numbers, booleans, strings, "
-            "fixed-size lists of them or a fixed_shape_tensor",
-            tslt_quote(format).text, tslt_string_is(format, "+s") ? " (a table or a struct)" : "");
-    char *end;
-    out->kind = TSLT_COLUMN_FIXED_LIST;
-    out->list_size = strtoll(format.data + 3, &end, 10);
-    if (*end || end == format.data + 3 || out->list_size < 0 || schema->n_children != 1)
-        return tslt_fail_argument(error, "the Arrow schema of format %s is malformed",
-                                  tslt_quote(format).text);
-    return TSLT_OK;
-}
-
-static tslt_status read_schema(tslt_arena *arena, const struct ArrowSchema *schema, size_t depth,
-                               const tslt_column **out, tslt_error *error) {
-    if (!schema->release)
-        return tslt_fail_argument(error, "the Arrow schema has been released");
-    if (depth > TSLT_MAX_RANK)
-        return tslt_fail_limit(error, "the rank is past the limit of %d", TSLT_MAX_RANK);
-    tslt_column *column = TSLT_NEW(arena, tslt_column);
-    TSLT_NEED(column, error);
-    *out = column;
-    column->name = tslt_arena_string(arena, tslt_string_of(schema->name));
-    TSLT_NEED(column->name.data, error);
-    if (schema->metadata)
-        TSLT_TRY(decode_metadata(arena, schema->metadata, column, error));
-    TSLT_TRY(parse_format(schema, column, error));
-    if (column->kind != TSLT_COLUMN_FIXED_LIST)
-        return TSLT_OK;
-    column->child_count = 1;
-    return read_schema(arena, schema->children[0], depth + 1, &column->children, error);
-}
-
-/* A view is a length, and then a short string itself, or a prefix, a buffer and a place in it. */
-#define VIEW_SIZE 16
-#define MAX_INLINE_VIEW 12
-
-static tslt_status viewed_string(const struct ArrowArray *array, uint64_t row, tslt_string *out,
-                                 tslt_error *error) {
-    const char *view = (const char *)array->buffers[1] + row * VIEW_SIZE;
-    *out = (tslt_string){view + 4, tslt_load_u32(view)};
-    if (out->size <= MAX_INLINE_VIEW)
-        return TSLT_OK;
-    const uint64_t *sizes = array->buffers[array->n_buffers - 1];
-    uint32_t buffer = tslt_load_u32(view + 8), start = tslt_load_u32(view + 12);
-    if (buffer >= array->n_buffers - 3 || !tslt_range_fits(start, out->size, sizes[buffer]))
-        return tslt_fail_invalid(error, "bad_offsets", "string %" PRIu64 " lies outside its buffer",
-                                 row);
-    out->data = (const char *)array->buffers[2 + buffer] + start;
-    return TSLT_OK;
-}
-
-static tslt_status gather_views(const struct ArrowArray *array, uint64_t *offsets,
-                                tslt_buffer *characters, tslt_error *error) {
-    const uint8_t *validity = array->null_count ? array->buffers[0] : NULL;
-    for (int64_t row = array->offset; row < array->offset + array->length; row++) {
-        tslt_string text = {0};
-        if (!validity || validity[row / 8] >> row % 8 & 1)
-            TSLT_TRY(viewed_string(array, (uint64_t)row, &text, error));
-        tslt_buffer_append(characters, text.data, text.size);
-        offsets[row + 1] = characters->size;
-    }
-    return TSLT_OK;
-}
-
-/* Makes the offsets and characters that other strings have. */
-static tslt_status read_views(tslt_arena *arena, const struct ArrowArray *array,
-                              tslt_column_data *out, tslt_error *error) {
-    int64_t end;
-    if (array->offset < 0 || array->length < 0 || !tslt_add(array->offset, array->length, &end) ||
-        (array->length && !array->buffers[1]))
-        return tslt_fail_argument(error, "the Arrow array of string views is malformed");
-    uint64_t *offsets = TSLT_NEW_ARRAY(arena, uint64_t, (uint64_t)end + 1);
-    TSLT_NEED(offsets, error);
-    tslt_buffer gathered = {0};
-    tslt_status status = gather_views(array, offsets, &gathered, error);
-    tslt_string characters = tslt_buffer_finish(&gathered, arena);
-    TSLT_TRY(status);
-    TSLT_NEED(characters.data, error);
-    out->buffers[TSLT_BUFFER_VALUES] = (tslt_column_buffer){(const uint8_t *)offsets, UNKNOWN_SIZE};
-    out->buffers[TSLT_BUFFER_CHARACTERS] =
-        (tslt_column_buffer){(const uint8_t *)characters.data, characters.size};
+    /* The last buffer of viewed strings holds the sizes of those with the characters. */
+    bool has_sizes = column->has_views && tslt_column_has_strings(column);
+    if (has_sizes ? array->n_buffers < TSLT_BUFFER_COUNT
+                  : array->n_buffers != count_buffers(column))
+        return fail_array(error);
+    out->buffer_count = (size_t)array->n_buffers - has_sizes;
+    tslt_blob *buffers = TSLT_NEW_ARRAY(arena, tslt_blob, out->buffer_count);
+    TSLT_NEED(buffers, error);
+    out->buffers = buffers;
+    const char *sizes = has_sizes ? array->buffers[out->buffer_count] : NULL;
+    /* In memory a producer need not fill in the bitmap of an array without nulls. */
+    for (size_t i = !array->null_count; i < out->buffer_count; i++)
+        if (array->buffers[i])
+            buffers[i] = tslt_blob_of_memory(
+                array->buffers[i], sizes && i >= TSLT_BUFFER_SECOND
+                                       ? tslt_load_u64(sizes + 8 * (i - TSLT_BUFFER_SECOND))
+                                       : UNKNOWN_SIZE);
     return TSLT_OK;
 }
 
 static tslt_status read_array(tslt_arena *arena, const tslt_column *column,
                               const struct ArrowArray *array, tslt_column_data *out,
                               tslt_error *error) {
-    int64_t buffers = column->child_count ? 1 : tslt_column_has_strings(column) ? 3 : 2;
-    if ((column->has_views ? array->n_buffers < buffers : array->n_buffers != buffers) ||
-        array->n_children != (int64_t)column->child_count)
-        return tslt_fail_argument(error, "the Arrow array does not match its schema");
-    *out = (tslt_column_data){array->length, array->offset, array->null_count};
-    /* In memory a producer need not fill in the bitmap of an array without nulls. */
-    for (int64_t i = array->null_count ? 0 : 1; i < buffers; i++)
-        if (array->buffers[i])
-            out->buffers[i] = (tslt_column_buffer){array->buffers[i], UNKNOWN_SIZE};
-    if (column->has_views)
-        return read_views(arena, array, out, error);
-    if (!column->child_count)
+    bool is_dictionary = column->kind == TSLT_COLUMN_DICTIONARY;
+    *out = (tslt_column_data){.length = array->length,
+                              .offset = array->offset,
+                              .null_count = array->null_count,
+                              .child_count = is_dictionary ? 0 : column->child_count};
+    if (array->n_children != (int64_t)out->child_count || is_dictionary == !array->dictionary)
+        return fail_array(error);
+    if (column->kind != TSLT_COLUMN_NULLS)
+        TSLT_TRY(read_buffers(arena, column, array, out, error));
+    tslt_column_data *children = TSLT_NEW_ARRAY(arena, tslt_column_data, column->child_count);
+    TSLT_NEED(children, error);
+    out->children = children;
+    for (size_t i = 0; i < column->child_count; i++)
+        TSLT_TRY(read_array(arena, &column->children[i],
+                            is_dictionary ? array->dictionary : array->children[i], &children[i],
+                            error));
+    if (!is_dictionary)
         return TSLT_OK;
-    tslt_column_data *child = TSLT_NEW(arena, tslt_column_data);
-    TSLT_NEED(child, error);
-    out->children = child;
-    return read_array(arena, column->children, array->children[0], child, error);
+    tslt_dictionary *dictionary = TSLT_NEW(arena, tslt_dictionary);
+    TSLT_NEED(dictionary, error);
+    out->dictionary = dictionary;
+    return tslt_dictionary_add(arena, dictionary, children, error);
 }
 
 static void release_array(void *owner) {
@@ -167,18 +80,23 @@ static void release_array(void *owner) {
 }
 
 /* Moves the array into the arena. It is left as it was only if that fails. */
-static tslt_status add_batch(tslt_arena *arena, tslt_column_batches *batches,
-                             struct ArrowArray *array, tslt_error *error) {
+static tslt_status add_batch(importer *from, struct ArrowArray *array, tslt_error *error) {
     if (!array->release)
         return tslt_fail_argument(error, "the Arrow array has been released");
-    struct ArrowArray *moved = tslt_arena_copy(arena, array, sizeof *array);
+    struct ArrowArray *moved = tslt_arena_copy(from->arena, array, sizeof *array);
     TSLT_NEED(moved, error);
     array->release = NULL;
-    TSLT_NEED(tslt_arena_own(arena, release_array, moved), error);
-    tslt_column_data data;
-    TSLT_TRY(read_array(arena, batches->column, moved, &data, error));
-    TSLT_NEED(TSLT_PUSH(arena, batches->data, data), error);
+    TSLT_NEED(tslt_arena_own(from->arena, release_array, moved), error);
+    tslt_column_data batch;
+    TSLT_TRY(read_array(from->arena, from->root, moved, &batch, error));
+    TSLT_NEED(TSLT_PUSH(from->arena, from->batches, batch), error);
     return TSLT_OK;
+}
+
+static tslt_status read_root(importer *from, const struct ArrowSchema *schema, tslt_error *error) {
+    from->root = TSLT_NEW(from->arena, tslt_column);
+    TSLT_NEED(from->root, error);
+    return tslt_c_schema_read(from->arena, schema, from->root, error);
 }
 
 static tslt_status fail_stream(struct ArrowArrayStream *stream, int code, tslt_error *error) {
@@ -187,69 +105,146 @@ static tslt_status fail_stream(struct ArrowArrayStream *stream, int code, tslt_e
                               tslt_quote(tslt_string_of(reason ? reason : strerror(code))).text);
 }
 
-static tslt_status add_stream(tslt_arena *arena, tslt_column_batches *batches,
-                              struct ArrowArrayStream *stream, struct ArrowArray *array,
-                              tslt_error *error) {
-    for (;;) {
-        TSLT_TRY(tslt_progress(batches->data.count, 0, error));
+static tslt_status read_stream(importer *from, struct ArrowArrayStream *stream, tslt_error *error) {
+    if (!stream->release)
+        return tslt_fail_argument(error, "the Arrow stream has been released");
+    struct ArrowSchema schema = {0};
+    int code = stream->get_schema(stream, &schema);
+    if (code)
+        return fail_stream(stream, code, error);
+    tslt_status status = read_root(from, &schema, error);
+    if (schema.release)
+        schema.release(&schema);
+    while (status == TSLT_OK) {
+        TSLT_TRY(tslt_progress(from->batches.count, 0, error));
         struct ArrowArray next = {0};
-        int code = stream->get_next(stream, &next);
+        code = stream->get_next(stream, &next);
         if (code)
             return fail_stream(stream, code, error);
         if (!next.release)
-            return TSLT_OK;
-        *array = next;
-        TSLT_TRY(add_batch(arena, batches, array, error));
+            break;
+        status = add_batch(from, &next, error);
+        release_array(&next);
     }
-}
-
-/* Reads `array`, or else the arrays of `stream`, each of which passes through `array`. */
-static tslt_status fill(tslt_tensor *tensor, const struct ArrowSchema *schema,
-                        struct ArrowArrayStream *stream, struct ArrowArray *array,
-                        tslt_error *error) {
-    tslt_arena *arena = tensor->arena;
-    tslt_column_batches *batches = TSLT_NEW(arena, tslt_column_batches);
-    TSLT_NEED(batches, error);
-    TSLT_TRY(read_schema(arena, schema, 0, &batches->column, error));
-    tensor->name = batches->column->name;
-    TSLT_TRY(stream ? add_stream(arena, batches, stream, array, error)
-                    : add_batch(arena, batches, array, error));
-    TSLT_TRY(tslt_column_to_tensor(batches, tensor, error));
-    /* Any fault shows now, rather than at the first use. */
-    tslt_status status = tensor->load ? tensor->load(tensor, error) : TSLT_OK;
-    tensor->load = NULL;
     return status;
 }
 
-static tslt_status import(const struct ArrowSchema *schema, struct ArrowArrayStream *stream,
-                          struct ArrowArray *array, tslt_tensor **out, tslt_error *error) {
-    tslt_arena *arena = tslt_arena_new();
-    /* A new arena has room for a tensor. */
-    tslt_tensor *tensor = arena ? tslt_tensor_new(arena, NULL) : NULL;
-    tslt_status status =
-        tensor ? tslt_tensor_deliver(tensor, fill(tensor, schema, stream, array, error), out, error)
-               : tslt_fail_memory(error);
-    release_array(array);
+/* A table of `count` columns, with room for their arrays and the rows of each batch. */
+static tslt_status start_table(const importer *from, tslt_column *columns, size_t count,
+                               tslt_arrays **out, tslt_error *error) {
+    tslt_arrays *arrays = *out = TSLT_NEW(from->arena, tslt_arrays);
+    TSLT_NEED(arrays, error);
+    *arrays = (tslt_arrays){.table = {.reader = &tslt_array_reader,
+                                      .columns = columns,
+                                      .column_count = count,
+                                      .has_views = true},
+                            .columns = TSLT_NEW_ARRAY(from->arena, tslt_column_data *, count)};
+    TSLT_NEED(arrays->columns, error);
+    for (size_t i = 0; i < count; i++)
+        tslt_column_link(&columns[i]);
+    for (size_t i = 0; i < from->batches.count; i++)
+        TSLT_TRY(tslt_table_add_group(from->arena, &arrays->table, from->batches.items[i].length,
+                                      error));
+    return TSLT_OK;
+}
+
+static tslt_status make_tensor(const importer *from, tslt_tensor *tensor, tslt_error *error) {
+    const tslt_column *leaf = from->root;
+    while (!leaf->other_type && leaf->kind != TSLT_COLUMN_STRUCT && leaf->child_count)
+        leaf = leaf->children;
+    if (leaf->kind == TSLT_COLUMN_STRUCT)
+        return tslt_fail_unsupported(error,
+                                     "a table or a struct is not one tensor; give one of its "
+                                     "columns, or open it as a file");
+    tslt_arrays *arrays;
+    TSLT_TRY(start_table(from, from->root, 1, &arrays, error));
+    arrays->columns[0] = from->batches.items;
+    tensor->name = from->root->name;
+    TSLT_TRY(tslt_table_describe(&arrays->table, leaf, tensor, error));
+    /* Any fault shows now, rather than at the first use. */
+    tslt_status status = tensor->load(tensor, error);
+    tensor->load = NULL;
     return status;
 }
 
 tslt_status tslt_tensor_import_arrow(const struct ArrowSchema *schema, struct ArrowArray *array,
                                      tslt_tensor **out, tslt_error *error) {
-    *out = NULL;
-    return import(schema, NULL, array, out, error);
+    tslt_tensor *tensor = *out = NULL;
+    tslt_status status = tslt_tensor_new_owning(NULL, NULL, &tensor, error);
+    if (status == TSLT_OK) {
+        importer from = {.arena = tensor->arena};
+        status = read_root(&from, schema, error);
+        if (status == TSLT_OK)
+            status = add_batch(&from, array, error);
+        if (status == TSLT_OK)
+            status = make_tensor(&from, tensor, error);
+        tslt_tensor_deliver(tensor, status, out, error);
+    }
+    release_array(array);
+    return status;
 }
 
 tslt_status tslt_tensor_import_arrow_stream(struct ArrowArrayStream *stream, tslt_tensor **out,
                                             tslt_error *error) {
-    *out = NULL;
-    if (!stream->release)
-        return tslt_fail_argument(error, "the Arrow stream has been released");
-    struct ArrowSchema schema = {0};
-    int code = stream->get_schema(stream, &schema);
-    tslt_status status = code ? fail_stream(stream, code, error)
-                              : import(&schema, stream, &(struct ArrowArray){0}, out, error);
-    if (!code && schema.release)
-        schema.release(&schema);
-    stream->release(stream);
+    tslt_tensor *tensor = *out = NULL;
+    tslt_status status = tslt_tensor_new_owning(NULL, NULL, &tensor, error);
+    if (status == TSLT_OK) {
+        importer from = {.arena = tensor->arena};
+        status = read_stream(&from, stream, error);
+        if (status == TSLT_OK)
+            status = make_tensor(&from, tensor, error);
+        tslt_tensor_deliver(tensor, status, out, error);
+    }
+    if (stream->release)
+        stream->release(stream);
+    return status;
+}
+
+/* The batch's own offset and length pass to its columns. */
+static tslt_status take_member(const tslt_column_data *batch, size_t member, tslt_column_data *out,
+                               tslt_error *error) {
+    uint64_t start = (uint64_t)batch->offset;
+    *out = batch->children[member];
+    TSLT_TRY(tslt_array_locate(out, &start, (uint64_t)batch->length, error));
+    out->offset = (int64_t)start;
+    out->length = batch->length;
+    return TSLT_OK;
+}
+
+static tslt_status make_file(const importer *from, tslt_file *file, tslt_error *error) {
+    tslt_column *root = from->root;
+    if (root->kind != TSLT_COLUMN_STRUCT)
+        return tslt_fail_argument(error, "the Arrow stream is one column, and not a table");
+    tslt_arrays *arrays;
+    TSLT_TRY(start_table(from, root->children, root->child_count, &arrays, error));
+    file->table = &arrays->table;
+    for (size_t i = 0; i < root->metadata_count; i++)
+        TSLT_TRY(tslt_file_set_metadata(file, root->metadata[i], error));
+    for (size_t j = 0; j < from->batches.count; j++)
+        if (from->batches.items[j].buffers[TSLT_BUFFER_VALIDITY].size)
+            return tslt_fail_unsupported(error, "a table cannot have rows that are null");
+    for (size_t i = 0; i < root->child_count; i++) {
+        arrays->columns[i] = TSLT_NEW_ARRAY(from->arena, tslt_column_data, from->batches.count);
+        TSLT_NEED(arrays->columns[i], error);
+        for (size_t j = 0; j < from->batches.count; j++)
+            TSLT_TRY(take_member(&from->batches.items[j], i, &arrays->columns[i][j], error));
+        TSLT_TRY(tslt_table_list_column(file, &arrays->table, i, error));
+    }
+    return TSLT_OK;
+}
+
+tslt_status tslt_file_import_arrow_stream(struct ArrowArrayStream *stream, tslt_file **out,
+                                          tslt_error *error) {
+    tslt_file *file = *out = NULL;
+    tslt_status status = tslt_file_compose(NULL, 0, NULL, 0, &file, error);
+    if (status == TSLT_OK) {
+        importer from = {.arena = file->arena};
+        status = read_stream(&from, stream, error);
+        if (status == TSLT_OK)
+            status = make_file(&from, file, error);
+        tslt_file_deliver(file, status, out, error);
+    }
+    if (stream->release)
+        stream->release(stream);
     return status;
 }

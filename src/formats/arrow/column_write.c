@@ -1,22 +1,27 @@
 /* A tensor as a column. */
+#include "formats/arrow/column_write.h"
+
 #include "base/buffer.h"
 #include "base/text.h"
-#include "formats/arrow/bitmap.h"
-#include "formats/arrow/column.h"
 
 #define MAX_PAIRS 4
+
+static bool has_axis_names(const tslt_tensor *tensor, size_t first) {
+    for (size_t axis = first; tensor->dim_names && axis < tensor->rank; axis++)
+        if (tensor->dim_names[axis].size)
+            return true;
+    return false;
+}
 
 /* Only the two keys that Arrow C++ and arrow-rs spell alike. */
 static tslt_string parameters_of(tslt_arena *arena, const tslt_tensor *tensor, size_t first) {
     tslt_buffer json = {0};
-    bool named = false;
     tslt_buffer_text(&json, "{\"shape\":[");
     for (size_t axis = first; axis < tensor->rank; axis++) {
         tslt_buffer_text(&json, axis > first ? "," : "");
         tslt_buffer_integer(&json, tensor->shape[axis]);
-        named |= tensor->dim_names && tensor->dim_names[axis].size;
     }
-    for (size_t axis = first; named && axis < tensor->rank; axis++) {
+    for (size_t axis = first; has_axis_names(tensor, first) && axis < tensor->rank; axis++) {
         tslt_buffer_text(&json, axis > first ? "," : "],\"dim_names\":[");
         tslt_buffer_json_string(&json, tensor->dim_names[axis]);
     }
@@ -25,14 +30,15 @@ static tslt_string parameters_of(tslt_arena *arena, const tslt_tensor *tensor, s
 }
 
 static tslt_status add_metadata(tslt_arena *arena, const tslt_tensor *tensor, bool as_cell,
-                                tslt_column *column, tslt_error *error) {
+                                bool as_extension, tslt_column *column, tslt_error *error) {
     tslt_pair *pairs = TSLT_NEW_ARRAY(arena, tslt_pair, MAX_PAIRS), *next = pairs;
     TSLT_NEED(pairs, error);
-    if (column->kind == TSLT_COLUMN_FIXED_LIST) {
-        tslt_string parameters = parameters_of(arena, tensor, !as_cell);
-        TSLT_NEED(parameters.data, error);
+    if (as_extension)
         *next++ = (tslt_pair){TSLT_LITERAL(TSLT_KEY_EXTENSION), TSLT_LITERAL(TSLT_FIXED_SHAPE)};
-        *next++ = (tslt_pair){TSLT_LITERAL(TSLT_KEY_PARAMETERS), parameters};
+    if (as_extension || has_axis_names(tensor, !as_cell)) {
+        *next = (tslt_pair){tslt_string_of(as_extension ? TSLT_KEY_PARAMETERS : TSLT_KEY_AXES),
+                            parameters_of(arena, tensor, !as_cell)};
+        TSLT_NEED(next++->value.data, error);
     }
     if (as_cell || tensor->dtype == TSLT_STRING)
         *next++ =
@@ -44,41 +50,41 @@ static tslt_status add_metadata(tslt_arena *arena, const tslt_tensor *tensor, bo
     return TSLT_OK;
 }
 
-static tslt_status plan_leaf(tslt_arena *arena, const tslt_tensor *tensor, tslt_column_plan *plan,
-                             tslt_error *error) {
-    plan->column =
-        (tslt_column){TSLT_LITERAL("item"), .kind = TSLT_COLUMN_VALUES, .dtype = tensor->dtype};
-    plan->buffer_count = tensor->dtype == TSLT_STRING ? 2 : 1;
-    plan->buffers[0] = tensor->bytes;
-    if (tensor->dtype == TSLT_STRING)
-        return tslt_column_split_strings(arena, tensor, &plan->column, plan->buffers, error);
-    if (tensor->dtype == TSLT_BOOL)
-        return tslt_bitmap_pack(arena, tensor->bytes, &plan->buffers[0], error);
+static tslt_status wrap_in_list(tslt_arena *arena, int64_t size, bool as_cell, tslt_column *column,
+                                tslt_error *error) {
+    if (size > INT32_MAX)
+        return tslt_fail_refused(error,
+                                 "one row would have %" PRId64
+                                 " values, and Arrow allows 2^31 - 1; use %s--to "
+                                 "arrow-tensor",
+                                 size, as_cell ? "--only to write this tensor by itself, or " : "");
+    column->name = TSLT_LITERAL("item");
+    tslt_column *item = tslt_arena_copy(arena, column, sizeof *item);
+    TSLT_NEED(item, error);
+    *column = (tslt_column){
+        .kind = TSLT_COLUMN_FIXED_LIST, .size = size, .children = item, .child_count = 1};
     return TSLT_OK;
 }
 
 tslt_status tslt_column_from_tensor(tslt_arena *arena, const tslt_tensor *tensor, bool as_cell,
-                                    tslt_column_plan *out, tslt_error *error) {
-    *out =
-        (tslt_column_plan){.rows = as_cell ? 1 : tensor->shape[0], .count = (int64_t)tensor->count};
+                                    tslt_column_form form, tslt_column_plan *out,
+                                    tslt_error *error) {
+    size_t first = !as_cell;
+    bool as_extension = form == TSLT_FORM_FITTING
+                            ? tensor->rank > 2 || has_axis_names(tensor, first)
+                            : form == TSLT_FORM_EXTENSION && (as_cell || tensor->rank > 1);
+    out->rows = as_cell ? 1 : tensor->shape[0];
+    TSLT_TRY(tslt_leaf_buffers_make(arena, tensor->dtype, tensor->bytes, tensor->count, TSLT_INT32,
+                                    &out->leaf, error));
+    out->column = out->leaf.column;
     int64_t row_size = 1;
-    for (size_t axis = !as_cell; axis < tensor->rank; axis++)
+    for (size_t axis = tensor->rank; axis-- > first;) {
         row_size *= tensor->shape[axis];
-    if (row_size > INT32_MAX)
-        return tslt_fail_refused(
-            error,
-            "one row would have %" PRId64 " values, and Arrow allows 2^31 - 1; use %s--to "
-            "arrow-tensor",
-            row_size, as_cell ? "--only to write this tensor by itself, or " : "");
-    TSLT_TRY(plan_leaf(arena, tensor, out, error));
-    if (as_cell || tensor->rank > 1) {
-        const tslt_column *item = tslt_arena_copy(arena, &out->column, sizeof *item);
-        TSLT_NEED(item, error);
-        out->column = (tslt_column){.kind = TSLT_COLUMN_FIXED_LIST,
-                                    .list_size = row_size,
-                                    .children = item,
-                                    .child_count = 1};
+        if (!as_extension)
+            TSLT_TRY(wrap_in_list(arena, tensor->shape[axis], as_cell, &out->column, error));
     }
+    if (as_extension || row_size > INT32_MAX)
+        TSLT_TRY(wrap_in_list(arena, row_size, as_cell, &out->column, error));
     out->column.name = tensor->name;
-    return add_metadata(arena, tensor, as_cell, &out->column, error);
+    return add_metadata(arena, tensor, as_cell, as_extension, &out->column, error);
 }

@@ -2,7 +2,7 @@
 #ifndef TSLT_FORMATS_ARROW_COMPRESSION_H
 #define TSLT_FORMATS_ARROW_COMPRESSION_H
 
-#include "base/decoder.h"
+#include "file/table/table.h"
 
 typedef enum tslt_codec {
     TSLT_CODEC_NONE,
@@ -10,15 +10,13 @@ typedef enum tslt_codec {
     TSLT_CODEC_ZSTD
 } tslt_codec;
 
-/* Where the blobs of one column live. `cursors` is made on first need. */
-typedef struct tslt_unpacker {
-    tslt_arena *arena;
-    tslt_cursors *cursors;
-} tslt_unpacker;
-
 /* The first `wanted` bytes of a buffer, or all of them if it has fewer. They are decoded lazily,
  * and reading the last of them tests the declared size of the whole. */
 tslt_status tslt_unpack(tslt_unpacker *unpacker, tslt_codec codec, tslt_blob stored,
                         uint64_t wanted, tslt_blob *out, tslt_error *error);
+
+/* The reverse. The result is compressed again each time that it is read. */
+tslt_status tslt_pack_buffer(tslt_arena *arena, tslt_codec codec, tslt_blob plain, tslt_blob *out,
+                             tslt_error *error);
 
 #endif

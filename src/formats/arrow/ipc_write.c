@@ -1,5 +1,7 @@
 /* Writing tensors as the columns of one batch, so that each can be read back as a view. */
 #include "base/path.h"
+#include "base/text.h"
+#include "formats/arrow/column_write.h"
 #include "formats/arrow/ipc.h"
 #include "wire/flatbuffers/build.h"
 
@@ -8,6 +10,7 @@ typedef struct writer {
     tslt_arrow_schema_draft *schema;
     tslt_arrow_record_batch_draft *batch;
     tslt_body body;
+    tslt_column_form form;
 } writer;
 
 tslt_status tslt_ipc_write_magic(tslt_sink *sink, tslt_error *error) {
@@ -57,14 +60,17 @@ static tslt_status add_array(writer *to, int64_t length, const tslt_blob *buffer
 static tslt_status add_column(writer *to, const tslt_tensor *tensor, bool as_cell,
                               tslt_error *error) {
     tslt_column_plan plan;
-    TSLT_TRY(tslt_column_from_tensor(to->builder.arena, tensor, as_cell, &plan, error));
+    TSLT_TRY(tslt_column_from_tensor(to->builder.arena, tensor, as_cell, to->form, &plan, error));
     tslt_arrow_field_draft *field;
-    TSLT_TRY(tslt_ipc_make_field(&to->builder, &plan.column, &field, error));
+    TSLT_TRY(tslt_arrow_make_field(&to->builder, &plan.column, &field, error));
     TSLT_TRY(tslt_arrow_schema_add_fields(to->schema, field, error));
     tslt_arrow_record_batch_set_length(to->batch, plan.rows);
-    if (plan.column.child_count)
-        TSLT_TRY(add_array(to, plan.rows, NULL, 0, error));
-    return add_array(to, plan.count, plan.buffers, plan.buffer_count, error);
+    int64_t length = plan.rows;
+    for (const tslt_column *list = &plan.column; list->child_count; list = list->children) {
+        TSLT_TRY(add_array(to, length, NULL, 0, error));
+        length *= list->size;
+    }
+    return add_array(to, length, plan.leaf.blobs, plan.leaf.count, error);
 }
 
 static tslt_status plan_table(writer *to, const tslt_contents *contents, tslt_error *error) {
@@ -94,10 +100,14 @@ static tslt_status write_stream(writer *to, tslt_sink *sink, tslt_arrow_block *b
 
 tslt_status tslt_ipc_write(const tslt_contents *contents, const tslt_options *options,
                            tslt_output *output, tslt_error *error) {
-    const char *variant = options->to.variant;
+    tslt_string variant = tslt_string_of(options->to.variant);
     bool is_stream =
-        variant ? strcmp(variant, "stream") == 0 : tslt_path_has_extension(output->path, ".arrows");
-    writer to = {{output->arena}};
+        tslt_string_is(variant, "stream") ||
+        (!tslt_string_is(variant, "file") && tslt_path_has_extension(output->path, ".arrows"));
+    writer to = {.builder = {.arena = output->arena},
+                 .form = tslt_string_is(variant, "lists")     ? TSLT_FORM_LISTS
+                         : tslt_string_is(variant, "tensors") ? TSLT_FORM_EXTENSION
+                                                              : TSLT_FORM_FITTING};
     tslt_arrow_block block;
     TSLT_TRY(plan_table(&to, contents, error));
     if (is_stream)

@@ -3,13 +3,15 @@
 #include "base/context.h"
 #include "formats/arrow/ipc.h"
 #include "wire/flatbuffers/json.h"
-#include "wire/flatbuffers/verify.h"
 
 /* Opening lets unknown fields pass, and the view would lose them. */
 static tslt_status require_known(const tslt_flat_type *type, tslt_blob bytes, tslt_error *error) {
-    tslt_flat_input input = {bytes.data, bytes.size, bytes.offset, bytes.source,
-                             .flags = TSLT_FLAT_KNOWN_ONLY};
-    return tslt_flat_verify(type, &input, &(const void *){NULL}, error);
+    tslt_arena *scratch = tslt_arena_new();
+    TSLT_NEED(scratch, error);
+    tslt_status status = tslt_frame_read_table(scratch, type, bytes, TSLT_FLAT_KNOWN_ONLY,
+                                               &(const void *){NULL}, error);
+    tslt_arena_release(scratch);
+    return status;
 }
 
 static void dump_frame(tslt_json_writer *json, const tslt_frame *frame) {

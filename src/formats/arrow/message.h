@@ -20,8 +20,8 @@ typedef struct tslt_frame {
 tslt_match tslt_frame_probe(const tslt_source *source, uint8_t first, uint8_t last);
 
 /* Verifies a FlatBuffer that lies in the file. */
-tslt_status tslt_frame_read_table(const tslt_file *file, const tslt_flat_type *type,
-                                  tslt_blob bytes, void *out, tslt_error *error);
+tslt_status tslt_frame_read_table(tslt_arena *arena, const tslt_flat_type *type, tslt_blob bytes,
+                                  unsigned flags, void *out, tslt_error *error);
 
 tslt_status tslt_frame_read(const tslt_file *file, uint64_t offset, tslt_frame *out,
                             tslt_error *error);

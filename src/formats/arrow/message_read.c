@@ -1,9 +1,5 @@
-#include "base/limits.h"
 #include "formats/arrow/message.h"
 #include "wire/flatbuffers/verify.h"
-
-/* Smaller metadata is copied, which keeps the pages around it out of memory. */
-#define LARGE_METADATA TSLT_MIB
 
 /* The little-endian integer at `offset`, or 0 if the source ends before it does. */
 static inline uint32_t peek(const tslt_source *source, uint64_t offset, size_t size) {
@@ -34,15 +30,15 @@ tslt_match tslt_frame_probe(const tslt_source *source, uint8_t first, uint8_t la
     return fits ? TSLT_MATCH_LIKELY : TSLT_MATCH_POSSIBLE;
 }
 
-tslt_status tslt_frame_read_table(const tslt_file *file, const tslt_flat_type *type,
-                                  tslt_blob bytes, void *out, tslt_error *error) {
-    tslt_flat_input input = {bytes.data, bytes.size, bytes.offset, bytes.source};
-    if (tslt_blob_is_mapped(&bytes) && bytes.size < LARGE_METADATA) {
-        void *copy = tslt_arena_allocate(file->arena, bytes.size);
-        TSLT_NEED(copy, error);
-        TSLT_TRY(tslt_blob_read(&bytes, 0, bytes.size, copy, error));
-        input = (tslt_flat_input){copy, bytes.size, bytes.offset};
-    }
+tslt_status tslt_frame_read_table(tslt_arena *arena, const tslt_flat_type *type, tslt_blob bytes,
+                                  unsigned flags, void *out, tslt_error *error) {
+    const uint8_t *data;
+    TSLT_TRY(tslt_source_hold(arena, bytes.source, bytes.offset, bytes.size, &data, error));
+    tslt_flat_input input = {.data = data,
+                             .size = bytes.size,
+                             .origin = bytes.offset,
+                             .source = data == bytes.data ? bytes.source : NULL,
+                             .flags = flags};
     return tslt_flat_verify(type, &input, out, error);
 }
 
@@ -83,7 +79,7 @@ tslt_status tslt_frame_read(const tslt_file *file, uint64_t offset, tslt_frame *
         return TSLT_OK;
     TSLT_TRY(require_part(source, offset, length, "metadata", error));
     out->metadata = tslt_blob_of_source(source, offset, (uint64_t)length);
-    TSLT_TRY(tslt_frame_read_table(file, &tslt_arrow_message_descriptor, out->metadata,
+    TSLT_TRY(tslt_frame_read_table(file->arena, &tslt_arrow_message_descriptor, out->metadata, 0,
                                    &out->message, error));
     TSLT_TRY(require_version(tslt_arrow_message_version(out->message), out->offset, error));
     offset += (uint64_t)length;

@@ -3,7 +3,7 @@
 
 #include "base/context.h"
 #include "base/text.h"
-#include "formats/arrow/column.h"
+#include "formats/arrow/column_write.h"
 #include "formats/arrow/json.h"
 
 /* The two headers start with the same fields. */

@@ -17,18 +17,28 @@ static tslt_status index_type(const tslt_arrow_int *type, tslt_dtype *out, tslt_
                                     tslt_arrow_int_bit_width(type));
 }
 
+static tslt_status hold(const arrays *found, tslt_blob bytes, const uint8_t **out,
+                        tslt_error *error) {
+    *out = bytes.data;
+    return *out ? TSLT_OK
+                : tslt_source_hold(found->tensor->arena, bytes.source, bytes.offset, bytes.size,
+                                   out, error);
+}
+
 /* The first `count` elements of a buffer, whose length may include padding. */
-static tslt_status find_array(const tslt_frame *frame, tslt_arrow_buffer buffer, tslt_dtype dtype,
+static tslt_status find_array(const arrays *found, tslt_arrow_buffer buffer, tslt_dtype dtype,
                               uint64_t count, const char *what, tslt_index *out,
                               tslt_error *error) {
     tslt_blob bytes;
-    TSLT_TRY(tslt_frame_buffer(frame, buffer, what, &bytes, error));
+    TSLT_TRY(tslt_frame_buffer(found->frame, buffer, what, &bytes, error));
     if (count > bytes.size / tslt_dtype_width(dtype))
         return tslt_fail_invalid(error, "size_mismatch",
                                  "the buffer of %s has %" PRIu64 " bytes, too few for %" PRIu64
                                  " of %s",
                                  what, bytes.size, count, tslt_dtype_name(dtype));
-    *out = tslt_index_of(bytes.data, dtype, count);
+    const uint8_t *data;
+    TSLT_TRY(hold(found, bytes, &data, error));
+    *out = tslt_index_of(data, dtype, count);
     return TSLT_OK;
 }
 
@@ -57,9 +67,11 @@ static tslt_status find_coo(arrays *found, const tslt_arrow_sparse_tensor_index_
                                  "the indices of %" PRIu64 " entries, with strides [%" PRId64
                                  ", %" PRId64 "], do not fit their buffer of %" PRIu64 " bytes",
                                  nnz, strides[0], strides[1], bytes.size);
+    const uint8_t *data;
+    TSLT_TRY(hold(found, bytes, &data, error));
     for (size_t axis = 0; axis < rank; axis++)
-        found->indices[axis] = (tslt_index){bytes.data + (nnz ? (int64_t)axis * strides[1] : 0),
-                                            dtype, nnz, nnz > 1 ? strides[0] : width};
+        found->indices[axis] = (tslt_index){data + (nnz ? (int64_t)axis * strides[1] : 0), dtype,
+                                            nnz, nnz > 1 ? strides[0] : width};
     return TSLT_OK;
 }
 
@@ -68,11 +80,11 @@ static tslt_status find_csx(arrays *found, const tslt_arrow_sparse_matrix_index_
     const tslt_tensor *tensor = found->tensor;
     tslt_dtype dtype;
     TSLT_TRY(index_type(tslt_arrow_sparse_matrix_index_csx_indptr_type(index), &dtype, error));
-    TSLT_TRY(find_array(found->frame, tslt_arrow_sparse_matrix_index_csx_indptr_buffer(index),
-                        dtype, (uint64_t)tensor->shape[tensor->layout == TSLT_CSC] + 1,
-                        "the indptr", found->indptr, error));
+    TSLT_TRY(find_array(found, tslt_arrow_sparse_matrix_index_csx_indptr_buffer(index), dtype,
+                        (uint64_t)tensor->shape[tensor->layout == TSLT_CSC] + 1, "the indptr",
+                        found->indptr, error));
     TSLT_TRY(index_type(tslt_arrow_sparse_matrix_index_csx_indices_type(index), &dtype, error));
-    return find_array(found->frame, tslt_arrow_sparse_matrix_index_csx_indices_buffer(index), dtype,
+    return find_array(found, tslt_arrow_sparse_matrix_index_csx_indices_buffer(index), dtype,
                       (uint64_t)tensor->nnz, "the indices", found->indices, error);
 }
 
@@ -90,7 +102,7 @@ bool tslt_arrow_csf_counts_elements(const tslt_arrow_sparse_tensor *header) {
 }
 
 /* All that the buffer holds. */
-static tslt_status find_level(const tslt_frame *frame, tslt_arrow_buffer buffer, bool in_elements,
+static tslt_status find_level(const arrays *found, tslt_arrow_buffer buffer, bool in_elements,
                               const tslt_arrow_int *type, const char *what, tslt_index *out,
                               tslt_error *error) {
     tslt_dtype dtype;
@@ -98,7 +110,7 @@ static tslt_status find_level(const tslt_frame *frame, tslt_arrow_buffer buffer,
     size_t width = tslt_dtype_width(dtype);
     if (in_elements && !tslt_multiply(buffer.length, width, &buffer.length))
         buffer.length = INT64_MAX;
-    return find_array(frame, buffer, dtype, (uint64_t)buffer.length / width, what, out, error);
+    return find_array(found, buffer, dtype, (uint64_t)buffer.length / width, what, out, error);
 }
 
 /* Lengths in bytes may include padding. A level ends where its indptr reaches the end of the next
@@ -131,16 +143,14 @@ static tslt_status find_csf(arrays *found, const tslt_arrow_sparse_tensor *heade
         tslt_index *indices = &found->indices[level], *indptr = &found->indptr[level];
         found->axis_order[level] =
             (uint32_t)tslt_arrow_sparse_tensor_index_csf_axis_order(index, level);
-        TSLT_TRY(find_level(found->frame,
-                            tslt_arrow_sparse_tensor_index_csf_indices_buffers(index, level),
+        TSLT_TRY(find_level(found, tslt_arrow_sparse_tensor_index_csf_indices_buffers(index, level),
                             in_elements, tslt_arrow_sparse_tensor_index_csf_indices_type(index),
                             "the indices", indices, error));
         if (level == rank - 1) {
             indices->count = tslt_min(indices->count, (uint64_t)found->tensor->nnz);
             continue;
         }
-        TSLT_TRY(find_level(found->frame,
-                            tslt_arrow_sparse_tensor_index_csf_indptr_buffers(index, level),
+        TSLT_TRY(find_level(found, tslt_arrow_sparse_tensor_index_csf_indptr_buffers(index, level),
                             in_elements, tslt_arrow_sparse_tensor_index_csf_indptr_type(index),
                             "the indptr", indptr, error));
         if (!in_elements)
@@ -157,7 +167,7 @@ tslt_status tslt_arrow_sparse_load(tslt_tensor *tensor, tslt_error *error) {
         return tslt_fail_invalid(error, "sparse_shape", "a %s tensor cannot have rank %u",
                                  tslt_layout_name(tensor->layout), tensor->rank);
     tslt_index values;
-    TSLT_TRY(find_array(found.frame, tslt_arrow_sparse_tensor_data(header), tensor->dtype,
+    TSLT_TRY(find_array(&found, tslt_arrow_sparse_tensor_data(header), tensor->dtype,
                         (uint64_t)tensor->nnz, "the values", &values, error));
     TSLT_TRY(tensor->layout == TSLT_COO   ? find_coo(&found, index, error)
              : tensor->layout == TSLT_CSF ? find_csf(&found, header, error)

@@ -140,7 +140,10 @@ static tslt_status write_array(const tslt_contents *contents, const tslt_options
 const tslt_format tslt_format_npy = {
     .name = "npy",
     .extensions = {".npy"},
-    .holds = {.dtypes = TSLT_NPY_DTYPES, .layouts = TSLT_BIT(TSLT_DENSE), .any_names = true},
+    .holds = {.pads_strings = true,
+              .dtypes = TSLT_NPY_DTYPES,
+              .layouts = TSLT_BIT(TSLT_DENSE),
+              .any_names = true},
     .probe = probe,
     .open = open_array,
     .verify = verify,

@@ -3,6 +3,7 @@
 
 #include "base/float_mode.h"
 #include "base/text.h"
+#include "file/table/compare.h"
 
 static void keep(tslt_diff *diff, tslt_string *text) {
     if (!text->data)
@@ -90,10 +91,13 @@ static void close_graph(void *graph) {
     tslt_graph_close(graph);
 }
 
-static tslt_status compare(tslt_diff *diff, tslt_arena *scratch, const tslt_file *const files[2],
+static tslt_status compare(tslt_diff *diff, tslt_arena *scratch, const tslt_file *const given[2],
                            const tslt_options *options, tslt_error *error) {
     TSLT_NEED(diff && scratch, error);
     diff->ignored = options->ignored;
+    const tslt_file *files[2];
+    for (size_t side = 0; side < 2; side++)
+        TSLT_TRY(tslt_table_find_unread(scratch, given[side], &files[side], error));
     const tslt_graph *graphs[2] = {0};
     for (size_t side = 0; files[0]->format->graph && files[1]->format->graph && side < 2; side++) {
         tslt_graph *graph;

@@ -1,7 +1,7 @@
 /* The JSON parameters of fixed_shape_tensor and variable_shape_tensor. */
 #include "base/limits.h"
 #include "base/text.h"
-#include "formats/arrow/column.h"
+#include "file/table/column.h"
 #include "tensor/strided.h"
 
 #include <jansson.h>
@@ -91,7 +91,7 @@ static tslt_status parse_root(tslt_arena *arena, const json_t *root, const tslt_
         return fail_parameters(error, "the tensor type's metadata is not a JSON object");
     if (!variable && !json_is_array(shape))
         return fail_parameters(error, "the tensor type's metadata has no \"shape\" list");
-    out->rank = variable ? (size_t)column->children[1].list_size : json_array_size(shape);
+    out->rank = variable ? (size_t)column->children[1].size : json_array_size(shape);
     if (out->rank > TSLT_MAX_RANK)
         return tslt_fail_limit(error, "rank %zu is past the limit of %d", out->rank, TSLT_MAX_RANK);
     TSLT_TRY(parse_integers(arena, root, variable ? "uniform_shape" : "shape", out->rank, variable,
@@ -100,10 +100,10 @@ static tslt_status parse_root(tslt_arena *arena, const json_t *root, const tslt_
     return parse_permutation(arena, root, out, error);
 }
 
-tslt_status tslt_extension_parse(tslt_arena *arena, const tslt_column *column, tslt_extension *out,
-                                 tslt_error *error) {
+tslt_status tslt_extension_parse(tslt_arena *arena, const tslt_column *column, const char *key,
+                                 tslt_extension *out, tslt_error *error) {
     *out = (tslt_extension){0};
-    tslt_string text = tslt_column_value(column, TSLT_KEY_PARAMETERS);
+    tslt_string text = tslt_column_value(column, key);
     if (!text.size)
         text = TSLT_LITERAL("{}");
     if (text.size > MAX_PARAMETERS_SIZE)

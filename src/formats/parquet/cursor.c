@@ -1,0 +1,250 @@
+/* Going through the slots of one leaf, page by page. */
+#include "formats/parquet/values.h"
+
+#include <stdlib.h>
+
+enum {
+    REPETITION,
+    DEFINITION
+};
+
+typedef struct cursor {
+    const tslt_parquet *parquet;
+    const tslt_column *leaf;
+    unsigned greatest[2]; /* of each kind of level */
+
+    tslt_parquet_chunk *chunk;
+    uint64_t next_page;  /* in the file */
+    uint64_t chunk_left; /* the slots from that page on */
+    unsigned lists_open; /* by the last slot */
+
+    tslt_page_header dictionary_header;
+    bool has_dictionary; /* it is loaded */
+    tslt_page dictionary_page;
+    tslt_parquet_dictionary dictionary;
+
+    tslt_page_header header; /* of the page that is loaded */
+    tslt_page page;
+    uint64_t page_left;
+    tslt_rle levels[2];
+    uint32_t definition;
+    uint64_t definition_left; /* slots that share it, taken from the levels already */
+
+    tslt_string value_bytes;
+    bool has_values; /* they have been started */
+    tslt_page_values values;
+    uint64_t untaken; /* of the run in hand */
+    uint64_t passed;  /* values before those, still to be skipped */
+
+    tslt_parquet_level meanings[]; /* of each definition level */
+} cursor;
+
+/* Lists what each definition level up to the column's own means, and gives how many there are. */
+static unsigned list_levels(const tslt_column *column, tslt_parquet_level *out) {
+    unsigned count = column->parent ? list_levels(column->parent, out) : 0;
+    if (!column->is_required)
+        out[count++] = (tslt_parquet_level){.kind = TSLT_SLOT_NULL, .at = column};
+    if (tslt_column_is_list(column))
+        out[count++] = (tslt_parquet_level){.kind = TSLT_SLOT_EMPTY, .at = column};
+    return count;
+}
+
+static tslt_status open_cursor(const tslt_table *table, const tslt_column *leaf, void **out,
+                               tslt_error *error) {
+    size_t most_levels = 2 * (tslt_column_height(leaf) + 1);
+    cursor *at = *out = calloc(1, sizeof *at + most_levels * sizeof *at->meanings);
+    TSLT_NEED(at, error);
+    at->parquet = (const tslt_parquet *)table;
+    at->leaf = leaf;
+    at->values.field = leaf->own;
+    at->greatest[REPETITION] = leaf->lists;
+    at->greatest[DEFINITION] = list_levels(leaf, at->meanings);
+    at->meanings[at->greatest[DEFINITION]] =
+        (tslt_parquet_level){.kind = TSLT_SLOT_VALUE, .at = leaf};
+    return TSLT_OK;
+}
+
+static void close_cursor(void *owner) {
+    cursor *at = owner;
+    tslt_page_close(&at->dictionary_page);
+    tslt_page_close(&at->page);
+    tslt_buffer_free(&at->dictionary.starts);
+    tslt_buffer_free(&at->values.previous);
+    free(at);
+}
+
+static tslt_status seek(void *owner, size_t group, uint64_t slot, uint64_t row_slots,
+                        uint64_t *reached, tslt_error *error) {
+    (void)row_slots;
+    cursor *at = owner;
+    tslt_parquet_chunk *chunk = tslt_parquet_chunk_of(&at->parquet->table, at->leaf, group);
+    if (chunk != at->chunk) {
+        TSLT_TRY(tslt_parquet_check_chunk(at->parquet, at->leaf, chunk, error));
+        at->chunk = chunk;
+        at->header.offset = at->dictionary_header.offset = 0;
+        at->has_dictionary = false;
+    }
+    struct tslt_page_place place = {.offset = chunk->start};
+    if (slot && chunk->slots) {
+        const tslt_page_index *index;
+        TSLT_TRY(tslt_page_index_of(at->parquet, chunk, &index, error));
+        size_t page = tslt_first_above(&index->places->slot, sizeof place, index->count, slot) - 1;
+        place = index->places[page];
+        at->dictionary_header = index->dictionary;
+    }
+    at->next_page = place.offset;
+    at->chunk_left = (uint64_t)chunk->slots - place.slot;
+    at->lists_open = place.slot ? at->leaf->lists : 0;
+    at->page_left = 0;
+    *reached = place.slot;
+    return TSLT_OK;
+}
+
+static tslt_status start_levels(cursor *at, tslt_error *error) {
+    const tslt_page_header *header = &at->header;
+    tslt_string bytes = {at->page.levels.data, 0};
+    at->value_bytes = at->page.content;
+    for (size_t kind = REPETITION; kind <= DEFINITION; kind++) {
+        unsigned greatest = at->greatest[kind];
+        if (header->type == TSLT_PAGE_DATA_V2)
+            bytes = (tslt_string){bytes.data + bytes.size, (size_t)header->level_sizes[kind]};
+        else if (greatest && header->level_encodings[kind] != TSLT_ENCODING_RLE)
+            return tslt_parquet_fail_encoding(header->level_encodings[kind], "the levels", error);
+        else if (greatest && !tslt_parquet_take_sized(&at->value_bytes, &bytes))
+            return tslt_fail_page(error, header, "its levels reach past its end");
+        if (greatest)
+            at->levels[kind] = tslt_rle_start(bytes, 32 - (unsigned)__builtin_clz(greatest));
+    }
+    return TSLT_OK;
+}
+
+/* After a seek, the page may be the one in hand. */
+static tslt_status load_next_page(cursor *at, tslt_error *error) {
+    while (at->header.offset != at->next_page) {
+        tslt_page_header header;
+        TSLT_TRY(tslt_page_read_header(at->parquet, at->chunk, at->next_page, at->chunk_left,
+                                       &header, error));
+        if (tslt_page_has_slots(&header)) {
+            TSLT_TRY(
+                tslt_page_load(&at->page, at->parquet->source, at->chunk->codec, &header, error));
+            at->header = header;
+            break;
+        }
+        if (header.type == TSLT_PAGE_DICTIONARY)
+            at->dictionary_header = header;
+        at->next_page = tslt_page_end(&header);
+    }
+    at->next_page = tslt_page_end(&at->header);
+    at->page_left = (uint64_t)at->header.count;
+    at->chunk_left -= at->page_left;
+    at->definition_left = at->untaken = at->passed = 0;
+    at->has_values = false;
+    return start_levels(at, error);
+}
+
+static bool take_definitions(cursor *at) {
+    tslt_rle *levels = &at->levels[DEFINITION];
+    at->definition_left = at->page_left;
+    if (!at->greatest[DEFINITION])
+        return true;
+    if (!tslt_rle_next(levels, &at->definition) || at->definition > at->greatest[DEFINITION])
+        return false;
+    at->definition_left = 1 + tslt_rle_take_like(levels, at->definition, at->page_left - 1);
+    return true;
+}
+
+/* A slot can only go on with a list that both it and the slot before it are in. */
+static bool take_repetitions(cursor *at, tslt_slots *out) {
+    tslt_rle *levels = &at->levels[REPETITION];
+    uint32_t repeat;
+    if (!tslt_rle_next(levels, &repeat) || repeat > at->lists_open || repeat > out->at->lists)
+        return false;
+    at->lists_open = out->at->lists;
+    out->repeat = repeat;
+    out->count = 1 + tslt_rle_take_like(levels, at->lists_open, at->definition_left - 1);
+    return true;
+}
+
+static tslt_status next(void *owner, tslt_slots *out, tslt_error *error) {
+    cursor *at = owner;
+    *out = (tslt_slots){0};
+    if (!at->page_left && !at->chunk_left)
+        return TSLT_OK;
+    if (!at->page_left)
+        TSLT_TRY(load_next_page(at, error));
+    if (!at->definition_left && !take_definitions(at))
+        return tslt_fail_page(error, &at->header, "its definition levels are malformed");
+    out->kind = at->meanings[at->definition].kind;
+    out->at = at->meanings[at->definition].at;
+    out->count = at->definition_left;
+    if (at->greatest[REPETITION] && !take_repetitions(at, out))
+        return tslt_fail_page(error, &at->header, "its repetition levels are malformed");
+    at->definition_left -= out->count;
+    at->page_left -= out->count;
+    out->ends_page = !at->page_left;
+    at->passed += at->untaken;
+    at->untaken = out->kind == TSLT_SLOT_VALUE ? out->count : 0;
+    return TSLT_OK;
+}
+
+static tslt_status load_dictionary(cursor *at, tslt_error *error) {
+    const tslt_page_header *header = &at->dictionary_header;
+    if (!header->offset)
+        return tslt_fail_page(error, &at->header, "it uses a dictionary, and there is none");
+    TSLT_TRY(
+        tslt_page_load(&at->dictionary_page, at->parquet->source, at->chunk->codec, header, error));
+    TSLT_TRY(tslt_parquet_dictionary_read(&at->dictionary, at->values.field, header,
+                                          at->dictionary_page.content, error));
+    at->has_dictionary = true;
+    return TSLT_OK;
+}
+
+/* Values cost nothing until one is taken. */
+static tslt_status reach_values(cursor *at, tslt_error *error) {
+    if (!at->has_values) {
+        if (tslt_page_uses_dictionary(&at->header) && !at->has_dictionary)
+            TSLT_TRY(load_dictionary(at, error));
+        TSLT_TRY(tslt_page_values_start(&at->values, &at->header, at->value_bytes, &at->dictionary,
+                                        error));
+        at->has_values = true;
+    }
+    uint64_t passed = at->passed;
+    at->passed = 0;
+    return passed ? tslt_page_values_skip(&at->values, passed, error) : TSLT_OK;
+}
+
+static tslt_status take(void *owner, size_t count, void *out, tslt_error *error) {
+    cursor *at = owner;
+    at->untaken -= count;
+    if (!out) {
+        at->passed += count;
+        return TSLT_OK;
+    }
+    TSLT_TRY(reach_values(at, error));
+    return tslt_page_values_take(&at->values, count, (size_t)at->leaf->size, out, error);
+}
+
+static tslt_status take_string(void *owner, bool is_wanted, tslt_string *out, tslt_error *error) {
+    (void)is_wanted;
+    cursor *at = owner;
+    at->untaken--;
+    TSLT_TRY(reach_values(at, error));
+    return tslt_page_values_string(&at->values, out, error);
+}
+
+static bool is_suspect(const tslt_table *table, const tslt_column *leaf, size_t group,
+                       uint64_t slots, bool takes_nulls) {
+    const tslt_parquet_chunk *chunk = tslt_parquet_chunk_of(table, leaf, group);
+    return (uint64_t)chunk->slots != slots || (chunk->null_count > 0 && !takes_nulls) ||
+           tslt_parquet_check_chunk((const tslt_parquet *)table, leaf, chunk, NULL) != TSLT_OK;
+}
+
+const tslt_table_reader tslt_parquet_reader = {
+    .open = open_cursor,
+    .seek = seek,
+    .next = next,
+    .take = take,
+    .take_string = take_string,
+    .close = close_cursor,
+    .is_suspect = is_suspect,
+};

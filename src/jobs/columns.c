@@ -1,0 +1,129 @@
+/* A table has labels, dates and ragged lists beside its tensors. A job that was not asked for them
+ * leaves out those that it cannot carry, and says so. */
+#include "base/context.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "file/table/table.h"
+#include "jobs/plan.h"
+#include "tensor/values/walk.h"
+
+/* Strings that are padded to the longest may grow to this size, or else by this factor. */
+#define FREE_PADDED_SIZE (64 * TSLT_MIB)
+#define MOST_PADDED_GROWTH 16
+#define MOST_PHRASES 100
+
+static tslt_status find_padding_fault(tslt_string_cursor *strings, uint64_t count,
+                                      const char **reason, tslt_error *error) {
+    uint64_t longest = 0;
+    while (strings->begun < count && !*reason) {
+        TSLT_TRY(tslt_string_cursor_next(strings, error));
+        longest = tslt_max(longest, strings->left);
+        tslt_string piece = {0};
+        while (strings->left)
+            TSLT_TRY(tslt_string_cursor_take(strings, &piece, error));
+        if (piece.size && !piece.data[piece.size - 1])
+            *reason = "a string ends in a NUL";
+    }
+    if (count &&
+        longest > tslt_max(FREE_PADDED_SIZE, MOST_PADDED_GROWTH * strings->blob.size) / count)
+        *reason = "text that would be mostly padding";
+    return TSLT_OK;
+}
+
+/* Sets `*reason` if the target cannot take the column. */
+static tslt_status find_reason(tslt_arena *arena, const tslt_tensor *tensor,
+                               const tslt_capacity *holds, const char **reason, tslt_error *error) {
+    bool has_strings = tensor->dtype == TSLT_STRING;
+    if (has_strings && !(holds->dtypes & TSLT_BIT(TSLT_STRING))) {
+        *reason = "text";
+        return TSLT_OK;
+    }
+    tslt_error caught;
+    tslt_status status = tslt_table_probe(tensor, &caught);
+    if (status == TSLT_ERROR_UNSUPPORTED) {
+        const char *type = tslt_table_column_of(tensor)->other_type;
+        *reason = type ? type : tslt_arena_string(arena, tslt_string_of(caught.cause)).data;
+        TSLT_NEED(*reason, error);
+        return TSLT_OK;
+    }
+    TSLT_TRY(tslt_pass(status, &caught, error));
+    if (!has_strings || !holds->pads_strings)
+        return TSLT_OK;
+    tslt_string_cursor strings = {0};
+    TSLT_TRY(tslt_tensor_bytes(tensor, &strings.blob, error));
+    status = find_padding_fault(&strings, tensor->count, reason, error);
+    tslt_window_close(&strings.window);
+    return tslt_in_tensor(status, tensor, error);
+}
+
+static bool is_candidate(const tslt_plan_entry *entry) {
+    return !entry->left_out && tslt_table_is_optional(entry->tensor);
+}
+
+/* Where the target holds one tensor, text gives way to numbers, and all else to a column whose type
+ * says that it is a matrix. */
+static void make_room(const tslt_plan *plan, const char **reasons) {
+    bool has_numbers = false, has_matrix = false;
+    for (size_t i = 0; i < plan->count; i++) {
+        const tslt_plan_entry *entry = &plan->entries[i];
+        if (entry->left_out || entry->tensor->fault)
+            continue;
+        has_numbers |= entry->tensor->dtype != TSLT_STRING;
+        has_matrix |= !is_candidate(entry) && entry->tensor->rank > 1;
+    }
+    for (size_t i = 0; i < plan->count; i++) {
+        const tslt_tensor *tensor = plan->entries[i].tensor;
+        bool has_strings = tensor->dtype == TSLT_STRING;
+        if (is_candidate(&plan->entries[i]) && !tensor->fault &&
+            (has_strings ? has_numbers : has_matrix))
+            reasons[i] = has_strings ? "text" : "there is room for one tensor";
+    }
+}
+
+tslt_status tslt_plan_columns(tslt_plan *plan, const tslt_capacity *holds, tslt_error *error) {
+    if (!plan->file->table || plan->options->only.count)
+        return TSLT_OK;
+    const char **reasons = TSLT_NEW_ARRAY(plan->arena, const char *, plan->count);
+    TSLT_NEED(reasons, error);
+    if (!holds->many)
+        make_room(plan, reasons);
+    size_t chosen = 0, remaining = 0;
+    for (size_t i = 0; i < plan->count; i++)
+        chosen += !plan->entries[i].left_out && !reasons[i];
+    for (size_t i = 0; i < plan->count; i++) {
+        const tslt_plan_entry *entry = &plan->entries[i];
+        if (is_candidate(entry) && !reasons[i] && chosen > 1)
+            TSLT_TRY(find_reason(plan->arena, entry->tensor, holds, &reasons[i], error));
+        remaining += !entry->left_out && !reasons[i];
+    }
+    /* If they are all there is, they are refused like any other tensor. */
+    for (size_t i = 0; remaining && i < plan->count; i++) {
+        if (!reasons[i])
+            continue;
+        plan->entries[i].left_out = true;
+        const char *phrase = tslt_arena_printf(plan->arena, "the column %s (%s)",
+                                               tslt_quote(plan->entries[i].name).text, reasons[i])
+                                 .data;
+        TSLT_NEED(phrase && TSLT_PUSH(plan->arena, plan->dropped, phrase), error);
+    }
+    return TSLT_OK;
+}
+
+void tslt_list_phrases(tslt_buffer *list, const tslt_texts *phrases) {
+    size_t named = tslt_min(phrases->count, MOST_PHRASES);
+    for (size_t i = 0; i < named; i++)
+        tslt_buffer_printf(list, ", %s", phrases->items[i]);
+    if (named < phrases->count)
+        tslt_buffer_printf(list, ", %zu more such parts", phrases->count - named);
+}
+
+tslt_status tslt_plan_note_dropped(const tslt_plan *plan, tslt_error *error) {
+    if (!plan->dropped.count)
+        return TSLT_OK;
+    tslt_buffer list = {0};
+    tslt_list_phrases(&list, &plan->dropped);
+    const char *text = tslt_buffer_finish(&list, plan->arena).data;
+    TSLT_NEED(text, error);
+    tslt_note("left out: %s", text + strlen(", "));
+    return TSLT_OK;
+}
