@@ -50,6 +50,9 @@ def read_onnx(path):
 
 def read_column(table):
     column = table["w"].combine_chunks()
+    if isinstance(column.type, pa.FixedSizeListType):
+        values = column.flatten().to_numpy(zero_copy_only=False)
+        return values.reshape(len(column), column.type.list_size)
     if not isinstance(column.type, pa.FixedShapeTensorType):
         return column.to_numpy(zero_copy_only=False)
     values = column.storage.flatten().to_numpy(zero_copy_only=False)
