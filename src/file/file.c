@@ -1,9 +1,9 @@
 /* What an open file holds. */
 #include "base/bytes.h"
 #include "base/float_mode.h"
-#include "base/limits.h"
 #include "base/text.h"
 #include "file/format.h"
+#include "file/tensor_limit.h"
 
 static const tslt_format composed_format = {"memory", .holds = {.metadata = true}};
 
@@ -39,8 +39,7 @@ tslt_status tslt_file_deliver(tslt_file *file, tslt_status status, tslt_file **o
 /* Lists the tensor, or sets `*taken` if another has its name. */
 static tslt_status list(tslt_file *file, const tslt_tensor *tensor, bool *taken,
                         tslt_error *error) {
-    if (file->tensors.count >= TSLT_MAX_TENSORS)
-        return tslt_fail_limit(error, "there are more than %" PRIu64 " tensors", TSLT_MAX_TENSORS);
+    TSLT_TRY(tslt_admit_tensors(file->tensors.count + 1, error));
     size_t *index = tslt_map_at(&file->tensor_names, file->arena, tensor->name);
     TSLT_NEED(index, error);
     *taken = *index != TSLT_ABSENT;

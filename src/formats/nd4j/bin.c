@@ -2,9 +2,14 @@
  * of a mode, a count, and the name of a type. */
 #include "formats/nd4j/bin.h"
 
+#include "base/context.h"
 #include "base/text.h"
 #include "file/format.h"
+#include "file/tensor_limit.h"
 #include "tensor/strided.h"
+
+/* From here on, the rest are counted before they are listed. */
+#define MANY_ARRAYS 200000
 
 static const struct mode {
     const char *name;
@@ -119,6 +124,28 @@ static tslt_match probe(const tslt_source *source) {
     return take_mode(&start) ? TSLT_MATCH_CERTAIN : TSLT_MATCH_NONE;
 }
 
+/* The size of the array at `offset`; 0 if there is none, or it is broken. */
+static uint64_t size_at(const tslt_source *source, uint64_t offset) {
+    tslt_blob rest = tslt_blob_of_source(source, offset, source->size - offset);
+    tslt_arena *arena = tslt_arena_new();
+    tslt_bin_head head;
+    uint64_t size = 0;
+    if (!arena || tslt_bin_head_read(&rest, &head, NULL) != TSLT_OK ||
+        tslt_bin_read(tslt_tensor_new(arena, NULL), &head, rest, &size, NULL) != TSLT_OK)
+        size = 0;
+    tslt_arena_release(arena);
+    return size;
+}
+
+static tslt_status count_ahead(const tslt_source *source, uint64_t offset, uint64_t count,
+                               tslt_error *error) {
+    for (uint64_t size; offset < source->size && (size = size_at(source, offset)); offset += size) {
+        TSLT_TRY(tslt_admit_tensors(++count, error));
+        TSLT_TRY(tslt_progress(offset, source->size, error));
+    }
+    return TSLT_OK;
+}
+
 /* Arrays that were written to one stream follow each other. */
 static tslt_status open_file(tslt_file *file, tslt_error *error) {
     const tslt_source *source = file->source;
@@ -142,6 +169,8 @@ static tslt_status open_file(tslt_file *file, tslt_error *error) {
             return tslt_in_tensor(tslt_pass(status, &caught, error), tensor, error);
         TSLT_TRY(tslt_tensor_catch(tensor, status, &caught, error));
         offset += size;
+        if (file->tensors.count == MANY_ARRAYS)
+            TSLT_TRY(count_ahead(source, offset, MANY_ARRAYS, error));
     } while (offset < source->size);
     return TSLT_OK;
 }

@@ -1,5 +1,6 @@
 /* Lists each array of a graph as a tensor, in the order of the schema's slots. */
 #include "base/text.h"
+#include "file/tensor_limit.h"
 #include "formats/samediff/parts.h"
 
 typedef struct model {
@@ -165,7 +166,33 @@ static tslt_status describe(reader *r, const tslt_samediff_graph *graph) {
     return TSLT_OK;
 }
 
+static uint64_t count_arrays(reader *r, const tslt_samediff_graph *graph) {
+    uint64_t count = 0;
+    for (size_t i = 0; i < tslt_samediff_graph_variables_count(graph); i++) {
+        const tslt_samediff_variable *variable = tslt_samediff_graph_variables(graph, i);
+        tslt_resident_touch_place(&r->resident, variable);
+        count += tslt_samediff_variable_has_ndarray(variable);
+    }
+    for (size_t i = 0; i < tslt_samediff_graph_nodes_count(graph); i++) {
+        const tslt_samediff_node *node = tslt_samediff_graph_nodes(graph, i);
+        tslt_resident_touch_place(&r->resident, node);
+        count += tslt_samediff_node_has_scalar(node);
+        for (size_t k = 0; k < tslt_samediff_node_properties_count(node); k++)
+            count += tslt_samediff_properties_a_count(tslt_samediff_node_properties(node, k));
+    }
+    for (size_t i = 0; i < tslt_samediff_graph_updater_state_count(graph); i++)
+        count += tslt_samediff_updater_state_updater_state_values_count(
+            tslt_samediff_graph_updater_state(graph, i));
+    for (size_t i = 0; i < tslt_samediff_graph_sequence_items_count(graph); i++)
+        count += tslt_samediff_sequence_item_associated_variable_count(
+            tslt_samediff_graph_sequence_items(graph, i));
+    return count;
+}
+
 static tslt_status read_graph(reader *r, const tslt_samediff_graph *graph) {
+    /* A reference to an array takes four bytes. */
+    if (r->file->source->size / 4 > TSLT_MAX_TENSORS)
+        TSLT_TRY(tslt_admit_tensors(count_arrays(r, graph), r->error));
     for (size_t i = 0; i < tslt_samediff_graph_variables_count(graph); i++)
         TSLT_TRY(read_variable(r, tslt_samediff_graph_variables(graph, i), i));
     for (size_t i = 0; i < tslt_samediff_graph_nodes_count(graph); i++)
