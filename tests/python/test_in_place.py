@@ -332,7 +332,7 @@ VALUES = [MATRIX, CUBE, np.array("csr"), np.array([2, 2]), np.zeros((0, 3)), np.
 VALUES += [np.float32(1), np.ones((1,) * 40, bool), np.array([""]), np.ones(2, "c8")]
 VALUES += [scipy.sparse.coo_array(array) for array in (MATRIX, np.zeros((2, 3)), np.ones(2))]
 OUTPUTS = ["onnx", "pb", "arrow", "arrows", "tensor", "fb", "bin", "safetensors", "npy", "npz"]
-OUTPUTS += ["mtx", "mtx.gz", "tns", "safetensors.index.json"]
+OUTPUTS += ["mtx", "mtx.gz", "tns", "pt", "safetensors.index.json"]
 
 
 @pytest.mark.parametrize("extension", OUTPUTS)

@@ -97,6 +97,21 @@ def test_a_call_is_reported_and_never_made():
     assert not Path("marker").exists()
 
 
+def test_diff_compares_the_classes_of_objects():
+    for name, kinds in {"a.pt": ["ReLU", "Tanh"], "b.pt": ["Tanh", "ReLU"]}.items():
+        save(name, [tensor(RAMP), *(Global(f"torch.nn.{kind}")() for kind in kinds)])
+    assert [each.name for each in tenslate.diff("a.pt", "b.pt").differences] == ["1", "2"]
+
+
+def test_shards():
+    save("t.pt", training())
+    run("convert", "t.pt", "pytorch_model.bin", "--shard-size", "50")
+    assert ls("pytorch_model-00001-of-00002.bin")["format"] == "torch"
+    listing = ls("pytorch_model.bin.index.json")
+    assert "torch.FloatStorage" in listing["imports"]
+    run("diff", "t.pt", "pytorch_model.bin.index.json")
+
+
 def test_what_has_no_values_is_listed_and_says_so():
     inner = tensor(RAMP)
     value = {

@@ -1,3 +1,4 @@
+#include "file/facts.h"
 #include "formats/torch/write.h"
 #include "wire/pickle/opcodes.h"
 
@@ -58,14 +59,11 @@ static tslt_status name_extras(tslt_file *file, tslt_error *error) {
     const tslt_torch_file *state = file->state;
     if (state->is_nested)
         TSLT_NEED(TSLT_PUSH(file->arena, file->extras, "the nesting (names keep its keys)"), error);
-    for (size_t i = 0; state->main && i < file->imports.count; i++) {
-        tslt_string name = file->imports.items[i];
-        if (tslt_torch_allows(name) || tslt_string_starts(name, "numpy."))
-            continue;
-        const char *extra =
-            tslt_arena_printf(file->arena, "Python objects such as %s", tslt_quote(name).text).data;
+    if (state->objects.count) {
+        const char *extra = tslt_arena_printf(file->arena, "Python objects such as %s",
+                                              tslt_quote(state->objects.items[0].value).text)
+                                .data;
         TSLT_NEED(extra && TSLT_PUSH(file->arena, file->extras, extra), error);
-        break;
     }
     return TSLT_OK;
 }
@@ -151,6 +149,39 @@ static tslt_status verify_file(const tslt_file *file, tslt_findings *findings, t
     return TSLT_OK;
 }
 
+/* The code of TorchScript, the graph of a .pt2 file, and the user's extra files. */
+static tslt_status add_member_fact(const tslt_torch_container *archive,
+                                   const tslt_zip_member *member, tslt_facts *facts,
+                                   tslt_error *error) {
+    size_t lead = tslt_min(archive->root.size, member->name.size);
+    tslt_string name = {.data = member->name.data + lead, .size = member->name.size - lead};
+    if (!tslt_string_starts(name, "models/") && !tslt_string_starts(name, "extra/") &&
+        !tslt_string_ends(name, ".py"))
+        return TSLT_OK;
+    tslt_blob bytes;
+    const tslt_check *check;
+    TSLT_TRY(tslt_torch_member_bytes(facts->arena, archive, member, &bytes, &check, error));
+    TSLT_TRY(tslt_append_digest(&facts->text, bytes, error));
+    tslt_facts_add(facts,
+                   (tslt_fact){.kind = TSLT_DIFFERENCE_GRAPH, .name = name, .part = "member"});
+    return TSLT_OK;
+}
+
+static tslt_status list_facts(const tslt_file *file, tslt_facts *facts, tslt_error *error) {
+    const tslt_torch_file *state = file->state;
+    for (size_t i = 0; state && i < state->objects.count; i++) {
+        tslt_buffer_add(&facts->text, state->objects.items[i].value);
+        tslt_facts_add(facts, (tslt_fact){.kind = TSLT_DIFFERENCE_METADATA,
+                                          .name = state->objects.items[i].key,
+                                          .part = "class"});
+    }
+    const tslt_torch_container *outer =
+        state && state->archives.count ? state->archives.items[0] : NULL;
+    for (size_t i = 0; outer && i < outer->zip.members.count; i++)
+        TSLT_TRY(add_member_fact(outer, &outer->zip.members.items[i], facts, error));
+    return TSLT_OK;
+}
+
 #define COMMON_DTYPES                                                                              \
     (TSLT_BIT(TSLT_BOOL) | TSLT_INTEGER_DTYPES | TSLT_IEEE_DTYPES | TSLT_COMPLEX_DTYPES |          \
      TSLT_BIT(TSLT_BFLOAT16))
@@ -169,6 +200,7 @@ const tslt_format tslt_format_torch = {
                                                  TSLT_BIT(TSLT_UINT64)),
               .layouts = (TSLT_BIT(TSLT_LAYOUT_COUNT) - 1) & ~TSLT_BIT(TSLT_CSF),
               .many = true,
+              .shards = true,
               .metadata = true,
               .typed_metadata = true},
     .probe = probe,
@@ -176,6 +208,7 @@ const tslt_format tslt_format_torch = {
     .probe_folder = probe_folder,
     .open_folder = open_folder,
     .verify = verify_file,
+    .facts = list_facts,
     .write = tslt_torch_write,
     .keeps_extras = tslt_torch_keeps_nesting,
 };

@@ -237,6 +237,11 @@ static tslt_status visit_instance(walk *self, const value *instance) {
     tslt_string name = tslt_pickle_callable(instance);
     const value *first = tslt_pickle_item(object->arguments, 0);
     bool is_ordered = tslt_string_is(name, "collections.OrderedDict");
+    if (!is_ordered && !tslt_torch_allows(name)) {
+        tslt_pair object_class = {.key = tslt_buffer_string(&self->name), .value = name};
+        TSLT_NEED(object_class.key.data, self->error);
+        TSLT_TRY(tslt_file_add_pair(self->file, &self->state->objects, object_class, self->error));
+    }
     if (is_ordered && tslt_pickle_is_sequence(first))
         TSLT_TRY(visit_pairs(self, first));
     else if (first && !tslt_string_is(name, "collections.defaultdict"))

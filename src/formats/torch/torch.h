@@ -86,6 +86,7 @@ typedef struct tslt_torch_file {
     bool is_script;
     bool is_nested;
     TSLT_LIST(tslt_torch_place) tensor_places, metadata_places;
+    tslt_pairs objects; /* the name and the class of each that is no container or tensor */
     TSLT_LIST(tslt_torch_warning) warnings;
     TSLT_LIST(tslt_torch_container *) archives;
     uint64_t stored_bytes, viewed_bytes; /* of all storages and of all tensors so far */

@@ -70,6 +70,7 @@ static tslt_status pop(reader *self, size_t count, value ***out) {
 
 /* Removes the last mark, and counts the values above it. */
 static tslt_status pop_mark(reader *self, size_t *count) {
+    *count = 0;
     if (!self->marks.count)
         return fail_damaged(self, "an opcode lacks its mark");
     *count = self->stack.count - self->marks.items[--self->marks.count];
