@@ -69,7 +69,9 @@ class File(_core.FileBase, Mapping[str, Tensor]):
     def _is_on_disk(self) -> bool:
         """False for a buffer or a pipe, which nobody can open again."""
         path = self._reference and self._reference[0]
-        return bool(path and (os.path.isfile(path) or not os.path.exists(path)))
+        return bool(
+            path and (os.path.isfile(path) or os.path.isdir(path) or not os.path.exists(path))
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not self._is_on_disk():

@@ -43,6 +43,10 @@ static const char *quoted(const tslt_output *output, const char *name, tslt_phra
     return room->text;
 }
 
+static tslt_status allow_cancelling(const commit *self, tslt_error *error) {
+    return self->output->must_finish ? TSLT_OK : tslt_progress(1, 1, error);
+}
+
 /* ---- Choosing names ---- */
 
 static tslt_status list_old_files(commit *self, tslt_error *error) {
@@ -242,6 +246,7 @@ static void note_what_stays(const commit *self) {
 static tslt_status switch_models(commit *self, tslt_error *error) {
     TSLT_TRY(switch_to(self, self->interim_main ? self->interim_main : self->main,
                        self->main_is_taken, error));
+    self->output->has_switched = true;
     for (move *step = self->moves; step < self->moves + self->output->added.count; step++)
         tslt_staged_keep(step->interim ? step->interim : step->file);
     tslt_status status = remove_old_files(self, error);
@@ -249,7 +254,7 @@ static tslt_status switch_models(commit *self, tslt_error *error) {
         status = switch_to_usual_names(self, error);
     if (status == TSLT_OK)
         note_what_stays(self);
-    else
+    else if (!self->output->is_behind_mirror)
         tslt_note("%s is the new model, and whole, but its folder could not be tidied",
                   tslt_quote(tslt_string_of(self->output->path)).text);
     return status;
@@ -263,7 +268,7 @@ static tslt_status lock_folder(commit *self, tslt_error *error) {
     int64_t deadline = tslt_os_milliseconds() + LOCK_PATIENCE_MS;
     while (tslt_os_lock_folder(self->output->folder, &self->lock) == EWOULDBLOCK &&
            tslt_os_milliseconds() < deadline) {
-        TSLT_TRY(tslt_progress(1, 1, error));
+        TSLT_TRY(allow_cancelling(self, error));
         tslt_os_sleep(LOCK_POLL_MS);
     }
     return TSLT_OK;
@@ -293,7 +298,7 @@ static tslt_status run_commit(commit *self, tslt_error *error) {
     for (size_t i = 0; i < count; i++)
         TSLT_TRY(choose_name(self, i, error));
     TSLT_TRY(prepare_files(self, error));
-    TSLT_TRY(tslt_progress(1, 1, error));
+    TSLT_TRY(allow_cancelling(self, error));
     TSLT_TRY(name_data(self, error));
     return switch_models(self, error);
 }

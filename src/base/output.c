@@ -101,6 +101,29 @@ tslt_status tslt_output_rename(tslt_output *output, const char *name, tslt_error
     return check_name(output, tslt_os_kind_at(path), error);
 }
 
+/* The main file comes last. */
+static tslt_staged *file_at(const tslt_output *output, size_t index) {
+    return index < output->added.count ? output->added.items[index].file : output->main;
+}
+
+tslt_status tslt_output_move(tslt_output *output, const char *folder, bool has_moved,
+                             tslt_error *error) {
+    TSLT_NEED(folder, error);
+    for (size_t i = 0; has_moved && i <= output->added.count; i++) {
+        tslt_staged *file = file_at(output, i);
+        if (file->folder != output->folder)
+            continue;
+        const char *path =
+            file->path ? tslt_path_join(output->arena, folder, tslt_path_base(file->path)) : NULL;
+        TSLT_NEED(path || !file->path, error);
+        file->folder = folder;
+        file->path = path;
+    }
+    output->folder = folder;
+    output->is_behind_mirror = has_moved;
+    return TSLT_OK;
+}
+
 static tslt_status add_file(tslt_output *output, const char *name, tslt_staged **out,
                             tslt_error *error) {
     TSLT_TRY(check_is_file(output, error));
@@ -145,6 +168,16 @@ tslt_status tslt_output_flush(tslt_output *output, tslt_error *error) {
     for (size_t i = output->added.count; i-- > 0;)
         TSLT_TRY(tslt_sink_flush(&output->added.items[i].file->sink, error));
     return tslt_sink_flush(output->sink, error);
+}
+
+tslt_status tslt_output_make_durable(tslt_output *output, tslt_error *error) {
+    for (size_t i = 0; i <= output->added.count; i++) {
+        TSLT_TRY(tslt_staged_complete(file_at(output, i), error));
+        TSLT_TRY(tslt_staged_sync(file_at(output, i), error));
+        /* A name needs room too. */
+        TSLT_TRY(tslt_staged_hide(file_at(output, i), error));
+    }
+    return TSLT_OK;
 }
 
 void tslt_output_close(tslt_output *output) {

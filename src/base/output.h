@@ -40,8 +40,11 @@ struct tslt_output {
     void *write_main_user;
     bool needs_usual_names; /* in the end; `write_main` gets others only for a moment */
 
-    const char *folder; /* absolute, so that a change of directory does no harm */
-    bool is_private;    /* until the commit gives the files the old model's permissions */
+    const char *folder;    /* absolute, so that a change of directory does no harm */
+    bool is_private;       /* until the commit gives the files the old model's permissions */
+    bool must_finish;      /* the commit cannot be cancelled, since others go with it */
+    bool is_behind_mirror; /* so nobody sees the outcome of its commit yet */
+    bool has_switched;     /* from the old model to the new, even if the commit then failed */
     tslt_staged *main;
     TSLT_LIST(tslt_added_file) added;
     TSLT_LIST(const char *) kept; /* from tslt_output_keep */
@@ -61,6 +64,11 @@ tslt_status tslt_output_open(const char *path, bool force, tslt_output **out, ts
 /* Gives the main file another name in its folder, with the same checks. */
 tslt_status tslt_output_rename(tslt_output *output, const char *name, tslt_error *error);
 
+/* Aims the output at another folder on the same file system. With `has_moved`, that is where its
+ * own folder has been renamed to. NULL stands for memory that ran out. */
+tslt_status tslt_output_move(tslt_output *output, const char *folder, bool has_moved,
+                             tslt_error *error);
+
 /* The path of `name` in the output's folder: for system calls, and for messages. NULL if memory
  * runs out. */
 const char *tslt_output_path_of(const tslt_output *output, const char *name);
@@ -79,6 +87,9 @@ tslt_status tslt_output_keep(tslt_output *output, tslt_string location, tslt_err
 
 /* Writes what its sinks have queued. */
 tslt_status tslt_output_flush(tslt_output *output, tslt_error *error);
+
+/* Writes everything out and onto the disk, so that the commit is quick. */
+tslt_status tslt_output_make_durable(tslt_output *output, tslt_error *error);
 
 /* Gives the files their names, and removes the old model's own. */
 tslt_status tslt_output_commit(tslt_output *output, tslt_error *error);

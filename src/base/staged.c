@@ -1,5 +1,6 @@
 #include "base/staged.h"
 
+#include "base/path.h"
 #include "os/os.h"
 
 #define PRIVATE 0600
@@ -100,13 +101,18 @@ tslt_status tslt_staged_sync(tslt_staged *file, tslt_error *error) {
 /* ---- Access ---- */
 
 /* Failures are passed over: a file system without owners or permissions has none to keep. */
-static void copy_access(const tslt_os_facts *facts, const tslt_os_acl *acl, int fd) {
+void tslt_copy_access(const char *older, int fd) {
+    tslt_os_facts facts;
+    tslt_os_acl acl;
+    if (tslt_os_facts_at(older, &facts))
+        return;
+    tslt_os_acl_at(older, &acl);
     /* Only root may give a file away. */
-    bool same_group = tslt_os_set_owner(fd, facts->owner, facts->group) == 0 ||
-                      tslt_os_set_owner(fd, TSLT_OS_SAME_OWNER, facts->group) == 0;
-    uint32_t permissions = facts->permissions & 0777;
+    bool same_group = tslt_os_set_owner(fd, facts.owner, facts.group) == 0 ||
+                      tslt_os_set_owner(fd, TSLT_OS_SAME_OWNER, facts.group) == 0;
+    uint32_t permissions = facts.permissions & 0777;
     /* With an ACL the group's bits are only its mask. Setting the ACL brings them back. */
-    if (acl->size)
+    if (acl.size)
         permissions &= 0700;
     /* Members of a group that is lost count as others from now on. */
     if (!same_group)
@@ -114,20 +120,16 @@ static void copy_access(const tslt_os_facts *facts, const tslt_os_acl *acl, int 
     /* The folder may have handed down an ACL that the older file did not have. */
     tslt_os_set_acl(fd, NULL);
     tslt_os_set_permissions(fd, permissions);
-    if (acl->size && same_group)
-        tslt_os_set_acl(fd, acl);
+    if (acl.size && same_group)
+        tslt_os_set_acl(fd, &acl);
 }
 
 tslt_status tslt_staged_inherit(tslt_staged *file, const char *older, tslt_error *error) {
-    tslt_os_facts facts;
-    tslt_os_facts_at(older, &facts);
-    if (facts.kind != TSLT_OS_FILE)
+    if (!tslt_path_is_file(older))
         return TSLT_OK;
     int fd;
-    tslt_os_acl acl;
     TSLT_TRY(reopen(file, &fd, error));
-    tslt_os_acl_at(older, &acl);
-    copy_access(&facts, &acl, fd);
+    tslt_copy_access(older, fd);
     tslt_os_close(fd);
     file->older = older;
     return TSLT_OK;

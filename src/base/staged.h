@@ -36,8 +36,11 @@ tslt_status tslt_staged_set_aside(tslt_staged *file, tslt_error *error);
 
 tslt_status tslt_staged_sync(tslt_staged *file, tslt_error *error);
 
-/* Gives it the owner, permissions and ACL of the file at `older`, or else less access than that.
- * Does nothing if no regular file is there. */
+/* Gives `fd` the owner, permissions and ACL of what is at `older`, or else less access than that.
+ */
+void tslt_copy_access(const char *older, int fd);
+
+/* The same, if a regular file is at `older`. */
 tslt_status tslt_staged_inherit(tslt_staged *file, const char *older, tslt_error *error);
 
 /* Gives a nameless file a hidden name, from which a rename needs no more space. */

@@ -21,14 +21,15 @@ struct tslt_file {
     /* Set before the reader runs. */
     tslt_arena *arena; /* owns the file, its sources and its tensors */
     const tslt_format *format;
-    const tslt_source *source; /* NULL for a composed file */
-    const char *name;          /* for messages */
-    const char *path;          /* as given; NULL for memory and standard input */
-    tslt_string stem;          /* the name of a tensor that the format stores no name for */
-    const char *variant;       /* from --from FORMAT:VARIANT, or NULL */
-    bool is_format_given;      /* by --from */
-    const tslt_store *store;   /* its folder; NULL for memory and standard input */
-    bool is_part;              /* of another file: it has no path, and no data files of its own */
+    const tslt_source *source;  /* NULL for a composed file */
+    const char *name;           /* for messages */
+    const char *path;           /* as given; NULL for memory and standard input */
+    tslt_string stem;           /* the name of a tensor that the format stores no name for */
+    const char *variant;        /* from --from FORMAT:VARIANT, or NULL */
+    bool is_format_given;       /* by --from */
+    const tslt_store *store;    /* its folder; NULL for memory and standard input */
+    bool is_part;               /* of another file: it has no path, and no data files of its own */
+    struct tslt_folder *folder; /* if a folder was opened, and this is its model */
     unsigned source_flags;
     bool notes_losses; /* from the options; otherwise a reader notes the data that it skips */
 
@@ -54,6 +55,9 @@ struct tslt_file {
 
 /* An empty file in an arena of its own. NULL if memory runs out. */
 tslt_file *tslt_file_new(const tslt_format *format, const char *name);
+
+/* Makes the file that `input` leads to the file's source. */
+tslt_status tslt_file_take_input(tslt_file *file, const tslt_input *input, tslt_error *error);
 
 /* Reads the file's source: as its format if it has one, or else as the content says. */
 tslt_status tslt_file_read(tslt_file *file, tslt_error *error);

@@ -30,7 +30,7 @@ typedef struct tslt_capacity {
     bool pads_strings;   /* with NULs, to the length of the longest */
     bool any_names;      /* names and metadata need not be UTF-8 */
     bool external_data;  /* --external and --inline mean something */
-    bool shards;         /* --shard-size means something */
+    bool shards;         /* `write` splits by --shard-size itself; or see `has_index` */
     bool typed_metadata; /* otherwise typed values arrive as JSON text */
     bool encodings;      /* it copies the blocks of an encoded tensor; others need --dtype */
     bool framework; /* its loaders want the `framework` of the input, under TSLT_FRAMEWORK_KEY */
@@ -104,7 +104,12 @@ typedef struct tslt_graph_builder {
     tslt_pairs functions;
 } tslt_graph_builder;
 
-#define TSLT_LOADER_COUNT 3
+enum {
+    TSLT_LOADER_TRANSFORMERS,
+    TSLT_LOADER_DIFFUSERS,
+    TSLT_LOADER_PEFT,
+    TSLT_LOADER_COUNT
+};
 
 /* Any function but `probe` and `open` may be NULL. */
 struct tslt_format {
@@ -120,7 +125,7 @@ struct tslt_format {
     bool is_text;        /* plain or gzipped */
     /* Its files can be the shards of a JSON index. Its hooks then see one shard at a time. */
     bool has_index;
-    /* What transformers, diffusers and PEFT, in that order, call a model in this format. */
+    /* What each loader calls a model in this format. */
     const char *usual_names[TSLT_LOADER_COUNT];
 
     /* Runs on every input, so it looks at a few bytes only. The source is not empty. */
@@ -167,6 +172,9 @@ struct tslt_format {
 
 /* NULL past the end. */
 const tslt_format *tslt_format_at(size_t index);
+
+/* The format of a folder or an index where nothing names another. */
+const tslt_format *tslt_format_default(void);
 
 /* Parses "NAME" or "NAME:VARIANT". */
 tslt_status tslt_format_parse(const char *text, tslt_format_choice *out, tslt_error *error);

@@ -3,8 +3,8 @@
 #include "base/text.h"
 #include "file/collection/collection.h"
 #include "file/collection/names.h"
+#include "file/folder/folder.h"
 #include "file/wrong_content.h"
-#include "os/os.h"
 
 static tslt_status fail_unknown(const tslt_format *expected, tslt_error *error) {
     const char *name = expected ? expected->name : "";
@@ -86,15 +86,11 @@ static tslt_file *new_input(const char *name, const tslt_options *options) {
     return file;
 }
 
-static tslt_status open_source(tslt_file *file, const char *path, tslt_error *error) {
-    tslt_input input;
-    TSLT_TRY(tslt_input_open(file->arena, path, file->source_flags, &input, error));
-    if (!input.source)
-        return tslt_fail_system(error, EISDIR, input.path, "cannot open");
-    file->source = input.source;
-    file->store = input.store;
-    file->name = input.source->name;
-    file->path = input.path;
+tslt_status tslt_file_take_input(tslt_file *file, const tslt_input *input, tslt_error *error) {
+    file->source = input->source;
+    file->store = input->store;
+    file->name = input->source->name;
+    file->path = input->path;
     if (file->path) {
         file->stem = tslt_arena_string(file->arena, tslt_path_stem(file->path));
         TSLT_NEED(file->stem.data, error);
@@ -102,13 +98,24 @@ static tslt_status open_source(tslt_file *file, const char *path, tslt_error *er
     return TSLT_OK;
 }
 
-static tslt_status read_path(tslt_file *file, const char *path, tslt_error *error) {
-    TSLT_TRY(open_source(file, path, error));
+static tslt_status read_path(tslt_file *file, const char *path, const tslt_options *options,
+                             tslt_error *error) {
+    tslt_input input;
+    TSLT_TRY(tslt_input_open(file->arena, path, file->source_flags, &input, error));
+    if (!input.source) {
+        TSLT_TRY(tslt_folder_list(file, &input, error));
+        return options->lists_folders ? TSLT_OK : tslt_folder_read(file, options->variant, error);
+    }
+    TSLT_TRY(tslt_file_take_input(file, &input, error));
     return tslt_file_read(file, error);
 }
 
 static tslt_status read_for_data_files(tslt_file *file, const char *path, tslt_error *error) {
-    TSLT_TRY(open_source(file, path, error));
+    tslt_input input;
+    TSLT_TRY(tslt_input_open(file->arena, path, TSLT_SOURCE_REGULAR, &input, error));
+    if (!input.source)
+        return TSLT_OK;
+    TSLT_TRY(tslt_file_take_input(file, &input, error));
     TSLT_TRY(check_download(file, error));
     TSLT_TRY(recognise(file, error));
     const tslt_format *format = file->format;
@@ -129,7 +136,8 @@ tslt_status tslt_file_open(const char *path, const tslt_options *options, tslt_f
     *out = NULL;
     tslt_file *file = new_input(NULL, options);
     TSLT_NEED(file, error);
-    return tslt_file_deliver(file, read_path(file, path, error), out, error);
+    return tslt_file_deliver(file, read_path(file, path, tslt_options_or_defaults(options), error),
+                             out, error);
 }
 
 tslt_status tslt_file_open_memory(const void *data, size_t size, tslt_release_fn release,

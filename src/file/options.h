@@ -30,15 +30,20 @@ typedef struct tslt_input_shape {
 struct tslt_options {
     tslt_arena *arena;
     tslt_format_choice from, to;
+    const char *variant; /* of the model in a folder */
     bool no_map;
     bool force;
-    bool notes_losses; /* the job names what it leaves behind, so opening need not */
+    bool notes_losses;     /* the job names what it leaves behind, so opening need not */
+    bool lists_folders;    /* opening a folder only lists it, and gives a file without a format */
+    bool prefers_one_file; /* to an index with one shard */
 
     tslt_texts only, exclude, keep, outputs;
     uint32_t roles; /* a mask; 0 for all */
     const char *map;
+    tslt_texts strip_prefix;
     tslt_dtype dtype; /* TSLT_DTYPE_UNKNOWN unless asked */
     bool saturate;
+    bool dequantize;
     bool has_layout;
     tslt_layout layout;
     bool external, inlined;

@@ -171,6 +171,7 @@ static tslt_status add_twin(survey *self, twin *other, const uses *by_main, uses
                             tslt_error *error) {
     tslt_output *output = self->output;
     TSLT_TRY(find_uses(output, other->name, by_twin, error));
+    TSLT_NEED(other->path = tslt_output_path_of(output, other->name), error);
     tslt_os_kind kind = tslt_os_kind_at(other->path);
     /* An index that has the output as a shard leads to the new data. */
     other->goes =
@@ -271,7 +272,8 @@ static tslt_status add_claims_of_others(const survey *self, claims *all, tslt_er
     }
     TSLT_TRY(tslt_pass(status, &caught, error));
     for (size_t i = 0; i < names.count; i++) {
-        TSLT_TRY(tslt_progress(i, names.count, error));
+        if (!self->output->must_finish)
+            TSLT_TRY(tslt_progress(i, names.count, error));
         TSLT_TRY(add_claims_of(self, names.items[i], all, error));
     }
     return TSLT_OK;
@@ -322,21 +324,33 @@ tslt_status tslt_replace_open(const char *path, bool force, tslt_output **out, t
     return tslt_fail_memory(error);
 }
 
-tslt_status tslt_replace_twin(tslt_output *output, const char *name, bool is_named,
-                              tslt_error *error) {
-    if (output->is_stream)
-        return TSLT_OK;
-    const char *path = tslt_output_path_of(output, name);
-    TSLT_NEED(path, error);
-    twin added = {.name = tslt_path_base(path), .path = path, .is_named = is_named};
-    TSLT_NEED(TSLT_PUSH(output->arena, output->replacement->twins, added), error);
-    if (!tslt_os_kind_at(path))
+static tslt_status add_twins(tslt_output *output, const char *const *names, size_t count,
+                             bool are_named, tslt_error *error) {
+    bool some_exist = false;
+    for (size_t i = 0; i < count && !output->is_stream; i++) {
+        const char *path = tslt_output_path_of(output, names[i]);
+        TSLT_NEED(path, error);
+        twin added = {.name = tslt_path_base(path), .path = path, .is_named = are_named};
+        TSLT_NEED(TSLT_PUSH(output->arena, output->replacement->twins, added), error);
+        some_exist |= tslt_os_kind_at(path) != TSLT_OS_NOTHING;
+    }
+    if (!some_exist)
         return TSLT_OK;
     /* The commit looks again, but a refusal should come before the work. */
     output->old_files.count = 0;
     TSLT_TRY(find_old_files(output, error));
     output->replaces |= output->old_files.count != 0;
     return TSLT_OK;
+}
+
+tslt_status tslt_replace_twin(tslt_output *output, const char *name, bool is_named,
+                              tslt_error *error) {
+    return add_twins(output, &name, 1, is_named, error);
+}
+
+tslt_status tslt_replace_twins(tslt_output *output, const char *const *names, size_t count,
+                               tslt_error *error) {
+    return add_twins(output, names, count, true, error);
 }
 
 bool tslt_replace_takes(const tslt_output *output, const tslt_source *source) {

@@ -16,6 +16,10 @@ tslt_status tslt_replace_open(const char *path, bool force, tslt_output **out, t
 tslt_status tslt_replace_twin(tslt_output *output, const char *name, bool is_named,
                               tslt_error *error);
 
+/* The same for several that the user has named, in the order in which they are to go. */
+tslt_status tslt_replace_twins(tslt_output *output, const char *const *names, size_t count,
+                               tslt_error *error);
+
 /* Whether the commit would replace or remove `source` as a main file. */
 bool tslt_replace_takes(const tslt_output *output, const tslt_source *source);
 

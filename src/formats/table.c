@@ -36,6 +36,10 @@ const tslt_format *tslt_format_at(size_t index) {
     return index < TSLT_COUNT(formats) ? formats[index] : NULL;
 }
 
+const tslt_format *tslt_format_default(void) {
+    return &tslt_format_safetensors;
+}
+
 const char *tslt_format_name(size_t index) {
     const tslt_format *format = tslt_format_at(index);
     return format ? format->name : NULL;

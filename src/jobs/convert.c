@@ -4,7 +4,9 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "file/collection/collection.h"
+#include "file/folder/folder.h"
 #include "file/metadata.h"
+#include "jobs/folder_output.h"
 #include "jobs/keeping.h"
 #include "jobs/plan.h"
 #include "passes/passes.h"
@@ -13,6 +15,8 @@ static tslt_status choose_target(const tslt_file *file, const char *path,
                                  const tslt_options *options, const tslt_format **out,
                                  tslt_error *error) {
     *out = options->to.format ? options->to.format : tslt_format_of_path(path);
+    if (!*out && tslt_is_folder_output(file, path, options))
+        *out = tslt_format_default();
     /* A stream has no extension, and a file that replaces itself needs none. */
     if (!*out && file->source &&
         (tslt_output_is_stream(path) || tslt_source_is_at(file->source, path)))
@@ -31,7 +35,7 @@ static tslt_status check_options(const tslt_options *options, const tslt_format 
     if ((options->external || options->inlined) && !target->holds.external_data)
         return tslt_fail_argument(error, "--%s means nothing for %s",
                                   options->external ? "external" : "inline", target->name);
-    if (options->shard_size && !target->holds.shards)
+    if (options->shard_size && !target->holds.shards && !target->has_index)
         return tslt_fail_argument(error, "--shard-size means nothing for %s", target->name);
     if (options->has_layout && options->layout != TSLT_DENSE &&
         target->holds.layouts == TSLT_BIT(TSLT_DENSE))
@@ -59,6 +63,7 @@ static tslt_status write_tensors(tslt_plan *plan, tslt_conversion *job, tslt_err
     if (job->losses && job->to.replaces_input)
         return tslt_fail_refused(error, "replacing the input would lose %s; write to another file",
                                  job->losses);
+    job->dtype = tslt_main_float_type(&contents);
     return tslt_contents_write(&contents, job->target, plan->options, job->to.output, error);
 }
 
@@ -87,7 +92,8 @@ static tslt_status rewrite_file(tslt_plan *plan, tslt_conversion *job, tslt_erro
 /* Without a graph, rewriting serves only to keep a message exactly as it is. */
 static bool asks_for_changes(const tslt_options *options) {
     return options->only.count || options->exclude.count || options->roles || options->map ||
-           options->dtype || options->has_layout || options->to.variant;
+           options->strip_prefix.count || options->dtype || options->has_layout ||
+           options->to.variant;
 }
 
 static tslt_status save_graph_or_tensors(const tslt_file *input, const tslt_options *options,
@@ -116,6 +122,15 @@ static tslt_status save_graph_or_tensors(const tslt_file *input, const tslt_opti
         TSLT_TRY(tslt_plan_exempt(&plan, error));
     TSLT_TRY(tslt_plan_cast(&plan, error));
     return rewrites ? rewrite_file(&plan, job, error) : write_tensors(&plan, job, error);
+}
+
+/* The stages for tensors that leave any graph behind. */
+static tslt_status plan_tensors(tslt_arena *arena, const tslt_file *file,
+                                const tslt_options *options, tslt_plan *out, tslt_error *error) {
+    TSLT_TRY(tslt_plan_start(arena, file, options, out, error));
+    TSLT_TRY(tslt_plan_select(out, error));
+    TSLT_TRY(tslt_plan_map(out, error));
+    return tslt_plan_cast(out, error);
 }
 
 tslt_status tslt_conversion_begin(const tslt_file *file, const char *path,
@@ -151,8 +166,59 @@ tslt_status tslt_conversion_finish(tslt_conversion *conversion, tslt_error *erro
     return status;
 }
 
+/* ---- To a folder ---- */
+
+static tslt_status write_component(void *target, tslt_plan *plan, tslt_model_place *place,
+                                   tslt_error *error) {
+    tslt_conversion job = {.to = place->to, .target = target};
+    TSLT_TRY(write_tensors(plan, &job, error));
+    place->dtype = job.dtype;
+    place->losses = job.losses;
+    return TSLT_OK;
+}
+
+static tslt_status fill_folder(tslt_folder_output *folder, const tslt_file *file,
+                               const tslt_format *target, const tslt_options *options,
+                               tslt_error *error) {
+    if (file->folder && file->folder->components.count) {
+        if (tslt_passes_option(options))
+            return tslt_fail_argument(error,
+                                      "--%s takes one component of a diffusers tree at a time",
+                                      tslt_passes_option(options));
+        tslt_plan plan;
+        TSLT_TRY(plan_tensors(tslt_folder_output_arena(folder), file, options, &plan, error));
+        return tslt_folder_output_components(folder, &plan, target, write_component, (void *)target,
+                                             error);
+    }
+    tslt_model_place *place;
+    TSLT_TRY(tslt_folder_output_model(folder, target, &place, error));
+    tslt_conversion job = {.to = place->to, .target = target};
+    TSLT_TRY(save_graph_or_tensors(file, &place->options, &job, error));
+    place->dtype = job.dtype;
+    place->losses = job.losses;
+    return TSLT_OK;
+}
+
+static tslt_status save_folder(const tslt_file *file, const char *path, const tslt_options *options,
+                               tslt_error *error) {
+    const tslt_format *target;
+    tslt_folder_output *folder;
+    TSLT_TRY(tslt_in_file(choose_target(file, path, options, &target, error), path, error));
+    TSLT_TRY(check_options(options, target, error));
+    TSLT_TRY(tslt_folder_output_open(file, path, options, false, &folder, error));
+    return tslt_folder_output_finish(folder, fill_folder(folder, file, target, options, error),
+                                     error);
+}
+
+/* ---- The public jobs ---- */
+
 tslt_status tslt_file_save(const tslt_file *file, const char *path, const tslt_options *options,
                            tslt_error *error) {
+    options = tslt_options_or_defaults(options);
+    TSLT_TRY(tslt_in_file(tslt_check_variant(file, options, error), file->name, error));
+    if (tslt_is_folder_output(file, path, options))
+        return tslt_in_file(save_folder(file, path, options, error), file->name ? file->name : path,
+                            error);
     tslt_conversion conversion;
     TSLT_TRY(tslt_conversion_begin(file, path, options, &conversion, error));
     return tslt_in_file(tslt_conversion_finish(&conversion, error), file->name, error);

@@ -8,6 +8,7 @@ typedef struct tslt_conversion {
     tslt_destination to;
     const tslt_format *target;
     const char *losses; /* for the note, or NULL */
+    tslt_dtype dtype;   /* of most float elements that were written as plain tensors */
     bool is_redirected; /* to the name of an index or a first shard */
 } tslt_conversion;
 

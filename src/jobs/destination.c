@@ -23,13 +23,9 @@ tslt_status tslt_destination_spare(const tslt_file *file, const char *path, tslt
     return TSLT_OK;
 }
 
-static tslt_status relate(const tslt_file *file, const tslt_format *target,
-                          const tslt_options *options, tslt_destination *to, tslt_error *error) {
+tslt_status tslt_destination_relate(const tslt_file *file, tslt_destination *to,
+                                    tslt_error *error) {
     tslt_output *output = to->output;
-    if (output->replaces)
-        TSLT_TRY(tslt_destination_spare(file, output->path, error));
-    if (target)
-        TSLT_TRY(tslt_shards_name_output(output, target, options->shard_size != 0, error));
     to->replaces_input = tslt_replace_takes(output, file->source);
     if (!to->replaces_input || !file->path || !tslt_source_is_at(file->source, output->path))
         return TSLT_OK;
@@ -46,12 +42,25 @@ tslt_status tslt_destination_open(const tslt_file *file, const char *path,
                                   tslt_destination *out, tslt_error *error) {
     *out = (tslt_destination){0};
     TSLT_TRY(tslt_replace_open(path, options->force, &out->output, error));
-    tslt_status status = relate(file, target, options, out, error);
+    tslt_status status =
+        out->output->replaces ? tslt_destination_spare(file, path, error) : TSLT_OK;
+    if (status == TSLT_OK && target)
+        status = tslt_shards_name_output(out->output, target, options->shard_size != 0, error);
+    if (status == TSLT_OK)
+        status = tslt_destination_relate(file, out, error);
     if (status != TSLT_OK) {
         tslt_output_close(out->output);
         out->output = NULL;
     }
     return status;
+}
+
+tslt_status tslt_check_variant(const tslt_file *file, const tslt_options *options,
+                               tslt_error *error) {
+    return options->variant && !file->folder
+               ? tslt_fail_argument(
+                     error, "--variant chooses among the files of a folder, and this is none")
+               : TSLT_OK;
 }
 
 tslt_status tslt_destination_open_apart(const tslt_file *file, const char *path,

@@ -16,7 +16,14 @@ tslt_status tslt_destination_open(const tslt_file *file, const char *path,
                                   const tslt_format *target, const tslt_options *options,
                                   tslt_destination *out, tslt_error *error);
 
-/* The same for an output that is only about the file, and so may not replace it. */
+/* Sets the flags of a destination whose output is open, and knows its twins. */
+tslt_status tslt_destination_relate(const tslt_file *file, tslt_destination *to, tslt_error *error);
+
+/* Fails if --variant was given and `file` is not from a folder. */
+tslt_status tslt_check_variant(const tslt_file *file, const tslt_options *options,
+                               tslt_error *error);
+
+/* tslt_destination_open for an output that is only about the file, and so may not replace it. */
 tslt_status tslt_destination_open_apart(const tslt_file *file, const char *path,
                                         const tslt_options *options, tslt_output **out,
                                         tslt_error *error);

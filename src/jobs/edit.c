@@ -2,7 +2,8 @@
 #include "base/context.h"
 #include "base/text.h"
 #include "file/collection/collection.h"
-#include "jobs/destination.h"
+#include "file/folder/folder.h"
+#include "jobs/folder_output.h"
 #include "jobs/plan.h"
 #include "tensor/cast/cast.h"
 
@@ -84,7 +85,8 @@ static tslt_status apply_weights(tslt_plan *plan, const tslt_file *file, tslt_er
 }
 
 /* Renames tensors in the plan, and gives the renames of other graph values. */
-static tslt_status apply_renames(tslt_plan *plan, tslt_pairs *others, tslt_error *error) {
+static tslt_status apply_renames(tslt_plan *plan, bool strips, tslt_pairs *others,
+                                 tslt_error *error) {
     const tslt_pairs *renames = &plan->options->renames;
     tslt_map seen = {0};
     for (size_t i = 0; i < renames->count; i++) {
@@ -106,7 +108,14 @@ static tslt_status apply_renames(tslt_plan *plan, tslt_pairs *others, tslt_error
             return tslt_fail_argument(error, "--rename %s matches no tensor",
                                       tslt_quote(rename.key).text);
     }
+    if (strips)
+        TSLT_TRY(tslt_plan_strip(plan, error));
     return tslt_plan_check_names(plan, error);
+}
+
+static bool is_renamed(const tslt_plan *plan) {
+    return plan->count &&
+           !tslt_string_equal(plan->entries->name, plan->file->tensors.items[0]->name);
 }
 
 /* A plain tensor file is written anew, provided that loses nothing. */
@@ -115,7 +124,7 @@ static tslt_status write_again(tslt_plan *plan, const tslt_destination *to, tslt
     const tslt_format *format = file->format;
     if (plan->options->set_meta.count && !format->holds.metadata)
         return tslt_fail_refused(error, "%s has no place for metadata", format->name);
-    if (plan->options->renames.count && !format->holds.many)
+    if ((plan->options->renames.count || is_renamed(plan)) && !format->holds.many)
         return tslt_fail_refused(error, "%s stores no name: rename the file instead", format->name);
     tslt_contents contents = {.in_place = to->in_place, .keeps_form = true};
     const char *losses;
@@ -127,20 +136,20 @@ static tslt_status write_again(tslt_plan *plan, const tslt_destination *to, tslt
     return tslt_contents_write(&contents, format, plan->options, to->output, error);
 }
 
-static tslt_status edit(const tslt_file *file, const tslt_file *weights,
-                        const tslt_options *options, const tslt_destination *to,
-                        tslt_error *error) {
-    tslt_plan plan;
-    tslt_pairs renames = {0};
-    TSLT_TRY(tslt_plan_start(to->output->arena, file, options, &plan, error));
-    if (weights) {
-        TSLT_TRY(tslt_destination_spare(weights, to->output->path, error));
-        TSLT_TRY(apply_weights(&plan, weights, error));
-    }
-    TSLT_TRY(apply_renames(&plan, &renames, error));
+static tslt_status plan_edit(tslt_plan *plan, const tslt_file *weights, tslt_pairs *renames,
+                             tslt_error *error) {
+    if (weights)
+        TSLT_TRY(apply_weights(plan, weights, error));
+    return apply_renames(plan, !weights, renames, error);
+}
+
+static tslt_status write_edit(tslt_plan *plan, tslt_pairs renames, const tslt_destination *to,
+                              tslt_error *error) {
+    const tslt_file *file = plan->file;
+    const tslt_options *options = plan->options;
     if (!file->format->rewrite || file->collection ||
         tslt_shards_are_wanted(file->format, to->output))
-        return write_again(&plan, to, error);
+        return write_again(plan, to, error);
     tslt_changes changes = {NULL,
                             renames.items,
                             renames.count,
@@ -148,8 +157,53 @@ static tslt_status edit(const tslt_file *file, const tslt_file *weights,
                             options->set_meta.count,
                             .is_edit = true,
                             .in_place = to->in_place};
-    TSLT_TRY(tslt_plan_changes(&plan, &changes.tensors, error));
+    TSLT_TRY(tslt_plan_changes(plan, &changes.tensors, error));
     return file->format->rewrite(file, &changes, options, to->output, error);
+}
+
+static tslt_status edit(const tslt_file *file, const tslt_file *weights,
+                        const tslt_options *options, const tslt_destination *to,
+                        tslt_error *error) {
+    tslt_plan plan;
+    tslt_pairs renames = {0};
+    if (weights)
+        TSLT_TRY(tslt_destination_spare(weights, to->output->path, error));
+    TSLT_TRY(tslt_plan_start(to->output->arena, file, options, &plan, error));
+    TSLT_TRY(plan_edit(&plan, weights, &renames, error));
+    return write_edit(&plan, renames, to, error);
+}
+
+static tslt_status write_component(void *user, tslt_plan *plan, tslt_model_place *place,
+                                   tslt_error *error) {
+    (void)user;
+    return write_edit(plan, (tslt_pairs){0}, &place->to, error);
+}
+
+static tslt_status fill_folder(tslt_folder_output *folder, const tslt_file *file,
+                               const tslt_file *weights, const tslt_options *options,
+                               tslt_error *error) {
+    if (!file->folder || !file->folder->components.count) {
+        tslt_model_place *place;
+        TSLT_TRY(tslt_folder_output_model(folder, file->format, &place, error));
+        return edit(file, weights, &place->options, &place->to, error);
+    }
+    tslt_plan plan;
+    TSLT_TRY(tslt_plan_start(tslt_folder_output_arena(folder), file, options, &plan, error));
+    TSLT_TRY(plan_edit(&plan, weights, &(tslt_pairs){0}, error));
+    return tslt_folder_output_components(folder, &plan, NULL, write_component, NULL, error);
+}
+
+static tslt_status edit_into(const char *path, const tslt_file *file, const tslt_file *weights,
+                             const tslt_options *options, tslt_error *error) {
+    if (tslt_is_folder_output(file, path, options)) {
+        tslt_folder_output *folder;
+        TSLT_TRY(tslt_folder_output_open(file, path, options, true, &folder, error));
+        return tslt_folder_output_finish(folder, fill_folder(folder, file, weights, options, error),
+                                         error);
+    }
+    tslt_destination to;
+    TSLT_TRY(tslt_destination_open(file, path, file->format, options, &to, error));
+    return tslt_output_finish(to.output, edit(file, weights, options, &to, error), error);
 }
 
 static tslt_status check_request(const tslt_file *file, bool has_weights, const char *path,
@@ -169,15 +223,20 @@ static tslt_status check_request(const tslt_file *file, bool has_weights, const 
                          options->saturate || options->keep.count))
         return tslt_fail_argument(error, "an edit chooses and casts only the tensors of --weights; "
                                          "convert does that to the model's own");
-    if (!has_weights && !options->renames.count && !options->set_meta.count)
+    if (!has_weights && !options->renames.count && !options->strip_prefix.count &&
+        !options->set_meta.count)
         return tslt_fail_argument(
             error, "there is nothing to edit: give --weights, --rename or --set-meta");
     return TSLT_OK;
 }
 
-static tslt_status open_weights(const tslt_options *options, tslt_file **out, tslt_error *error) {
-    /* --from speaks of the model alone. */
-    return tslt_file_open(options->weights, &(tslt_options){.no_map = options->no_map}, out, error);
+static tslt_status open_weights(const tslt_file *model, const tslt_options *options,
+                                tslt_file **out, tslt_error *error) {
+    /* --from speaks of the model alone, and so does --variant if the model is a folder. */
+    return tslt_file_open(options->weights,
+                          &(tslt_options){.no_map = options->no_map,
+                                          .variant = model->folder ? NULL : options->variant},
+                          out, error);
 }
 
 tslt_status tslt_file_edit(const tslt_file *file, const tslt_file *weights, const char *path,
@@ -187,12 +246,12 @@ tslt_status tslt_file_edit(const tslt_file *file, const tslt_file *weights, cons
                           file->name, error));
     tslt_file *opened = NULL;
     if (!weights && options->weights)
-        TSLT_TRY(open_weights(options, &opened, error));
-    tslt_destination to;
-    tslt_status status = tslt_destination_open(file, path, file->format, options, &to, error);
+        TSLT_TRY(open_weights(file, options, &opened, error));
+    weights = weights ? weights : opened;
+    tslt_status status =
+        tslt_check_variant(weights && weights->folder ? weights : file, options, error);
     if (status == TSLT_OK)
-        status = tslt_output_finish(
-            to.output, edit(file, weights ? weights : opened, options, &to, error), error);
+        status = edit_into(path, file, weights, options, error);
     tslt_file_close(opened);
     return tslt_in_file(status, file->name, error);
 }

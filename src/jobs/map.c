@@ -69,14 +69,21 @@ static tslt_status apply_entries(tslt_plan *plan, json_t *root, tslt_error *erro
     return tslt_problems_finish(&problems, "--map does not fit the tensors", error);
 }
 
-tslt_status tslt_plan_map(tslt_plan *plan, tslt_error *error) {
-    if (!plan->options->map)
-        return TSLT_OK;
+static tslt_status apply_map(tslt_plan *plan, tslt_error *error) {
     const tslt_source *source;
     json_t *root;
     TSLT_TRY(tslt_input_open_file(plan->arena, plan->options->map, 0, &source, error));
     TSLT_TRY(tslt_in_file(tslt_json_load(source, &root, error), source->name, error));
     tslt_status status = tslt_in_file(apply_entries(plan, root, error), source->name, error);
     json_decref(root);
-    return status == TSLT_OK ? tslt_plan_check_names(plan, error) : status;
+    return status;
+}
+
+tslt_status tslt_plan_map(tslt_plan *plan, tslt_error *error) {
+    if (!plan->options->map && !plan->options->strip_prefix.count)
+        return TSLT_OK;
+    if (plan->options->map)
+        TSLT_TRY(apply_map(plan, error));
+    TSLT_TRY(tslt_plan_strip(plan, error));
+    return tslt_plan_check_names(plan, error);
 }

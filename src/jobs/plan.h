@@ -37,7 +37,7 @@ tslt_status tslt_plan_select(tslt_plan *plan,
 /* Leaves out the columns of a table that were not asked for and that the target cannot hold. */
 tslt_status tslt_plan_columns(tslt_plan *plan, const tslt_capacity *holds, tslt_error *error);
 tslt_status tslt_plan_note_dropped(const tslt_plan *plan, tslt_error *error);
-tslt_status tslt_plan_map(tslt_plan *plan, tslt_error *error);
+tslt_status tslt_plan_map(tslt_plan *plan, tslt_error *error); /* --map, then --strip-prefix */
 /* Only for a graph that is rewritten: lets its format exempt tensors from the next two. */
 tslt_status tslt_plan_exempt(tslt_plan *plan, tslt_error *error);
 tslt_status tslt_plan_cast(tslt_plan *plan, tslt_error *error);
@@ -45,6 +45,9 @@ tslt_status tslt_plan_layout(tslt_plan *plan, const tslt_format *target, tslt_er
 
 /* Appends ", " and each phrase, up to a limit. */
 void tslt_list_phrases(tslt_buffer *list, const tslt_texts *phrases);
+
+/* Applies --strip-prefix to the names that have not been changed. */
+tslt_status tslt_plan_strip(tslt_plan *plan, tslt_error *error);
 
 /* Fails if two tensors end up with one name. */
 tslt_status tslt_plan_check_names(const tslt_plan *plan, tslt_error *error);

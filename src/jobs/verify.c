@@ -6,6 +6,7 @@
 #include "file/table/table.h"
 #include "file/wrong_content.h"
 #include "jobs/finite.h"
+#include "jobs/verify_folder.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -320,6 +321,8 @@ static void report_misnamed(const tslt_file *file, const tslt_format *named,
 
 static tslt_status examine_file(const tslt_file *file, const tslt_options *options,
                                 tslt_findings *findings, tslt_error *error) {
+    if (!file->format)
+        return tslt_verify_folder(file, options, findings, error);
     const tslt_format *named = file->path ? tslt_format_of_path(file->path) : NULL;
     TSLT_TRY(examine_tensors(file, options, findings, error));
     tslt_error caught;
@@ -365,7 +368,10 @@ tslt_status tslt_verify(const char *path, const tslt_options *options, tslt_find
                         tslt_error *error) {
     tslt_file *file;
     tslt_error caught;
-    tslt_status opened = tslt_file_open(path, options, &file, &caught);
+    tslt_options opening = *tslt_options_or_defaults(options);
+    /* These two options pick one model of a folder. */
+    opening.lists_folders = !opening.variant && !opening.from.format;
+    tslt_status opened = tslt_file_open(path, &opening, &file, &caught);
     tslt_status status = gather(file, options, opened, &caught, out, error);
     tslt_file_close(file);
     return status;

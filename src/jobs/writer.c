@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "jobs/convert.h"
+#include "jobs/folder_output.h"
 #include "tensor/string_values.h"
 
 #include <unistd.h>
@@ -99,7 +100,8 @@ static tslt_status try_gaps(tslt_writer *writer, tslt_error *error) {
     for (size_t i = 0; i < writer->slots.count; i++)
         if (writer->slots.items[i]->tensor->dtype == TSLT_STRING)
             return TSLT_OK;
-    if (tslt_output_is_stream(writer->path))
+    if (tslt_output_is_stream(writer->path) ||
+        tslt_is_folder_output(writer->file, writer->path, &writer->options))
         return TSLT_OK;
     tslt_error caught;
     tslt_status status = tslt_conversion_begin(writer->file, writer->path, &writer->options,
@@ -125,6 +127,8 @@ static tslt_status start_filling(tslt_writer *writer, tslt_error *error) {
         return TSLT_OK;
     /* Beside the output, since TMPDIR may be small or in memory. */
     const char *folder = tslt_path_folder(writer->file->arena, writer->path);
+    if (folder && !*tslt_path_base(writer->path) && !tslt_os_kind_at(folder))
+        folder = tslt_path_folder(writer->file->arena, folder);
     TSLT_NEED(folder, error);
     TSLT_TRY(tslt_io_temporary(tslt_output_is_stream(writer->path) ? NULL : folder, &writer->spool,
                                error));

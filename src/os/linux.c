@@ -41,6 +41,10 @@ int tslt_os_rename_without_replacing(const char *from, const char *to) {
     return tslt_os_kind_at(to) ? EEXIST : tslt_os_rename(from, to);
 }
 
+int tslt_os_exchange(const char *first, const char *second) {
+    return REPEAT(renameat2(AT_FDCWD, first, AT_FDCWD, second, RENAME_EXCHANGE));
+}
+
 #define POSIX_ACL "system.posix_acl_access"
 
 void tslt_os_acl_at(const char *path, tslt_os_acl *out) {

@@ -104,7 +104,9 @@ int tslt_os_rename_without_replacing(const char *from, const char *to);
 int tslt_os_link(const char *from, const char *to);
 int tslt_os_name_nameless(int fd, const char *to);
 int tslt_os_remove(const char *path);
-int tslt_os_make_folder(const char *path);
+/* Swaps two names in one step. Many file systems cannot. */
+int tslt_os_exchange(const char *first, const char *second);
+int tslt_os_make_folder(const char *path, uint32_t permissions);
 int tslt_os_remove_folder(const char *path);
 
 #define TSLT_OS_SAME_OWNER UINT32_MAX

@@ -27,6 +27,11 @@ int tslt_os_rename_without_replacing(const char *from, const char *to) {
     return tslt_os_kind_at(to) ? EEXIST : tslt_os_rename(from, to);
 }
 
+int tslt_os_exchange(const char *first, const char *second) {
+    (void)first, (void)second;
+    return ENOTSUP;
+}
+
 void tslt_os_acl_at(const char *path, tslt_os_acl *out) {
     (void)path;
     out->size = 0;

@@ -211,8 +211,8 @@ int tslt_os_remove(const char *path) {
     return REPEAT(unlink(path));
 }
 
-int tslt_os_make_folder(const char *path) {
-    return REPEAT(mkdir(path, 0777));
+int tslt_os_make_folder(const char *path, uint32_t permissions) {
+    return REPEAT(mkdir(path, (mode_t)permissions));
 }
 
 int tslt_os_remove_folder(const char *path) {

@@ -26,13 +26,15 @@ tslt_status tslt_file_reject_part(tslt_file *file, tslt_companion *companion, ts
 /* ---- Reading a collection ---- */
 
 typedef struct tslt_collection {
-    TSLT_LIST(size_t) homes; /* for each tensor, the place of its part among the companions */
-    bool has_index;          /* as the file's source */
-    size_t indexed_count;    /* the tensors after these are in no entry of the index */
-    int64_t total_size;      /* -1 if the index gives none */
-    bool has_other_members;  /* in the index, besides metadata and weight_map */
-    bool metadata_differs;   /* between the parts */
-    tslt_map extras;         /* those that the file has taken from its parts */
+    TSLT_LIST(size_t)
+    homes; /* for each tensor, the place of its part among the companions; none in a diffusers tree
+            */
+    bool has_index;         /* as the file's source */
+    size_t indexed_count;   /* the tensors after these are in no entry of the index */
+    int64_t total_size;     /* -1 if the index gives none */
+    bool has_other_members; /* in the index, besides metadata and weight_map */
+    bool metadata_differs;  /* between the parts */
+    tslt_map extras;        /* those that the file has taken from its parts */
 } tslt_collection;
 
 tslt_status tslt_collection_start(tslt_file *file, tslt_error *error);
@@ -57,7 +59,7 @@ tslt_match tslt_index_probe(const tslt_source *source);
 tslt_status tslt_index_open(tslt_file *file, tslt_error *error);
 void tslt_index_verify(const tslt_file *file, tslt_findings *findings);
 
-/* The format of an index's shards: `known` or that of `path`, or else the first that has indexes.
+/* The format of an index's shards: `known` or that of `path`, or else the default.
  */
 const tslt_format *tslt_index_format(const tslt_format *known, const char *path);
 

@@ -21,9 +21,7 @@ tslt_match tslt_index_probe(const tslt_source *source) {
 
 const tslt_format *tslt_index_format(const tslt_format *known, const char *path) {
     const tslt_format *format = known ? known : tslt_format_of_path(path);
-    for (size_t i = 0; !format || !format->has_index; i++)
-        format = tslt_format_at(i);
-    return format;
+    return format && format->has_index ? format : tslt_format_default();
 }
 
 static tslt_string text_of(const json_t *value) {

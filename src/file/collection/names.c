@@ -94,6 +94,15 @@ bool tslt_shard_number_of(const char *path, tslt_shard_number *out) {
     return rest && (!*rest || *rest == '.');
 }
 
+const char *tslt_shard_renumbered(tslt_arena *arena, const char *name, uint64_t number) {
+    tslt_shard_number shard = {.stem = tslt_string_of(name)};
+    tslt_shard_number_of(name, &shard);
+    const char *digits = shard.stem.data + shard.stem.size + 1, *rest = strchr(digits, '-');
+    int width = *digits == '0' ? (int)(rest - digits) : 0;
+    return tslt_arena_printf(arena, "%.*s-%0*" PRIu64 "%s", PIECE(shard.stem), width, number, rest)
+        .data;
+}
+
 /* Takes `start` off the front of `text`, if it is there. */
 static bool take_front(tslt_string *text, tslt_string start) {
     if (text->size < start.size || !tslt_string_equal((tslt_string){text->data, start.size}, start))

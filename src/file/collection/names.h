@@ -40,6 +40,9 @@ typedef struct tslt_shard_number {
 /* False unless the base name of `path` is that of a shard. */
 bool tslt_shard_number_of(const char *path, tslt_shard_number *out);
 
+/* The name of another shard of the set of `name`. NULL if memory runs out. */
+const char *tslt_shard_renumbered(tslt_arena *arena, const char *name, uint64_t number);
+
 /* Whether `name` is that of a shard of `model`: a single file, an index or a first shard. */
 bool tslt_is_shard_of(const char *name, const char *model);
 

@@ -140,7 +140,20 @@ static bool writes_index(const tslt_contents *contents, const tslt_format *forma
 }
 
 static bool keeps_split(const tslt_contents *contents, const tslt_options *options) {
-    return contents->collection && contents->collection->companions.count && !options->shard_size;
+    return contents->collection && contents->collection->collection->homes.count &&
+           !options->shard_size;
+}
+
+static uint64_t size_limit(const tslt_options *options) {
+    return options->shard_size ? options->shard_size : DEFAULT_SHARD_SIZE;
+}
+
+/* Whether the output may do without the index that its name asks for. */
+static bool fits_one_file(const tslt_contents *contents, const tslt_options *options) {
+    return options->prefers_one_file && !keeps_split(contents, options) &&
+           !(contents->collection && contents->collection->collection->has_other_members) &&
+           (!contents->tensor_count ||
+            shard_length(contents, 0, size_limit(options)) == contents->tensor_count);
 }
 
 tslt_status tslt_shards_write(const tslt_contents *contents, const tslt_format *format,
@@ -152,13 +165,19 @@ tslt_status tslt_shards_write(const tslt_contents *contents, const tslt_format *
     }
     splitter self = {.contents = contents, .format = format, .options = *options, .output = output};
     self.options.shard_size = 0;
+    if (fits_one_file(contents, options)) {
+        const char *name = tslt_single_name(output->arena, tslt_model_name_of(output->path));
+        TSLT_NEED(name, error);
+        TSLT_TRY(tslt_output_rename(output, name, error));
+        tslt_contents whole = with_tensors(contents, contents->tensors, contents->tensor_count);
+        return format->write(&whole, &self.options, output, error);
+    }
     const tslt_file *input = contents->collection;
     TSLT_TRY(tslt_index_start(output, format,
                               input && input->collection->has_index ? input->source : NULL,
                               &self.index, error));
-    uint64_t limit = options->shard_size ? options->shard_size : DEFAULT_SHARD_SIZE;
     TSLT_TRY(keeps_split(contents, options) ? split_as_before(&self, error)
-                                            : split_by_size(&self, limit, error));
+                                            : split_by_size(&self, size_limit(options), error));
     /* The index's value of a key would hide the shards'. */
     for (size_t i = 0; i < contents->new_metadata.count; i++)
         TSLT_TRY(tslt_index_update_metadata(self.index, contents->new_metadata.items[i], error));
