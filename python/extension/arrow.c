@@ -61,13 +61,29 @@ static PyObject *from_arrow(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return (PyObject *)tslt_py_tensor_new(out, made);
 }
 
-static PyObject *from_arrow_stream(PyObject *Py_UNUSED(module), PyObject *capsule) {
+/* The producer may need the GIL on threads of its own, so the stream is moved out first. */
+static bool take_stream(PyObject *capsule, struct ArrowArrayStream *out) {
     struct ArrowArrayStream *given = PyCapsule_GetPointer(capsule, STREAM);
     if (!given)
-        return NULL;
-    /* The producer may need the GIL on threads of its own, so the stream is moved out first. */
-    struct ArrowArrayStream stream = *given;
+        return false;
+    *out = *given;
     given->release = NULL;
+    return true;
+}
+
+bool tslt_py_open_table(PyObject *table, int threads, tslt_file **out) {
+    struct ArrowArrayStream stream;
+    PyObject *capsule = PyObject_CallMethod(table, "__arrow_c_stream__", NULL);
+    bool is_taken = capsule && take_stream(capsule, &stream);
+    Py_XDECREF(capsule);
+    return is_taken &&
+           TSLT_PY_RUN(threads, true, tslt_file_import_arrow_stream(&stream, out, error));
+}
+
+static PyObject *from_arrow_stream(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    struct ArrowArrayStream stream;
+    if (!take_stream(capsule, &stream))
+        return NULL;
     tslt_tensor *out = NULL;
     bool made = TSLT_PY_RUN(0, true, tslt_tensor_import_arrow_stream(&stream, &out, error));
     return (PyObject *)tslt_py_tensor_new(out, made);

@@ -177,7 +177,9 @@ extern PyMethodDef tslt_py_dlpack_functions[];
 
 /* arrow.c */
 
-PyObject *tslt_py_to_arrow(tslt_py_tensor *tensor, PyObject *unused);
+PyObject *tslt_py_to_arrow(tslt_py_tensor *tensor, PyObject *request);
+/* For an object that has __arrow_c_stream__. */
+bool tslt_py_open_table(PyObject *table, int threads, tslt_file **out);
 extern PyMethodDef tslt_py_arrow_functions[];
 
 /* file.c */

@@ -86,6 +86,10 @@ static bool remember_path(tslt_py_file *self, PyObject *source) {
     return done;
 }
 
+static bool is_table(PyObject *source) {
+    return !PyUnicode_Check(source) && PyObject_HasAttrString(source, "__arrow_c_stream__");
+}
+
 static PyObject *open_file(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
     PyObject *source;
     tslt_py_options options;
@@ -94,8 +98,9 @@ static PyObject *open_file(PyObject *Py_UNUSED(module), PyObject *arguments, PyO
         return NULL;
     tslt_py_file *self = (tslt_py_file *)PyType_GenericAlloc(tslt_py.file, 0);
     bool opened =
-        self && (PyObject_CheckBuffer(source)
-                     ? open_buffer(source, &options, &self->handle)
+        self && (PyObject_CheckBuffer(source) ? open_buffer(source, &options, &self->handle)
+                 : is_table(source)
+                     ? tslt_py_open_table(source, options.threads, &self->handle)
                      : open_path(source, &options, &self->handle) && remember_path(self, source));
     tslt_options_free(options.library);
     if (opened && self->path && keywords)
@@ -346,7 +351,8 @@ PyType_Spec tslt_py_file_spec = {
 PyMethodDef tslt_py_file_functions[] = {
     {"open", TSLT_PY_FUNCTION(open_file), METH_VARARGS | METH_KEYWORDS,
      "open($module, source, /, **options)\n--\n\n"
-     "Opens a path, or a buffer that holds a file, as a mapping of names to lazy tensors.\n\n"
+     "Opens a path, a buffer that holds a file, or an Arrow table in memory, as a mapping of names "
+     "to lazy tensors.\n\n"
      "Only metadata is read. The format is recognised by content unless format= names it."},
     {0},
 };

@@ -103,7 +103,8 @@ tslt_status tslt_table_describe(tslt_table *table, const tslt_column *leaf, tslt
 tslt_status tslt_table_start_tensor(const tslt_table *table, const tslt_column *column,
                                     size_t state_size, tslt_tensor *tensor, tslt_error *error);
 
-/* As tslt_tensor_catch. A legal tensor gets its field's digest as its stored bytes. */
+/* As tslt_tensor_catch. A legal tensor gets the rows as its only axis, and its field's digest as
+ * its stored bytes. */
 tslt_status tslt_table_catch(tslt_tensor *tensor, tslt_status status, const tslt_error *caught,
                              tslt_error *error);
 

@@ -114,9 +114,16 @@ tslt_blob tslt_table_stored(const tslt_tensor *tensor) {
 
 tslt_status tslt_table_catch(tslt_tensor *tensor, tslt_status status, const tslt_error *caught,
                              tslt_error *error) {
-    return status == TSLT_ERROR_UNSUPPORTED
-               ? tslt_tensor_set_unread(tensor, caught, tslt_table_stored(tensor), error)
-               : tslt_tensor_catch(tensor, status, caught, error);
+    if (status != TSLT_ERROR_UNSUPPORTED)
+        return tslt_tensor_catch(tensor, status, caught, error);
+    const tslt_leaf *leaf = tensor->state;
+    uint64_t rows = tslt_table_rows(leaf->table);
+    tensor->shape = tslt_arena_copy(tensor->arena, &rows, sizeof rows);
+    TSLT_NEED(tensor->shape, error);
+    tensor->rank = 1;
+    tensor->count = 0;
+    tensor->dim_names = NULL;
+    return tslt_tensor_set_unread(tensor, caught, tslt_table_stored(tensor), error);
 }
 
 /* ---- Shapes */
@@ -200,10 +207,6 @@ tslt_status tslt_table_describe(tslt_table *table, const tslt_column *column, ts
                                 tslt_error *error) {
     tslt_arena *arena = tensor->arena;
     TSLT_TRY(tslt_table_start_tensor(table, column, sizeof(tslt_leaf), tensor, error));
-    /* Until more is known, the rows are its only axis. */
-    tensor->shape = tslt_arena_copy(arena, &(uint64_t){tslt_table_rows(table)}, sizeof(uint64_t));
-    TSLT_NEED(tensor->shape, error);
-    tensor->rank = 1;
     if (column->other_type)
         return tslt_fail_unsupported(error, "a column of the type %s is no tensor",
                                      column->other_type);

@@ -1,6 +1,7 @@
 #include "base/buffer.h"
 #include "base/context.h"
 #include "base/limits.h"
+#include "base/text.h"
 #include "formats/parquet/page.h"
 
 #include <stdlib.h>
@@ -121,6 +122,9 @@ tslt_status tslt_page_read_header(const tslt_parquet *parquet, const tslt_parque
                             slots_left, chunk->slots);
     end = tslt_min(end + CHUNK_SLACK, parquet->data_end);
     TSLT_TRY(read_and_parse(parquet->source, offset, end - offset, out, error));
+    /* Up to pyarrow 2, compressed pages were marked as not compressed. */
+    if (tslt_string_starts(parquet->writer, "parquet-cpp version"))
+        out->is_stored_raw = false;
     if (!tslt_range_fits(out->body, (uint64_t)out->stored_size, end))
         return tslt_fail_page(error, out, "it reaches past its column chunk");
     if ((uint64_t)out->size > INT32_MAX || out->stored_size > INT32_MAX ||
@@ -128,6 +132,8 @@ tslt_status tslt_page_read_header(const tslt_parquet *parquet, const tslt_parque
         !tslt_range_fits((uint64_t)out->level_sizes[0], (uint64_t)out->level_sizes[1],
                          tslt_min((uint64_t)out->size, (uint64_t)out->stored_size)))
         return tslt_fail_page(error, out, "its sizes are impossible");
+    if (out->is_stored_raw && out->size != out->stored_size)
+        return tslt_fail_page(error, out, "it is not compressed, and yet has two sizes");
     if (out->type == TSLT_PAGE_DICTIONARY && offset != chunk->start)
         return tslt_fail_page(error, out, "a dictionary must be the first page of its chunk");
     if (tslt_page_has_slots(out) && (uint64_t)out->count > slots_left)
