@@ -26,10 +26,11 @@ bool tslt_utf8_valid(tslt_string text) {
     return true;
 }
 
-/* C0 and C1 controls, line separators, and the marks that reorder what follows them. */
+/* C0 and C1 controls, spaces that pass for a blank or for nothing, line separators, and the marks
+ * that reorder what follows them. */
 static bool is_control(uint32_t c) {
-    return c < 0x20 || (c >= 0x7F && c < 0xA0) || (c >= 0x2028 && c <= 0x202E) ||
-           (c >= 0x2066 && c <= 0x2069);
+    return c < 0x20 || (c >= 0x7F && c <= 0xA0) || c == 0x200B || c == 0xFEFF ||
+           (c >= 0x2028 && c <= 0x202E) || (c >= 0x2066 && c <= 0x2069);
 }
 
 static bool is_plain(uint8_t c, tslt_escaping escaping) {

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 import safetensors.numpy
+import scipy.io
 import tenslate
 from command import findings, ls, refusal, run
 from onnx import helper, numpy_helper
@@ -218,3 +219,31 @@ def test_convert_mends_a_header_that_is_padded_with_nuls():
     assert "NUL" in findings("m.safetensors")[0]["message"]
     run("convert", "m.safetensors", "m.safetensors", "--force")
     assert safetensors.numpy.load_file("m.safetensors")["w"].tolist() == [1, 2]
+
+
+MTX = "%%MatrixMarket matrix coordinate real general\n3 4 2\n1 1 1.5\n2 3 4\n"
+WHOLE = MTX.replace("real", "integer")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *[start + MTX for start in ("", "\ufeff", "% c\n", "\n", " ", "%")],
+        *[MTX.replace("\n", end) for end in ("\r", "\r\n", " \n", "\n\n")],
+        *[MTX[1:], MTX[:-1], MTX.lower(), MTX + "% c\n", MTX.replace("%%", "%% ")],
+        *[MTX.replace("4 2", sizes) for sizes in ("4 2 % c", "4.0 2", "4 2\n% c")],
+        *[MTX.replace("1 1.5", end) for end in ("+1 1", "1.0 1", "1 +1", "1 1D2", "1 1e2 % c")],
+        *[WHOLE.replace("1.5", value) for value in ("7", "7.0", "1e+05")],
+    ],
+)
+def test_a_matrix_is_plain_ok_just_if_scipy_reads_it_right(text):
+    matrix = tenslate.load(write("m.mtx", text.encode()))["m"]
+    try:
+        agrees = np.array_equal(scipy.io.mmread("m.mtx").toarray(), matrix.toarray())
+    except ValueError:
+        agrees = False
+    assert [each["code"] for each in findings("m.mtx", status=0)] == ["unusual_text"] * (not agrees)
+
+
+def test_a_message_shows_a_no_break_space():
+    assert "\\u00a0" in refusal("ls", write("m.mtx", MTX.replace(" ", "\xa0").encode()))

@@ -98,9 +98,27 @@ static tslt_status careful_value(tslt_dtype dtype, tslt_string field, uint64_t *
     return TSLT_OK;
 }
 
+/* A line of only a comment, or a number such as +1, 1D+02, or 1e5 where an integer belongs. */
+static bool is_odd(const tslt_table_form *form, tslt_string line) {
+    if (line.size && line.data[0] == form->comment)
+        return true;
+    tslt_string field;
+    for (size_t i = 0; (field = tslt_take_field(&line, form->comment)).size; i++) {
+        const char *marks = i < form->rank                       ? "dDeE."
+                            : tslt_dtype_is_integer(form->dtype) ? "dDeE"
+                                                                 : "dD";
+        for (size_t at = 0; at < field.size; at++)
+            if (strchr(marks, field.data[at]) || field.data[0] == '+')
+                return true;
+    }
+    return false;
+}
+
 static tslt_status careful_line(const tslt_table_form *form, tslt_string line, uint64_t most,
                                 tslt_parsed *out, tslt_error *error) {
     size_t found = tslt_count_fields(line, form->comment), fields = tslt_table_value_fields(form);
+    if (!out->facts.odd_line && is_odd(form, line))
+        out->facts.odd_line = out->facts.lines;
     if (!found)
         return TSLT_OK;
     if (found != form->rank + fields)

@@ -29,6 +29,8 @@ static size_t line_start(tslt_string batch, size_t offset) {
 }
 
 static void add_facts(tslt_table_facts *whole, const tslt_table_facts *part, size_t rank) {
+    if (!whole->odd_line && part->odd_line)
+        whole->odd_line = whole->lines + part->odd_line;
     for (size_t axis = 0; axis < rank; axis++) {
         whole->largest[axis] = tslt_max(whole->largest[axis], part->largest[axis]);
         if (!whole->zero_lines[axis] && part->zero_lines[axis])

@@ -25,7 +25,9 @@ typedef struct tslt_table_facts {
     uint64_t count, lines;
     uint64_t largest[TSLT_MAX_RANK];    /* coordinate, as written */
     uint64_t zero_lines[TSLT_MAX_RANK]; /* the first line with a 0 on each axis, or 0 */
-    bool has_large_values;              /* past 2^53, where float64 no longer holds every integer */
+    uint64_t
+        odd_line; /* the first with a comment or a number that stricter readers misread, or 0 */
+    bool has_large_values; /* past 2^53, where float64 no longer holds every integer */
 } tslt_table_facts;
 
 typedef struct tslt_table {

@@ -57,10 +57,21 @@ static tslt_status choose(const tslt_lines *lines, tslt_string *words, const cha
                              word.size ? tslt_quote(word).text : "nothing", expected);
 }
 
+/* `words` follow the banner's first, and there is padding around the line. */
+static bool is_usual_banner(const tslt_lines *lines, tslt_string words) {
+    const char *start = words.data - strlen("%" BANNER), *end = words.data + words.size;
+    for (size_t i = 0; i < TSLT_TEXT_PADDING / 2 && tslt_is_blank(*end); i++)
+        end++;
+    return lines->number == 1 && memcmp(start, "%" BANNER, strlen("%" BANNER)) == 0 &&
+           (start[-1] != '%' || start[-2] != '%') && (end[0] != '\r' || end[1] == '\n') &&
+           !tslt_string_starts(lines->source->head, "\xEF\xBB\xBF");
+}
+
 static tslt_status read_banner(tslt_mtx_header *header, tslt_lines *lines, tslt_error *error) {
     tslt_string words;
     size_t object, form, field, symmetry;
     TSLT_TRY(find_banner(lines, &words, error));
+    header->odd_line = !is_usual_banner(lines, words);
     TSLT_TRY(choose(lines, &words, objects, "'matrix'", &object, error));
     TSLT_TRY(choose(lines, &words, forms, "'coordinate' or 'array'", &form, error));
     TSLT_TRY(
@@ -85,6 +96,8 @@ static tslt_status read_sizes(tslt_mtx_header *header, tslt_string line, uint64_
                               tslt_error *error) {
     bool is_array = !header->form.rank;
     uint64_t sizes[3] = {0};
+    for (size_t at = 0; at < line.size && !header->odd_line; at++)
+        header->odd_line = strchr("0123456789 \t", line.data[at]) ? 0 : number;
     if (tslt_count_fields(line, '%') != (is_array ? 2 : 3))
         return tslt_fail_on_line(error, "bad_header", number,
                                  "expected the numbers of rows%s, not %s",
@@ -132,9 +145,11 @@ static tslt_match probe(const tslt_source *source) {
 }
 
 static tslt_status load(tslt_tensor *tensor, tslt_error *error) {
-    const tslt_mtx_header *header = tensor->state;
+    tslt_mtx_header *header = tensor->state;
     tslt_table *table;
     TSLT_TRY(tslt_table_read(tensor->arena, &header->form, &table, error));
+    if (!header->odd_line)
+        header->odd_line = table->facts.odd_line;
     return header->form.rank ? tslt_mtx_set_entries(tensor, header, table, error)
                              : tslt_mtx_set_array(tensor, header, table, error);
 }
@@ -167,6 +182,19 @@ static tslt_status open_matrix(tslt_file *file, tslt_error *error) {
         TSLT_NEED(TSLT_PUSH(file->arena, file->extras, "the comments"), error);
     tslt_pair symmetry = {TSLT_LITERAL("symmetry"), tslt_string_of(symmetries[header->symmetry])};
     return tslt_file_add_pair(file, &file->properties, symmetry, error);
+}
+
+/* The job has read the entries by now. */
+static tslt_status verify(const tslt_file *file, tslt_findings *findings, tslt_error *error) {
+    (void)error;
+    uint64_t line = ((const tslt_mtx_header *)file->state)->odd_line;
+    if (line && !findings->has_error)
+        tslt_findings_add(findings, TSLT_SEVERITY_WARNING, "unusual_text", file->stem,
+                          TSLT_NO_OFFSET,
+                          "line %" PRIu64 " is written in a way that SciPy refuses or misreads; "
+                          "`tenslate convert` to another .mtx file writes it plainly",
+                          line);
+    return TSLT_OK;
 }
 
 static tslt_status write_matrix(const tslt_contents *contents, const tslt_options *options,
@@ -217,5 +245,6 @@ const tslt_format tslt_format_mtx = {
     .is_text = true,
     .probe = probe,
     .open = open_matrix,
+    .verify = verify,
     .write = write_matrix,
 };

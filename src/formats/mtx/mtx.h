@@ -16,6 +16,7 @@ typedef struct tslt_mtx_header {
     tslt_symmetry symmetry;
     int64_t shape[2];
     bool has_comments;
+    _Atomic uint64_t odd_line; /* one that SciPy refuses or misreads, as far as the file is read */
 } tslt_mtx_header;
 
 /* Both give a tensor that has its shape the whole matrix that a table of the file stands for. */
