@@ -24,6 +24,7 @@ typedef struct tslt_graph_fault {
     unsigned breaks;
     const tslt_onnx_place *place; /* the node, or else a declaration or the model */
     tslt_string name;             /* of the node, or else of the value */
+    uint32_t node;                /* or none */
 } tslt_graph_fault;
 
 typedef struct tslt_infer_options {
@@ -37,6 +38,8 @@ typedef struct tslt_infer_options {
     bool checks_kernels;
     /* Takes an initializer that is also an input as a constant. Up to IR version 3 it is one. */
     bool uses_defaults;
+    /* Ignores the names of the inputs' axes, since exporters often give unequal axes one name. */
+    bool separates_inputs;
 } tslt_infer_options;
 
 typedef struct tslt_inference {

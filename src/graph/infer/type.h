@@ -58,7 +58,7 @@ tslt_status tslt_type_of_tensor(tslt_arena *arena, tslt_lengths *lengths,
 tslt_status tslt_type_declare(const tslt_lengths *lengths, const tslt_value_type *type,
                               tslt_onnx_type *out, tslt_error *error);
 
-/* Writes "float32[batch, 4]", "sequence<int64>" or "?". */
+/* Writes "float32[batch, 4]", "sequence<int64>" or "?". Without `lengths` it leaves shapes out. */
 void tslt_type_append(tslt_buffer *text, const tslt_lengths *lengths, const tslt_value_type *type);
 
 #endif

@@ -1,0 +1,299 @@
+/* Comparing, joining and printing types, and taking them to and from messages. */
+#include "graph/infer/marks.h"
+#include "graph/names.h"
+#include "tensor/cast/cast.h"
+
+#define F(name) TSLT_ONNX_##name##_FIELD
+
+/* The stored tensors whose elements are kept. Shapes need few floats: scales and steps. */
+#define MOST_INTEGERS 512
+#define MOST_FLOATS 8
+
+const tslt_value_type tslt_unknown_type = {.rank = TSLT_UNKNOWN_RANK};
+
+static bool are_numbers(const tslt_length *lengths, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!tslt_length_is_number(lengths[i]))
+            return false;
+    return true;
+}
+
+bool tslt_type_is_static(const tslt_value_type *type) {
+    return type->rank >= 0 && are_numbers(type->shape, type->rank);
+}
+
+bool tslt_type_is_constant(const tslt_value_type *type) {
+    return type->elements && are_numbers(type->elements, type->count);
+}
+
+bool tslt_type_same_shape(const tslt_value_type *a, const tslt_value_type *b) {
+    if (a->rank < 0 || a->rank != b->rank)
+        return false;
+    for (int i = 0; i < a->rank; i++)
+        if (a->shape[i] != b->shape[i] || a->shape[i] == TSLT_UNKNOWN_LENGTH)
+            return false;
+    return true;
+}
+
+/* `a` itself if the two agree. */
+static const tslt_length *common_lengths(tslt_arena *arena, const tslt_length *a,
+                                         const tslt_length *b, size_t count) {
+    size_t same = 0;
+    while (same < count && (a[same] == b[same] || a[same] == TSLT_UNKNOWN_LENGTH))
+        same++;
+    if (same == count)
+        return a;
+    tslt_length *common = tslt_arena_allocate(arena, count * sizeof *common);
+    for (size_t i = 0; common && i < count; i++)
+        common[i] = a[i] == b[i] ? a[i] : TSLT_UNKNOWN_LENGTH;
+    return common;
+}
+
+const tslt_value_type *tslt_type_either(tslt_arena *arena, const tslt_value_type *a,
+                                        const tslt_value_type *b) {
+    if (a == b || b->marks & TSLT_MARK_ABSENT)
+        return a;
+    if (a->marks & TSLT_MARK_ABSENT)
+        return b;
+    if (a->kind != b->kind)
+        return &tslt_unknown_type;
+    tslt_value_type both = {.kind = a->kind,
+                            .dtype = a->dtype == b->dtype ? a->dtype : TSLT_DTYPE_UNKNOWN,
+                            .rank = a->rank == b->rank ? a->rank : TSLT_UNKNOWN_RANK,
+                            .marks = (a->marks | b->marks) & TSLT_MARKS_OF_SHAPE};
+    if (both.rank > 0 && !(both.shape = common_lengths(arena, a->shape, b->shape, both.rank)))
+        return NULL;
+    if (a->inner && !(both.inner = tslt_type_either(arena, a->inner, b->inner)))
+        return NULL;
+    if (a->elements && b->elements && both.dtype && tslt_type_same_shape(a, b)) {
+        both.count = a->count;
+        both.marks |= TSLT_MARK_COMPUTED;
+        if (!(both.elements = common_lengths(arena, a->elements, b->elements, a->count)))
+            return NULL;
+    }
+    bool is_unchanged = both.dtype == a->dtype && both.rank == a->rank &&
+                        (both.rank <= 0 || both.shape == a->shape) && both.inner == a->inner &&
+                        both.elements == a->elements;
+    return is_unchanged ? a : tslt_arena_copy(arena, &both, sizeof both);
+}
+
+/* ---- Declarations ---- */
+
+static tslt_length declared_length(tslt_lengths *lengths, const tslt_pb_message *dimension) {
+    const tslt_pb_slot *number = tslt_pb_slot_of(dimension, F(TENSOR_SHAPE_DIMENSION_DIM_VALUE));
+    if (number)
+        return (int64_t)number->bits < 0 ? TSLT_UNKNOWN_LENGTH : (int64_t)number->bits;
+    tslt_string name = tslt_graph_text(dimension, F(TENSOR_SHAPE_DIMENSION_DIM_PARAM));
+    /* Exporters write these for lengths that have nothing in common. */
+    if (!name.size || tslt_string_is(name, "?") || tslt_string_is(name, "None") ||
+        tslt_string_is(name, "-1"))
+        return TSLT_UNKNOWN_LENGTH;
+    return tslt_length_symbol(lengths, name);
+}
+
+/* A sparse tensor's type has the field numbers of a dense one's. */
+static bool read_tensor_type(tslt_arena *arena, tslt_lengths *lengths,
+                             const tslt_pb_message *declared, tslt_value_type *type) {
+    type->dtype = tslt_onnx_dtype_of(tslt_pb_get(declared, F(TYPE_TENSOR_ELEM_TYPE), 0).i32);
+    const tslt_pb_slot *shape = tslt_pb_slot_of(declared, F(TYPE_TENSOR_SHAPE));
+    size_t rank = 0;
+    void *const *axes = shape ? tslt_pb_children(shape->data, F(TENSOR_SHAPE_DIM), &rank) : NULL;
+    if (!shape || rank > TSLT_MAX_RANK)
+        return true;
+    tslt_length *read = tslt_arena_allocate(arena, rank * sizeof *read);
+    for (size_t i = 0; read && i < rank; i++)
+        read[i] = declared_length(lengths, axes[i]);
+    type->rank = (int)rank;
+    type->shape = read;
+    return read;
+}
+
+static const struct {
+    uint32_t field, inner_field;
+} declared_kinds[] = {
+    [TSLT_VALUE_TENSOR] = {F(TYPE_TENSOR_TYPE)},
+    [TSLT_VALUE_SPARSE] = {F(TYPE_SPARSE_TENSOR_TYPE)},
+    [TSLT_VALUE_SEQUENCE] = {F(TYPE_SEQUENCE_TYPE), F(TYPE_SEQUENCE_ELEM_TYPE)},
+    [TSLT_VALUE_OPTIONAL] = {F(TYPE_OPTIONAL_TYPE), F(TYPE_OPTIONAL_ELEM_TYPE)},
+    [TSLT_VALUE_MAP] = {F(TYPE_MAP_TYPE), F(TYPE_MAP_VALUE_TYPE)},
+    [TSLT_VALUE_OPAQUE] = {F(TYPE_OPAQUE_TYPE)},
+};
+
+const tslt_value_type *tslt_type_of_declared(tslt_arena *arena, tslt_lengths *lengths,
+                                             const tslt_onnx_type *declared) {
+    tslt_value_type type = {.kind = TSLT_VALUE_TENSOR, .rank = TSLT_UNKNOWN_RANK};
+    const tslt_pb_slot *held;
+    while (!(held = tslt_pb_slot_of(TSLT_PB(declared), declared_kinds[type.kind].field)))
+        if (type.kind++ == TSLT_VALUE_OPAQUE)
+            return &tslt_unknown_type;
+    uint32_t inner = declared_kinds[type.kind].inner_field;
+    if (type.kind == TSLT_VALUE_MAP)
+        type.dtype = tslt_onnx_dtype_of(tslt_onnx_type_map_key_type(held->data));
+    if (inner && !(type.inner = tslt_type_of_declared(
+                       arena, lengths, (const void *)tslt_pb_get(held->data, inner, 0).message)))
+        return NULL;
+    if (type.kind <= TSLT_VALUE_SPARSE && !read_tensor_type(arena, lengths, held->data, &type))
+        return NULL;
+    return tslt_arena_copy(arena, &type, sizeof type);
+}
+
+static tslt_status declare_length(const tslt_lengths *lengths, tslt_length length,
+                                  tslt_onnx_tensor_shape *shape, tslt_error *error) {
+    tslt_onnx_tensor_shape_dimension *axis;
+    TSLT_TRY(tslt_onnx_tensor_shape_add_dim(shape, &axis, error));
+    if (tslt_length_is_number(length))
+        return tslt_onnx_tensor_shape_dimension_set_dim_value(axis, length, error);
+    if (!tslt_length_is_resolved(lengths, length))
+        return TSLT_OK;
+    tslt_buffer text = {0};
+    tslt_length_append(&text, lengths, length);
+    tslt_string name = tslt_buffer_string(&text);
+    tslt_status status = name.data
+                             ? tslt_onnx_tensor_shape_dimension_set_dim_param(axis, name, error)
+                             : tslt_fail_memory(error);
+    tslt_buffer_free(&text);
+    return status;
+}
+
+tslt_status tslt_type_declare(const tslt_lengths *lengths, const tslt_value_type *type,
+                              tslt_onnx_type *out, tslt_error *error) {
+    if (!type->kind)
+        return TSLT_OK;
+    tslt_pb_message *held, *part;
+    TSLT_TRY(
+        tslt_pb_mutable(TSLT_PB_MUTABLE(out), declared_kinds[type->kind].field, 0, &held, error));
+    /* A map's key_type has the number of a tensor's elem_type. */
+    if (type->dtype)
+        TSLT_TRY(tslt_pb_set(held, F(TYPE_TENSOR_ELEM_TYPE), 0,
+                             &tslt_onnx_element_of(type->dtype)->code, error));
+    if (type->inner) {
+        TSLT_TRY(tslt_pb_mutable(held, declared_kinds[type->kind].inner_field, 0, &part, error));
+        return tslt_type_declare(lengths, type->inner, (tslt_onnx_type *)part, error);
+    }
+    if (type->rank >= 0)
+        TSLT_TRY(tslt_pb_mutable(held, F(TYPE_TENSOR_SHAPE), 0, &part, error));
+    for (int i = 0; i < type->rank; i++)
+        TSLT_TRY(declare_length(lengths, type->shape[i], (tslt_onnx_tensor_shape *)part, error));
+    return TSLT_OK;
+}
+
+void tslt_shape_append(tslt_buffer *text, const tslt_lengths *lengths, const tslt_length *shape,
+                       size_t rank) {
+    tslt_buffer_text(text, "[");
+    for (size_t i = 0; i < rank; i++) {
+        tslt_buffer_text(text, i ? ", " : "");
+        tslt_length_append(text, lengths, shape[i]);
+    }
+    tslt_buffer_text(text, "]");
+}
+
+void tslt_type_append(tslt_buffer *text, const tslt_lengths *lengths, const tslt_value_type *type) {
+    static const char *const starts[] = {"?",         "",     "sparse ", "sequence<",
+                                         "optional<", "map<", "opaque"};
+    tslt_buffer_text(text, starts[type->kind]);
+    if (type->kind == TSLT_VALUE_TENSOR || type->kind == TSLT_VALUE_SPARSE ||
+        type->kind == TSLT_VALUE_MAP)
+        tslt_buffer_text(text, type->dtype ? tslt_dtype_name(type->dtype) : "?");
+    if (type->rank >= 0 && lengths)
+        tslt_shape_append(text, lengths, type->shape, type->rank);
+    if (type->inner) {
+        tslt_buffer_text(text, type->kind == TSLT_VALUE_MAP ? ", " : "");
+        tslt_type_append(text, lengths, type->inner);
+        tslt_buffer_text(text, ">");
+    }
+}
+
+/* ---- Stored tensors ---- */
+
+const tslt_value_type *tslt_type_of_dims(tslt_arena *arena, tslt_dtype dtype,
+                                         const tslt_pb_message *message, uint32_t field) {
+    size_t rank = tslt_pb_count(message, field);
+    tslt_value_type type = {.kind = TSLT_VALUE_TENSOR, .dtype = dtype, .rank = TSLT_UNKNOWN_RANK};
+    if (rank <= TSLT_MAX_RANK) {
+        type.rank = (int)rank;
+        type.shape = tslt_pb_view(message, field);
+        if (rank && !type.shape)
+            return NULL;
+    }
+    for (int i = 0; i < type.rank; i++)
+        if (type.shape[i] < 0)
+            type.rank = TSLT_UNKNOWN_RANK;
+    return tslt_arena_copy(arena, &type, sizeof type);
+}
+
+/* Gives the canonical bytes of a small tensor, unless the message lacks them or has too many. */
+static tslt_status read_bytes(const tslt_pb_message *tensor, tslt_dtype dtype, size_t count,
+                              char *out, bool *found, tslt_error *error) {
+    size_t width = tslt_dtype_width(dtype);
+    uint32_t field = tslt_onnx_element_of(dtype)->field;
+    tslt_blob raw = tslt_pb_blob(tensor, F(TENSOR_RAW_DATA), 0);
+    if (raw.size || !count) {
+        *found = raw.size == count * width;
+        return *found && count ? tslt_blob_read(&raw, 0, raw.size, out, error) : TSLT_OK;
+    }
+    *found = tslt_pb_count(tensor, field) == count;
+    if (!*found)
+        return TSLT_OK;
+    const char *entries = tslt_pb_view(tensor, field);
+    TSLT_NEED(entries, error);
+    size_t entry = field == F(TENSOR_INT32_DATA) || field == F(TENSOR_FLOAT_DATA) ? 4 : 8;
+    for (size_t i = 0; i < count; i++)
+        memcpy(out + i * width, entries + i * entry, width);
+    return TSLT_OK;
+}
+
+static tslt_length element_at(tslt_lengths *lengths, tslt_dtype dtype, const char *bytes) {
+    size_t width = tslt_dtype_width(dtype);
+    tslt_kind kind = tslt_dtype_kind(dtype);
+    if (kind == TSLT_KIND_FLOAT) {
+        double real;
+        tslt_cast_elements(dtype, bytes, TSLT_FLOAT64, &real, 1, false);
+        return tslt_length_of_real(lengths, real);
+    }
+    uint64_t bits = 0;
+    memcpy((char *)&bits + 8 - width, bytes, width);
+    if (kind == TSLT_KIND_SIGNED)
+        return tslt_length_of((int64_t)bits >> (64 - 8 * width));
+    bits >>= 64 - 8 * width;
+    return kind == TSLT_KIND_BOOL ? bits != 0
+           : bits > INT64_MAX     ? TSLT_UNKNOWN_LENGTH
+                                  : (int64_t)bits;
+}
+
+static size_t most_elements(const tslt_value_type *type) {
+    tslt_kind kind = tslt_dtype_kind(type->dtype);
+    if (type->rank < 0 || !tslt_dtype_width(type->dtype) || kind == TSLT_KIND_COMPLEX)
+        return 0;
+    if (kind == TSLT_KIND_FLOAT)
+        return type->rank <= 1 && tslt_dtype_width(type->dtype) > 1 ? MOST_FLOATS : 0;
+    return tslt_dtype_width(type->dtype) >= 4 ? MOST_INTEGERS : MOST_FLOATS;
+}
+
+tslt_status tslt_type_of_tensor(tslt_arena *arena, tslt_lengths *lengths,
+                                const tslt_onnx_tensor *tensor, const tslt_value_type **out,
+                                tslt_error *error) {
+    tslt_dtype dtype = tslt_onnx_dtype_of(tslt_onnx_tensor_data_type(tensor));
+    tslt_value_type *type =
+        (tslt_value_type *)tslt_type_of_dims(arena, dtype, TSLT_PB(tensor), F(TENSOR_DIMS));
+    TSLT_NEED(*out = type, error);
+    if (tslt_onnx_tensor_data_location(tensor) == TSLT_ONNX_TENSOR_EXTERNAL) {
+        type->marks = TSLT_MARK_EXTERNAL;
+        return TSLT_OK;
+    }
+    size_t most = most_elements(type);
+    tslt_length count = most ? tslt_length_product(lengths, type->shape, type->rank) : -1;
+    if (count < 0 || (size_t)count > most)
+        return TSLT_OK;
+    _Alignas(8) char bytes[MOST_INTEGERS * 8];
+    bool found;
+    TSLT_TRY(read_bytes(TSLT_PB(tensor), dtype, count, bytes, &found, error));
+    if (!found)
+        return TSLT_OK;
+    tslt_length *elements = tslt_arena_allocate(arena, count * sizeof *elements);
+    TSLT_NEED(elements, error);
+    for (tslt_length i = 0; i < count; i++)
+        elements[i] = element_at(lengths, dtype, bytes + i * tslt_dtype_width(dtype));
+    type->elements = elements;
+    type->count = (uint16_t)count;
+    return TSLT_OK;
+}
