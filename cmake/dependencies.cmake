@@ -1,6 +1,6 @@
 # Finds the system libraries, or fails with the line that installs the missing ones.
 add_library(tenslate_dependencies INTERFACE)
-set(tenslate_system_libraries m pthread)
+set(tenslate_system_libraries m pthread ${CMAKE_DL_LIBS})
 set(missing_packages "")
 
 # The library's name is empty for one that is all headers. Further names are tried first.
@@ -19,6 +19,7 @@ macro(require package header library)
   endif()
 endmacro()
 
+require(libcurl4-openssl-dev curl/curl.h "") # loaded at first use, not linked
 require(libfast-float-dev fast_float/fast_float.h "")
 require(libisal-dev isa-l/igzip_lib.h isal)
 require(libjansson-dev jansson.h jansson)

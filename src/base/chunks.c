@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "base/memory.h"
+#include "base/origin.h"
 #include "base/parallel.h"
 
 #include <stdlib.h>
@@ -13,6 +14,10 @@
 #define LONG_BATCH (8 * TSLT_CHUNK)
 /* What a blob costs however small it is, in bytes of copying. */
 #define BLOB_COST 1024
+#define CONNECTIONS 8
+/* Each batch of remote blobs costs a request. */
+#define SHORTEST_REMOTE_BATCH (2 * TSLT_CHUNK)
+#define LONGEST_REMOTE_BATCH (256 * TSLT_CHUNK)
 #define FILL_STEP (8 * TSLT_CHUNK)
 
 typedef struct spot {
@@ -27,6 +32,9 @@ typedef struct plan {
     void *user;
     const spot *starts;
     tslt_window *windows;
+    bool is_remote;
+    const size_t *indices; /* of the blobs as the caller has them, if they were sorted */
+    tslt_meter *meter;
 } plan;
 
 size_t tslt_chunk_size(const tslt_blob *blob) {
@@ -34,22 +42,62 @@ size_t tslt_chunk_size(const tslt_blob *blob) {
     return wanted ? tslt_round_up(wanted, 48) : TSLT_CHUNK;
 }
 
+size_t tslt_chunk_workers(void) {
+    return tslt_max(tslt_thread_limit(), tslt_connection_limit(CONNECTIONS));
+}
+
+static bool has_remote(const tslt_blob *blobs, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (tslt_blob_is_remote(&blobs[i]))
+            return true;
+    return false;
+}
+
+static bool is_before(spot at, spot end) {
+    return at.blob < end.blob || (at.blob == end.blob && at.offset < end.offset);
+}
+
+/* Where the part of a blob from `at` on, which ends at `end` at the latest, comes from. */
+static tslt_blob origin_at(const plan *work, spot at, spot end) {
+    uint64_t last = at.blob == end.blob ? end.offset : work->blobs[at.blob].size;
+    return tslt_blob_origin(tslt_blob_slice(work->blobs[at.blob], at.offset, last - at.offset));
+}
+
+/* Announces as many blobs from `at` on as one request can fetch, and returns the first of the rest.
+ */
+static size_t announce(const plan *work, spot at, spot end) {
+    tslt_blob run = origin_at(work, at, end);
+    spot next = {.blob = at.blob + 1};
+    if (!run.source)
+        return next.blob;
+    while (is_before(next, end) && tslt_origin_join(&run, origin_at(work, next, end)))
+        next.blob++;
+    run.source->expect(run.source, (tslt_extent){.offset = run.offset, .size = run.size});
+    return next.blob;
+}
+
 static tslt_status run_batch(void *user, size_t batch, size_t worker, tslt_error *error) {
     const plan *work = user;
     spot end = work->starts[batch + 1];
-    for (spot at = work->starts[batch]; at.blob < end.blob || at.offset < end.offset;
-         at = (spot){at.blob + 1, 0}) {
+    size_t announced = 0;
+    for (spot at = work->starts[batch]; is_before(at, end); at = (spot){.blob = at.blob + 1}) {
+        if (work->is_remote && at.blob >= announced)
+            announced = announce(work, at, end);
         const tslt_blob *blob = &work->blobs[at.blob];
         uint64_t last = at.blob == end.blob ? end.offset : blob->size;
-        tslt_chunk chunk = {blob, at.blob, at.offset, 0, worker, &work->windows[worker]};
+        tslt_chunk chunk = {.blob = blob,
+                            .index = work->indices ? work->indices[at.blob] : at.blob,
+                            .offset = at.offset,
+                            .worker = worker,
+                            .window = &work->windows[worker]};
         for (; chunk.offset < last; chunk.offset += chunk.size) {
             if (chunk.size)
                 TSLT_TRY(tslt_progress(chunk.offset, blob->size, error));
             chunk.size = tslt_min(tslt_chunk_size(blob), last - chunk.offset);
             TSLT_TRY(work->task(work->user, &chunk, error));
+            if (work->meter)
+                work->meter->done += chunk.size;
         }
-        if (at.blob == end.blob)
-            break;
     }
     return TSLT_OK;
 }
@@ -57,7 +105,12 @@ static tslt_status run_batch(void *user, size_t batch, size_t worker, tslt_error
 static tslt_status run_serially(const tslt_blob *blobs, size_t count, tslt_chunk_task task,
                                 void *user, tslt_error *error) {
     tslt_window window = {0};
-    plan work = {blobs, task, user, (spot[]){{0, 0}, {count, 0}}, &window};
+    plan work = {.blobs = blobs,
+                 .task = task,
+                 .user = user,
+                 .starts = (spot[]){{0}, {.blob = count}},
+                 .windows = &window,
+                 .is_remote = has_remote(blobs, count)};
     tslt_status status = run_batch(&work, 0, 0, error);
     tslt_window_close(&window);
     return status;
@@ -97,6 +150,44 @@ static size_t cut_batches(const tslt_blob *blobs, size_t count, uint64_t target,
     return batches;
 }
 
+static tslt_status run_batches(plan work, size_t count, uint64_t total, uint64_t target,
+                               size_t threads, tslt_error *error) {
+    target = tslt_max(target, total / MAX_BATCHES);
+    spot *starts = malloc((total / target + 3) * sizeof *starts);
+    work.starts = starts;
+    work.windows = calloc(threads, sizeof *work.windows);
+    tslt_status status =
+        starts && work.windows
+            ? tslt_parallel_for_metered(cut_batches(work.blobs, count, target, starts), threads,
+                                        run_batch, &work, work.meter, error)
+            : tslt_fail_memory(error);
+    for (size_t i = 0; work.windows && i < threads; i++)
+        tslt_window_close(&work.windows[i]);
+    free(work.windows);
+    free(starts);
+    return status;
+}
+
+/* Each thread streams one long run of the files. */
+static tslt_status run_remote(plan work, size_t count, uint64_t total, size_t threads,
+                              tslt_error *error) {
+    size_t *indices = tslt_order_by_origin(work.blobs, count);
+    tslt_blob *sorted = indices ? malloc(count * sizeof *sorted) : NULL;
+    for (size_t i = 0; sorted && i < count; i++)
+        sorted[i] = work.blobs[indices[i]];
+    work.blobs = sorted;
+    work.indices = indices;
+    work.is_remote = true;
+    work.meter = &(tslt_meter){.total = total};
+    uint64_t target =
+        tslt_min(tslt_max(total / threads, SHORTEST_REMOTE_BATCH), LONGEST_REMOTE_BATCH);
+    tslt_status status =
+        sorted ? run_batches(work, count, total, target, threads, error) : tslt_fail_memory(error);
+    free(sorted);
+    free(indices);
+    return status;
+}
+
 tslt_status tslt_chunks_for_each(const tslt_blob *blobs, size_t count, tslt_chunk_task task,
                                  void *user, tslt_error *error) {
     uint64_t total = 0, widest = 2 * TSLT_HUGE_PAGE;
@@ -105,23 +196,16 @@ tslt_status tslt_chunks_for_each(const tslt_blob *blobs, size_t count, tslt_chun
             return tslt_fail_limit(error, "the data adds up to more than 2^64 bytes");
         widest = tslt_max(widest, tslt_chunk_size(&blobs[i]));
     }
+    plan work = {.blobs = blobs, .task = task, .user = user};
+    size_t affordable = tslt_max(WINDOW_BUDGET / (2 * widest), 2);
+    if (has_remote(blobs, count))
+        return run_remote(work, count, total,
+                          tslt_min(tslt_connection_limit(CONNECTIONS), affordable), error);
     if (total <= TSLT_CHUNK)
         return run_serially(blobs, count, task, user, error);
-    size_t threads = tslt_min(tslt_thread_limit(), tslt_max(WINDOW_BUDGET / (2 * widest), 2));
+    size_t threads = tslt_min(tslt_thread_limit(), affordable);
     uint64_t target = tslt_max(tslt_min(total / (8 * threads), LONG_BATCH), TSLT_CHUNK);
-    target = tslt_max(target, total / MAX_BATCHES);
-    spot *starts = malloc((total / target + 3) * sizeof *starts);
-    tslt_window *windows = calloc(threads, sizeof *windows);
-    plan work = {blobs, task, user, starts, windows};
-    tslt_status status = starts && windows
-                             ? tslt_parallel_for(cut_batches(blobs, count, target, starts), threads,
-                                                 run_batch, &work, error)
-                             : tslt_fail_memory(error);
-    for (size_t i = 0; windows && i < threads; i++)
-        tslt_window_close(&windows[i]);
-    free(windows);
-    free(starts);
-    return status;
+    return run_batches(work, count, total, target, threads, error);
 }
 
 static tslt_status copy_chunk(void *user, const tslt_chunk *chunk, tslt_error *error) {

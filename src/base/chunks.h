@@ -10,12 +10,15 @@
 /* The size of each of the blob's chunks but the last, whatever the number of threads. */
 size_t tslt_chunk_size(const tslt_blob *blob);
 
+/* Remote blobs may get more threads than there are CPUs, each with a connection. */
+size_t tslt_chunk_workers(void);
+
 typedef struct tslt_chunk {
     const tslt_blob *blob;
     size_t index; /* of the blob */
     uint64_t offset;
     size_t size;
-    size_t worker;       /* below tslt_thread_limit() */
+    size_t worker;       /* below tslt_chunk_workers() */
     tslt_window *window; /* the worker's own, for the task to move */
 } tslt_chunk;
 

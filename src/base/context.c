@@ -26,12 +26,23 @@ const char *tslt_version(void) {
     return TSLT_VERSION;
 }
 
-size_t tslt_thread_limit(void) {
+/* 0 if the caller has set none. */
+static size_t chosen_threads(void) {
     long threads = tslt_context_now().threads;
     const char *setting = threads > 0 ? NULL : getenv("TENSLATE_THREADS");
     if (setting)
         threads = strtol(setting, NULL, 10);
-    return tslt_min(threads > 0 ? (size_t)threads : tslt_os_cpu_count(), MAX_THREADS);
+    return threads > 0 ? (size_t)threads : 0;
+}
+
+size_t tslt_thread_limit(void) {
+    size_t chosen = chosen_threads();
+    return tslt_min(chosen ? chosen : tslt_os_cpu_count(), MAX_THREADS);
+}
+
+size_t tslt_connection_limit(size_t most) {
+    size_t chosen = chosen_threads();
+    return chosen ? tslt_min(chosen, most) : most;
 }
 
 tslt_status tslt_progress(uint64_t done, uint64_t total, tslt_error *error) {

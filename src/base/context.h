@@ -10,6 +10,9 @@ tslt_context tslt_context_now(void);
 /* How many threads this thread's calls may use: 1 inside a parallel loop. */
 size_t tslt_thread_limit(void);
 
+/* The same for work that waits on a network: `most`, unless the caller has set a lower limit. */
+size_t tslt_connection_limit(size_t most);
+
 /* Reports progress, and fails if the caller cancels. Call it every few milliseconds of work. */
 tslt_status tslt_progress(uint64_t done, uint64_t total, tslt_error *error);
 

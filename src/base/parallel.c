@@ -12,6 +12,7 @@ typedef struct loop {
     tslt_task task;
     void *user;
     size_t count;
+    const tslt_meter *meter;
     tslt_context caller;
     atomic_size_t next;
     atomic_bool cancelled;
@@ -34,7 +35,10 @@ static bool relay_progress(void *user, uint64_t done, uint64_t total) {
     const worker *self = user;
     loop *shared = self->loop;
     const tslt_context *caller = &shared->caller;
-    if (shared->count > 1) {
+    if (shared->meter) {
+        done = shared->meter->done;
+        total = shared->meter->total;
+    } else if (shared->count > 1) {
         done = tslt_min(shared->next, shared->count) - 1;
         total = shared->count;
     }
@@ -94,11 +98,17 @@ static bool wait_for_workers(loop *shared, size_t count) {
 
 tslt_status tslt_parallel_for(size_t count, size_t threads, tslt_task task, void *user,
                               tslt_error *error) {
+    return tslt_parallel_for_metered(count, threads, task, user, NULL, error);
+}
+
+tslt_status tslt_parallel_for_metered(size_t count, size_t threads, tslt_task task, void *user,
+                                      const tslt_meter *meter, tslt_error *error) {
     if (count <= 1)
         return count ? task(user, 0, 0, error) : TSLT_OK;
     loop shared = {.task = task,
                    .user = user,
                    .count = count,
+                   .meter = meter,
                    .lock = PTHREAD_MUTEX_INITIALIZER,
                    .finished = PTHREAD_COND_INITIALIZER,
                    .caller = tslt_context_now(),

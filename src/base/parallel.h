@@ -14,4 +14,14 @@ typedef tslt_status (*tslt_task)(void *user, size_t index, size_t worker, tslt_e
 tslt_status tslt_parallel_for(size_t count, size_t threads, tslt_task task, void *user,
                               tslt_error *error);
 
+/* How far a loop of a few long tasks has come. The tasks add to `done`. */
+typedef struct tslt_meter {
+    _Atomic uint64_t done;
+    uint64_t total;
+} tslt_meter;
+
+/* The same, with progress read from `meter` unless that is NULL. */
+tslt_status tslt_parallel_for_metered(size_t count, size_t threads, tslt_task task, void *user,
+                                      const tslt_meter *meter, tslt_error *error);
+
 #endif

@@ -6,6 +6,11 @@
 #include <string.h>
 #include <strings.h>
 
+bool tslt_path_is_url(const char *path) {
+    return strncasecmp(path, "https://", 8) == 0 || strncasecmp(path, "http://", 7) == 0 ||
+           strncasecmp(path, "hf://", 5) == 0;
+}
+
 const char *tslt_path_base(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;

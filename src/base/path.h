@@ -4,6 +4,9 @@
 
 #include "base/arena.h"
 
+/* True for https://, http:// and hf://. */
+bool tslt_path_is_url(const char *path);
+
 /* What follows the last slash. */
 const char *tslt_path_base(const char *path);
 /* The folder, "." if the path names none. */

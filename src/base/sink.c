@@ -2,11 +2,13 @@
 
 #include "base/chunks.h"
 #include "base/io.h"
+#include "base/origin.h"
 #include "base/text.h"
 
 #include <stdio.h>
 
 #define BUFFER_SIZE ((size_t)1 << 20)
+#define UNBUFFERED_WRITE (BUFFER_SIZE / 4)
 /* Smaller blobs go through the buffer, which saves a write for each. */
 #define LARGE_BLOB 65536
 /* How much is fetched ahead of one write. It fits the second-level cache. */
@@ -52,7 +54,7 @@ static tslt_status claim(tslt_sink *sink, size_t size, char **out, tslt_error *e
 }
 
 tslt_status tslt_sink_write(tslt_sink *sink, const void *data, size_t size, tslt_error *error) {
-    if (sink->fd >= 0 && size >= BUFFER_SIZE / 4) {
+    if (sink->fd >= 0 && size >= UNBUFFERED_WRITE) {
         TSLT_TRY(drain(sink, error));
         sink->position += size;
         return put(sink, data, size, sink->position - size, error);
@@ -91,13 +93,15 @@ static bool is_whole_gap(const tslt_blob *blob) {
 }
 
 static tslt_status stream_chunk(void *user, const tslt_chunk *chunk, tslt_error *error) {
+    chunk->window->is_for_kernel = chunk->size >= UNBUFFERED_WRITE;
     TSLT_TRY(tslt_chunk_load(chunk, error));
     return tslt_sink_write(user, chunk->window->data, chunk->size, error);
 }
 
 tslt_status tslt_sink_write_blob(tslt_sink *sink, tslt_blob blob, tslt_error *error) {
     bool is_file = sink->fd >= 0 && sink->seekable, is_gap = is_file && is_whole_gap(&blob);
-    if (sink->fd < 0 || (blob.size < LARGE_BLOB && !is_gap)) {
+    if (sink->fd < 0 ||
+        (blob.size < LARGE_BLOB && !is_gap && !(is_file && tslt_blob_is_remote(&blob)))) {
         char *room;
         TSLT_TRY(claim(sink, blob.size, &room, error));
         return tslt_blobs_copy(&blob, (void *[]){room}, 1, error);
@@ -147,6 +151,7 @@ static void fetch_into_cache(const uint8_t *data, size_t size, bool is_mapped) {
 static tslt_status place_chunk(void *user, const tslt_chunk *chunk, tslt_error *error) {
     const tslt_sink *sink = user;
     const uint64_t *positions = (const uint64_t *)sink->queued_positions.data;
+    chunk->window->is_for_kernel = true;
     TSLT_TRY(tslt_chunk_load(chunk, error));
     uint64_t position = positions[chunk->index] + chunk->offset;
     size_t step = chunk->blob->data ? FETCHED_PIECE : chunk->size;

@@ -202,7 +202,9 @@ tslt_status tslt_source_in_place(tslt_arena *arena, const tslt_source *source,
     tslt_source *copy = tslt_arena_copy(arena, source, sizeof *source);
     TSLT_NEED(copy && whole.data, error);
     copy->data = whole.data;
+    copy->expect = NULL;
     copy->prefetch = NULL;
+    copy->check = NULL;
     copy->mapped = tslt_blob_is_mapped(&whole);
     copy->reader = whole.source ? whole.source->reader : NULL;
     copy->fd = whole.source ? whole.source->fd : -1;

@@ -7,6 +7,8 @@
 #include "base/producer.h"
 
 #define TSLT_HEAD_SIZE 4096
+/* To skip this much of a remote file costs less than a new request. */
+#define TSLT_CHEAP_GAP ((uint64_t)256 << 10)
 
 typedef struct tslt_extent {
     uint64_t offset, size;
@@ -21,8 +23,12 @@ struct tslt_source {
     /* Only base/ uses this pointer. Without it, the bytes come from `reader`. */
     const uint8_t *data;
     const tslt_producer *reader;
+    /* Only a remote source has these three. `expect` announces a range that one thread will read
+     * from its front. */
+    void (*expect)(const tslt_source *self, tslt_extent range);
     tslt_status (*prefetch)(const tslt_source *self, const tslt_extent *ranges, size_t count,
-                            tslt_error *error); /* may be NULL */
+                            tslt_error *error);
+    tslt_status (*check)(const tslt_source *self, tslt_error *error);
     bool mapped;
     int fd; /* -1 unless it reads a file; a mapping lets go of it while descriptors are scarce */
     uint64_t device, inode;    /* zero unless it is a regular file */
@@ -70,6 +76,11 @@ static inline uint64_t tslt_source_offset_of(const tslt_source *source, const vo
 static inline tslt_status tslt_source_prefetch(const tslt_source *source, const tslt_extent *ranges,
                                                size_t count, tslt_error *error) {
     return source->prefetch ? source->prefetch(source, ranges, count, error) : TSLT_OK;
+}
+
+/* Gives, once, the failure of a remote read that was made without an error to fill in. */
+static inline tslt_status tslt_source_recall_failure(const tslt_source *source, tslt_error *error) {
+    return source->check ? source->check(source, error ? error : &(tslt_error){0}) : TSLT_OK;
 }
 
 /* Fails with "truncated" if a mapped file has shrunk, so that touching it could raise SIGBUS. The

@@ -7,6 +7,8 @@
 
 static const tslt_format composed_format = {"memory", .holds = {.metadata = true}};
 
+#include <stdlib.h>
+
 tslt_file *tslt_file_new(const tslt_format *format, const char *name) {
     tslt_arena *arena = tslt_arena_new();
     if (!arena)
@@ -208,4 +210,17 @@ tslt_status tslt_file_check_sizes(const tslt_file *file, tslt_error *error) {
     for (size_t i = 0; i < file->companions.count; i++)
         TSLT_TRY(tslt_source_check_size(file->companions.items[i]->source, error));
     return tslt_source_check_size(file->source, error);
+}
+
+tslt_status tslt_file_url(const tslt_file *file, char **out, tslt_error *error) {
+    *out = NULL;
+    if (!file->store || !file->store->address)
+        return TSLT_OK;
+    tslt_arena *scratch = tslt_arena_new();
+    const char *url = scratch ? file->store->address(file->store, scratch) : NULL;
+    if (url && (*out = malloc(strlen(url) + 1)))
+        memcpy(*out, url, strlen(url) + 1);
+    tslt_arena_release(scratch);
+    TSLT_NEED(*out, error);
+    return TSLT_OK;
 }

@@ -93,6 +93,10 @@ tslt_status tslt_file_add_import(tslt_file *file, tslt_string name, tslt_error *
 /* The index of the tensor with this name or else this path, or TSLT_ABSENT. */
 size_t tslt_file_index_of(const tslt_file *file, tslt_string name);
 
+/* Fails with "truncated" if the file or a companion has shrunk. A job on a file that the caller
+ * opened begins with it, since graphs and sparse arrays point into the mappings. */
+tslt_status tslt_file_check_sizes(const tslt_file *file, tslt_error *error);
+
 /* Opens, once, a data file or shard that the file refers to, through tslt_store_open. One that
  * cannot be read is listed with its fault, which is also returned: one of the store's, lfs_pointer
  * or web_page. */

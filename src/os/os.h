@@ -161,6 +161,12 @@ void tslt_os_sleep(int milliseconds); /* a signal ends it early */
 /* For names that must not collide; not for secrets. */
 uint64_t tslt_os_random(void);
 
+int tslt_os_process_id(void);
+
+/* NULL if it is not there. A library stays loaded. */
+void *tslt_os_load_library(const char *name);
+void *tslt_os_find_function(void *library, const char *name);
+
 /* `ends[0]` reads what `ends[1]` writes. */
 int tslt_os_pipe(int ends[2]);
 

@@ -7,6 +7,7 @@
 #include "os/repeat.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
@@ -265,6 +266,18 @@ uint64_t tslt_os_random(void) {
     if (getentropy(&random, sizeof random) == 0)
         return random;
     return (uint64_t)now_on(CLOCK_REALTIME) ^ (uint64_t)getpid() << 40 ^ (uint64_t)calls++ << 28;
+}
+
+int tslt_os_process_id(void) {
+    return getpid();
+}
+
+void *tslt_os_load_library(const char *name) {
+    return dlopen(name, RTLD_LAZY | RTLD_LOCAL);
+}
+
+void *tslt_os_find_function(void *library, const char *name) {
+    return dlsym(library, name);
 }
 
 static int start(char *const arguments[], int input, int output, pid_t *child) {

@@ -1,3 +1,4 @@
+#include "base/path.h"
 #include "base/text.h"
 #include "os/os.h"
 #include "store/kinds.h"
@@ -9,6 +10,8 @@ tslt_status tslt_input_open(tslt_arena *arena, const char *path, unsigned flags,
     *out = (tslt_input){0};
     if (strcmp(path, "-") == 0)
         return tslt_source_open(arena, path, flags, &out->source, error);
+    if (tslt_path_is_url(path))
+        return tslt_remote_open(arena, path, flags, out, error);
     return tslt_local_open(arena, path, flags, out, error);
 }
 

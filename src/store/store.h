@@ -34,6 +34,9 @@ struct tslt_store {
     /* May be NULL. */
     tslt_status (*prefetch)(const tslt_store *self, tslt_arena *arena, const tslt_string *locations,
                             size_t count, tslt_error *error);
+    /* Only a remote store has this. The address that opens the same input again, at the same
+     * commit; empty if it would hold a secret, and NULL if memory runs out. */
+    const char *(*address)(const tslt_store *self, tslt_arena *arena);
     bool is_remote;
 };
 

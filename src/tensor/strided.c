@@ -3,6 +3,7 @@
 #include "base/chunks.h"
 #include "base/decoder.h"
 #include "base/limits.h"
+#include "base/origin.h"
 #include "base/sink.h"
 #include "base/spool.h"
 #include "base/text.h"
@@ -54,7 +55,7 @@ static tslt_status read_rearranged(const tslt_producer *self, uint64_t offset, s
     return TSLT_OK;
 }
 
-/* Gathering jumps about, so a sequential blob is first decoded to a spool. */
+/* Gathering jumps about, so a sequential or remote blob is first copied to a spool. */
 typedef struct spooled {
     tslt_arena *arena;
     rearranged bytes;
@@ -121,7 +122,8 @@ static tslt_status set_rearranged(tslt_tensor *tensor, const tslt_strided *store
                      {stored->blob, (int64_t)stored->first, width, rank, kept},
                      stored->big_endian ? unit : 0};
     tensor->bytes = tslt_blob_of_producer(&bytes->producer);
-    if (rank && sequential) {
+    bytes->producer.input = &bytes->stored.blob;
+    if (rank && (sequential || tslt_blob_is_remote(&stored->blob))) {
         TSLT_TRY(tslt_blob_decoded(tensor->arena, &spooling, bytes, bytes->producer.size,
                                    (unsigned)width, &tensor->bytes, error));
         ((tslt_producer *)tensor->bytes.producer)->chunk = chunk;

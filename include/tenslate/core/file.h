@@ -62,8 +62,14 @@ TSLT_API const tslt_data_file *tslt_file_data_file_at(const tslt_file *file, siz
  * joins the file from shards that are each a whole file. */
 TSLT_API size_t tslt_file_shard_of(const tslt_file *file, size_t index);
 
-/* A hash of the sizes and modification times, when opened, of the file and its data files. */
+/* A hash of the sizes, first bytes and times of last change, when opened, of the file and its data
+ * files. */
 TSLT_API uint64_t tslt_file_stamp(const tslt_file *file);
+
+/* The URL that opens a remote file again, at the same commit if it is on the Hub. It is NULL for a
+ * local file, and empty if it has a password or a query, which may be secret. Free it with
+ * tslt_free. */
+TSLT_API tslt_status tslt_file_url(const tslt_file *file, char **out, tslt_error *error);
 
 /* The names of the formats; NULL past the end. */
 TSLT_API const char *tslt_format_name(size_t index);

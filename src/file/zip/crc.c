@@ -4,9 +4,12 @@
 #include <isa-l/crc.h>
 #include <zlib.h>
 
-uint32_t tslt_crc_share(const void *data, size_t size, uint64_t following) {
-    uint32_t crc = size ? crc32_gzip_refl(0, data, size) : 0;
+uint32_t tslt_crc_followed(uint32_t crc, uint64_t following) {
     return following ? (uint32_t)crc32_combine(crc, 0, (z_off_t)following) : crc;
+}
+
+uint32_t tslt_crc_share(const void *data, size_t size, uint64_t following) {
+    return tslt_crc_followed(size ? crc32_gzip_refl(0, data, size) : 0, following);
 }
 
 static tslt_status add_chunk(void *user, const tslt_chunk *chunk, tslt_error *error) {

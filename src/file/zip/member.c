@@ -1,8 +1,10 @@
 /* Reading one member of a zip archive. */
 #include "base/decoder.h"
+#include "base/origin.h"
 #include "base/text.h"
 #include "file/inflate.h"
 #include "file/zip/records.h"
+#include "file/zip/tally.h"
 #include "file/zip/zip.h"
 
 #include <stdlib.h>
@@ -14,6 +16,7 @@ typedef struct opened {
     tslt_check check;
     tslt_zip_member member;
     tslt_blob packed;
+    tslt_crc_tally *tally; /* for a remote member that is stored */
 } opened;
 
 static tslt_status in_member(tslt_status status, const opened *entry, tslt_error *error) {
@@ -38,7 +41,8 @@ static tslt_status compare_crc(const opened *entry, uint32_t crc, tslt_error *er
 static tslt_status check_stored(const tslt_check *self, tslt_error *error) {
     const opened *entry = (const opened *)self;
     uint32_t crc;
-    TSLT_TRY(tslt_crc_of_blob(&entry->packed, &crc, error));
+    TSLT_TRY(entry->tally ? tslt_crc_tally_finish(entry->tally, &crc, error)
+                          : tslt_crc_of_blob(&entry->packed, &crc, error));
     return compare_crc(entry, crc, error);
 }
 
@@ -135,7 +139,8 @@ tslt_status tslt_zip_member_open(tslt_arena *arena, const tslt_zip *zip,
         return tslt_blob_decoded(arena, &inflating, entry, member->size, 0, out, error);
     *out = entry->packed;
     *check = &entry->check;
-    return TSLT_OK;
+    return tslt_blob_is_remote(out) ? tslt_crc_tally_new(arena, out, &entry->tally, error)
+                                    : TSLT_OK;
 }
 
 tslt_status tslt_zip_add_fact(const tslt_zip *zip, const tslt_zip_member *member, tslt_facts *facts,

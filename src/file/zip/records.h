@@ -67,4 +67,7 @@ tslt_status tslt_zip_member_packed(const tslt_zip *zip, const tslt_zip_member *m
 tslt_status tslt_zip_deflate(tslt_arena *arena, tslt_string head, tslt_blob body, tslt_sink *sink,
                              uint32_t *crc, tslt_error *error);
 
+/* The share of a part whose own CRC-32 is known. */
+uint32_t tslt_crc_followed(uint32_t crc, uint64_t following);
+
 #endif

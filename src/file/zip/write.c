@@ -1,4 +1,5 @@
 /* Writing a zip archive. */
+#include "base/origin.h"
 #include "base/text.h"
 #include "file/zip/records.h"
 #include "file/zip/zip.h"
@@ -85,12 +86,13 @@ tslt_status tslt_zip_add(tslt_zip_writer *writer, tslt_string name, tslt_string 
     TSLT_NEED(member, error);
     member->body = body;
     member->packed_size = member->size;
-    member->crc_is_late = writer->sink->seekable && body.size >= LARGE_BODY;
+    member->crc_is_late =
+        writer->sink->seekable && (body.size >= LARGE_BODY || tslt_blob_is_remote(&body));
     uint32_t body_crc = 0;
     if (member->crc_is_late) {
-        member->producer =
-            (tslt_producer){read_with_crc, body.size, .sequential = tslt_blob_is_sequential(&body),
-                            .chunk = body.producer ? body.producer->chunk : 0};
+        member->producer = (tslt_producer){
+            read_with_crc, body.size, .sequential = tslt_blob_is_sequential(&body),
+            .chunk = body.producer ? body.producer->chunk : 0, .input = &member->body};
         body = tslt_blob_of_producer(&member->producer);
     } else {
         TSLT_TRY(tslt_crc_of_blob(&body, &body_crc, error));

@@ -31,7 +31,8 @@ tslt_status tslt_onnx_give_tensor(tslt_arena *arena, tslt_onnx_tensor *message,
     } else {
         given *lazy = TSLT_NEW(arena, given);
         TSLT_NEED(lazy, error);
-        *lazy = (given){.producer = {.read = read_given, .size = size}, .tensor = tensor};
+        *lazy = (given){.producer = {.read = read_given, .size = size, .input = &tensor->bytes},
+                        .tensor = tensor};
         bytes = tslt_blob_of_producer(&lazy->producer);
     }
     return tslt_onnx_store_inline(arena, message, tensor, bytes, error);

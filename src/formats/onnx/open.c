@@ -1,5 +1,6 @@
 /* Opening a model or a value, and listing its tensors. */
 #include "formats/onnx/onnx_file.h"
+#include "formats/onnx/outline.h"
 #include "formats/onnx/reader.h"
 #include "formats/onnx/sniff.h"
 
@@ -80,8 +81,10 @@ static tslt_status read_root(tslt_file *file, tslt_onnx_part part, const tslt_pb
 
 static tslt_status open_as(tslt_file *file, tslt_onnx_part part, tslt_error *error) {
     tslt_pb_message *message;
-    TSLT_TRY(tslt_pb_parse_source(file->arena, tslt_onnx_root_type(part), file->source, &message,
-                                  error));
+    TSLT_TRY(part == TSLT_ONNX_PART_MODEL && file->source->expect
+                 ? tslt_onnx_parse_outline(file->arena, file->source, &message, error)
+                 : tslt_pb_parse_source(file->arena, tslt_onnx_root_type(part), file->source,
+                                        &message, error));
     return read_root(file, part, message, error);
 }
 

@@ -128,6 +128,7 @@ static cast *cast_new(tslt_arena *arena, const tslt_tensor *parent, tslt_dtype t
     size_t chunk = tslt_min(suited / tslt_dtype_bits(parent->dtype) * tslt_dtype_bits(to), suited);
     tslt_producer producer = {read_cast, tslt_dtype_size(to, count), grain_of(parent->dtype, to),
                               tslt_blob_is_sequential(&source), chunk};
+    producer.input = parent->sparse ? NULL : &parent->bytes;
     *self = (cast){.producer = producer,
                    .check = {check_cast},
                    .parent = parent,

@@ -31,8 +31,9 @@ static tslt_status read_decoded(const tslt_producer *producer, uint64_t offset, 
 }
 
 static tslt_status set_content(tslt_tensor *tensor, decoded content, tslt_error *error) {
-    const decoded *kept = tslt_arena_copy(tensor->arena, &content, sizeof content);
+    decoded *kept = tslt_arena_copy(tensor->arena, &content, sizeof content);
     TSLT_NEED(kept, error);
+    kept->producer.input = &kept->content.blocks;
     return tslt_tensor_set_bytes(tensor, tslt_blob_of_producer(&kept->producer), error);
 }
 

@@ -2,6 +2,7 @@
 #include "tensor/values/compare.h"
 
 #include "base/context.h"
+#include "base/origin.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -96,6 +97,8 @@ static tslt_status queue_dense(job *self, tslt_comparison *comparison, tslt_erro
         size_t width = tslt_max(tslt_dtype_width(comparison->sides[k]->dtype), 1);
         pair->extent.chunk = tslt_min(pair->extent.chunk, suited / width);
         pair->extent.sequential |= tslt_blob_is_sequential(&pair->bytes[k]);
+        if (tslt_blob_is_remote(&pair->bytes[k]))
+            pair->extent.input = &pair->bytes[k];
     }
     self->extents[self->pair_count++] = tslt_blob_of_producer(&pair->extent);
     return self->pair_count == GROUP ? run_group(self, error) : TSLT_OK;
@@ -155,7 +158,7 @@ static tslt_status compare_pair(job *self, tslt_comparison *comparison, tslt_err
 
 tslt_status tslt_tensors_compare(tslt_arena *arena, tslt_comparison *comparisons, size_t count,
                                  tslt_tolerance tolerance, tslt_error *error) {
-    size_t room = tslt_min(count + 1, GROUP), threads = tslt_thread_limit();
+    size_t room = tslt_min(count + 1, GROUP), threads = tslt_chunk_workers();
     job self = {arena,
                 tolerance,
                 PTHREAD_MUTEX_INITIALIZER,

@@ -21,7 +21,14 @@ size_t tslt_pb_runs_count(tslt_pb_runs *runs, tslt_pb_kind kind) {
     return count;
 }
 
-static void decode_runs(const tslt_pb_runs *runs, tslt_pb_kind kind, uint8_t *out, size_t count) {
+/* A run of floats may be held, and then reading it can fail. */
+static bool copy_floats(tslt_pb_slot run, uint64_t offset, size_t size, void *out) {
+    tslt_blob bytes = run.form == TSLT_PB_HELD ? ((const tslt_pb_held *)run.data)->blob
+                                               : tslt_blob_of_memory(run.data, run.size);
+    return tslt_blob_read(&bytes, offset, size, out, NULL) == TSLT_OK;
+}
+
+static bool decode_runs(const tslt_pb_runs *runs, tslt_pb_kind kind, uint8_t *out, size_t count) {
     unsigned width = (unsigned)tslt_pb_item_size(kind);
     tslt_varint_target target = {width, width == 4, INT64_MIN, INT64_MAX};
     for (size_t i = 0, done = 0; i < runs->list.size; i++) {
@@ -30,10 +37,12 @@ static void decode_runs(const tslt_pb_runs *runs, tslt_pb_kind kind, uint8_t *ou
         if (tslt_pb_is_varint(kind)) {
             done += tslt_varints_decode(&cursor, &target, out + done * width, count - done);
         } else {
-            memcpy(out + done * width, run.data, run.size);
+            if (!copy_floats(run, 0, run.size, out + done * width))
+                return false;
             done += run.size / width;
         }
     }
+    return true;
 }
 
 /* Readers may race here. Each decodes into an arena of its own, and the first to finish wins. */
@@ -44,11 +53,10 @@ void *tslt_pb_runs_decode(tslt_pb_runs *runs, tslt_pb_kind kind) {
     size_t count = tslt_pb_runs_count(runs, kind);
     tslt_arena *arena = tslt_arena_new();
     void *values = arena ? tslt_arena_zeroed(arena, count, tslt_pb_item_size(kind)) : NULL;
-    if (!values) {
+    if (!values || !decode_runs(runs, kind, values, count)) {
         tslt_arena_release(arena);
         return NULL;
     }
-    decode_runs(runs, kind, values, count);
     if (!tslt_arena_adopt(runs->arena, arena))
         return NULL;
     return atomic_compare_exchange_strong(&runs->decoded, &first, values) ? values : first;
@@ -61,10 +69,13 @@ static uint64_t seek_in_runs(const tslt_pb_runs *runs, tslt_pb_kind kind, size_t
         tslt_pb_slot run = tslt_pb_item(&runs->list, TSLT_PB_BYTES, i);
         size_t count = run_count(run, kind);
         if (index < count) {
-            const uint8_t *start = run.data, *end = start + run.size;
-            const uint8_t *at = tslt_pb_is_varint(kind) ? tslt_varints_skip(start, end, index)
-                                                        : start + index * tslt_pb_item_size(kind);
-            tslt_pb_read_number(at, end, tslt_pb_wire_of(kind), &bits);
+            size_t width = tslt_pb_item_size(kind);
+            if (tslt_pb_is_varint(kind)) {
+                const uint8_t *start = run.data, *end = start + run.size;
+                tslt_pb_read_varint(tslt_varints_skip(start, end, index), end, &bits);
+            } else {
+                copy_floats(run, index * width, width, &bits);
+            }
             break;
         }
         index -= count;

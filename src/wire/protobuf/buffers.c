@@ -119,3 +119,27 @@ tslt_status tslt_pb_take_bytes(tslt_pb_message *message, uint32_t number, tslt_p
     tslt_pb_clear_field(message, number);
     return TSLT_OK;
 }
+
+tslt_status tslt_pb_move_values(tslt_pb_message *message,
+                                bool (*move)(void *user, tslt_blob *value), void *user,
+                                tslt_error *error) {
+    TSLT_PB_EACH (number, message->present) {
+        const tslt_pb_field *field = message->type->fields[number];
+        tslt_pb_slot *values = tslt_pb_slot_of(message, number);
+        size_t count = field->kind == TSLT_PB_BYTES && !field->repeated;
+        if (values->form == TSLT_PB_RUNS && !tslt_pb_is_varint(field->kind)) {
+            const tslt_pb_runs *runs = values->data;
+            values = runs->list.data;
+            count = runs->list.size;
+        }
+        for (size_t i = 0; i < count; i++) {
+            tslt_pb_held held = {.blob = tslt_pb_slot_blob(message, values[i])};
+            if (!move(user, &held.blob))
+                continue;
+            void *kept = tslt_arena_copy(message->home->arena, &held, sizeof held);
+            TSLT_NEED(kept, error);
+            values[i] = (tslt_pb_slot){.data = kept, .size = held.blob.size, .form = TSLT_PB_HELD};
+        }
+    }
+    return TSLT_OK;
+}

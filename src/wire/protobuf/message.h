@@ -47,6 +47,13 @@ tslt_status tslt_pb_set_blob(tslt_pb_message *message, uint32_t number, size_t i
 tslt_status tslt_pb_share(tslt_pb_message *message, uint32_t number, size_t index,
                           const tslt_pb_message *child, tslt_error *error);
 
+/* Offers `move` each single bytes field of a message as parsed, and each run of packed floats.
+ * Where it gives true, the blob that it has put there, of the same size, takes the value's place.
+ */
+tslt_status tslt_pb_move_values(tslt_pb_message *message,
+                                bool (*move)(void *user, tslt_blob *value), void *user,
+                                tslt_error *error);
+
 /* Refuses a message over TSLT_PB_MAX_SIZE before it writes a byte. Large values go through
  * tslt_sink_write_blob, so they must live until the sink is flushed. */
 tslt_status tslt_pb_write(const tslt_pb_message *message, tslt_sink *sink, tslt_error *error);

@@ -1,0 +1,73 @@
+#include "store/remote/pieces.h"
+
+#include "base/limits.h"
+
+#include <stdlib.h>
+
+#define MOST_KEPT (4 * TSLT_MIB)
+
+typedef struct piece {
+    uint64_t offset;
+    size_t size;
+    char *data;
+} piece;
+
+static size_t count_of(const tslt_pieces *pieces) {
+    return pieces->list.size / sizeof(piece);
+}
+
+static piece *items_of(const tslt_pieces *pieces) {
+    return (piece *)pieces->list.data;
+}
+
+/* How many start at or before `offset`. */
+static size_t count_up_to(const tslt_pieces *pieces, uint64_t offset) {
+    size_t low = 0;
+    for (size_t high = count_of(pieces); low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (items_of(pieces)[middle].offset <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+size_t tslt_pieces_read(const tslt_pieces *pieces, uint64_t offset, size_t size, void *out) {
+    size_t before = count_up_to(pieces, offset);
+    const piece *found = before ? &items_of(pieces)[before - 1] : NULL;
+    if (!found || offset - found->offset >= found->size)
+        return 0;
+    size = tslt_min(size, found->size - (offset - found->offset));
+    if (out)
+        memcpy(out, found->data + (offset - found->offset), size);
+    return size;
+}
+
+uint64_t tslt_pieces_next(const tslt_pieces *pieces, uint64_t offset) {
+    size_t before = count_up_to(pieces, offset);
+    return before < count_of(pieces) ? items_of(pieces)[before].offset : UINT64_MAX;
+}
+
+void tslt_pieces_add(tslt_pieces *pieces, uint64_t offset, void *data, size_t size) {
+    if (pieces->total_size + size > MOST_KEPT || pieces->list.failed)
+        tslt_pieces_free(pieces);
+    if (tslt_pieces_read(pieces, offset, size, NULL) == size ||
+        !tslt_buffer_reserve(&pieces->list, sizeof(piece))) {
+        free(data);
+        return;
+    }
+    size_t before = count_up_to(pieces, offset);
+    piece *place = items_of(pieces) + before;
+    memmove(place + 1, place, (count_of(pieces) - before) * sizeof *place);
+    *place = (piece){.offset = offset, .size = size, .data = data};
+    pieces->list.size += sizeof *place;
+    pieces->total_size += size;
+}
+
+void tslt_pieces_free(tslt_pieces *pieces) {
+    for (size_t i = 0; i < count_of(pieces); i++)
+        free(items_of(pieces)[i].data);
+    tslt_buffer_free(&pieces->list);
+    *pieces = (tslt_pieces){0};
+}
