@@ -84,6 +84,10 @@ tslt_status tslt_plan_cast(tslt_plan *plan, tslt_error *error) {
         return TSLT_OK;
     TSLT_TRY(choose_family(plan, &family, error));
     bool is_exact = plan->is_for_graph && tslt_dtype_is_integer(dtype);
+    /* Not the plan's own arena: a tensor derived from a cast holds this one, and the plan holds
+     * that. */
+    tslt_arena *casts = tslt_arena_new(), *held = NULL;
+    TSLT_NEED(casts && tslt_arena_adopt(plan->arena, casts), error);
     for (tslt_plan_entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
         if (entry->left_out || entry->kept || entry->exempt.from_dtype ||
             is_stored_as(entry->tensor, dtype) ||
@@ -91,7 +95,9 @@ tslt_status tslt_plan_cast(tslt_plan *plan, tslt_error *error) {
             continue;
         if (is_exact)
             TSLT_TRY(check_integers_fit(entry->tensor, dtype, error));
-        TSLT_TRY(tslt_tensor_cast_in(plan->arena, entry->tensor, dtype,
+        if (entry->tensor->arena != held)
+            TSLT_NEED(tslt_arena_hold(casts, held = entry->tensor->arena), error);
+        TSLT_TRY(tslt_tensor_cast_in(casts, entry->tensor, dtype,
                                      plan->options->saturate && !is_exact, &entry->tensor, error));
     }
     if (is_exact)
