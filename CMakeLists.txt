@@ -46,9 +46,10 @@ target_include_directories(tenslate_objects PRIVATE include src)
 target_compile_options(tenslate_objects PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions>)
 target_link_libraries(tenslate_objects PRIVATE tenslate_dependencies)
 include(cmake/report_page.cmake)
-# Without this, GCC does not vectorise a loop that chooses between floats.
-file(GLOB_RECURSE value_kernels src/tensor/cast/*.c src/tensor/values/*.c)
-set_source_files_properties(${value_kernels} PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+# Without these, GCC does not vectorise a loop that chooses between floats or takes their roots.
+file(GLOB_RECURSE value_kernels src/tensor/cast/*.c src/tensor/encodings/*.c src/tensor/values/*.c)
+set_source_files_properties(${value_kernels} PROPERTIES COMPILE_OPTIONS
+                            "-fno-trapping-math;-fno-math-errno")
 
 add_library(tenslate SHARED $<TARGET_OBJECTS:tenslate_objects>)
 add_library(tenslate_static STATIC $<TARGET_OBJECTS:tenslate_objects>)

@@ -94,6 +94,7 @@ lint: dev
 	$(PYTHON) tools/generate_protobuf.py --check
 	$(PYTHON) tools/generate_operators.py --check
 	$(PYTHON) tools/generate_flatbuffers.py --check
+	$(PYTHON) tools/generate_code_books.py --check
 	run-clang-tidy -quiet -p build/dev
 
 format: dev

@@ -53,7 +53,7 @@ typedef struct tslt_contents {
     /* The input, if it has the same format and these are its tensors one for one, changed or not. A
      * writer may keep its arrangement. */
     const tslt_file *origin;
-    tslt_pairs new_metadata; /* the keys that were set, which `metadata` has too */
+    tslt_pairs new_metadata; /* the changes that `metadata` has had: see metadata.h */
     bool in_place;           /* the output replaces `origin`, so unchanged shards stay put */
     /* NULL, or for each key its typed value or NULL, as in metadata.h. */
     const tslt_tensor *const *metadata_values;
@@ -66,6 +66,7 @@ typedef struct tslt_contents {
     /* This is an edit of `input`, or replaces it. So the writer keeps all that the format's own
      * reader sees, such as compression and the class of an array, or else refuses. */
     bool keeps_form;
+    const bool *kept; /* NULL, or for each tensor whether --keep names it */
 } tslt_contents;
 
 /* Which of --dtype and --layout leave a tensor as it is. */
@@ -86,7 +87,7 @@ typedef struct tslt_changes {
      * a new one that it has (here or in `tensors`), is an error. */
     const tslt_pair *renames;
     size_t rename_count;
-    const tslt_pair *metadata; /* keys to set */
+    const tslt_pair *metadata; /* keys to set, or to delete where the value has no `data` */
     size_t metadata_count;
     bool is_edit;  /* contents are replaced, with the same type, shape and layout */
     bool in_place; /* the output replaces the input, so unchanged external data stays put */
@@ -151,8 +152,9 @@ struct tslt_format {
     /* Whether `write` keeps the `extras` of `contents->input`. */
     bool (*keeps_extras)(const tslt_contents *contents);
 
-    /* Before a graph is rewritten under --dtype or --layout, exempts more tensors: those whose
-     * change would spoil the model or gain nothing. There is one entry for each tensor. */
+    /* Before a model is written again in its own format under --dtype or --layout, exempts more
+     * tensors: those whose change would spoil the model or gain nothing. There is one entry for
+     * each tensor. */
     tslt_status (*exempt)(const tslt_file *file, const tslt_options *options,
                           tslt_exemption *exemptions, tslt_error *error);
     /* Writes the file again with the changes, and keeps all the rest. It runs the check of each

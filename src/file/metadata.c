@@ -63,8 +63,8 @@ static tslt_status text_of(tslt_arena *arena, const tslt_tensor *value, uint64_t
 }
 
 /* The list of values is empty until one has a type, and from then on as long as the pairs. */
-static tslt_status set_entry(tslt_file *file, tslt_pair entry, const tslt_tensor *value,
-                             tslt_error *error) {
+tslt_status tslt_file_set_metadata_entry(tslt_file *file, tslt_pair entry, const tslt_tensor *value,
+                                         tslt_error *error) {
     TSLT_TRY(tslt_file_add_pair(file, &file->metadata, entry, error));
     size_t added = file->metadata.count - 1;
     size_t *index = tslt_map_at(&file->metadata_keys, file->arena, file->metadata.items[added].key);
@@ -82,14 +82,14 @@ static tslt_status set_entry(tslt_file *file, tslt_pair entry, const tslt_tensor
 }
 
 tslt_status tslt_file_set_metadata(tslt_file *file, tslt_pair entry, tslt_error *error) {
-    return set_entry(file, entry, NULL, error);
+    return tslt_file_set_metadata_entry(file, entry, NULL, error);
 }
 
 tslt_status tslt_file_set_metadata_value(tslt_file *file, tslt_string key, const tslt_tensor *value,
                                          tslt_error *error) {
     tslt_pair entry = {.key = key};
     TSLT_TRY(text_of(file->arena, value, SHOWN, &entry.value, error));
-    return set_entry(file, entry, value, error);
+    return tslt_file_set_metadata_entry(file, entry, value, error);
 }
 
 tslt_status tslt_value_new(tslt_arena *arena, tslt_dtype dtype, int64_t count, const void *bytes,
@@ -114,7 +114,8 @@ tslt_status tslt_file_copy_metadata(tslt_file *to, const tslt_file *from, tslt_e
     if (from->metadata_values.count && from->arena != to->arena)
         TSLT_NEED(tslt_arena_hold(to->arena, from->arena), error);
     for (size_t i = 0; i < from->metadata.count; i++)
-        TSLT_TRY(set_entry(to, from->metadata.items[i], tslt_file_metadata_value(from, i), error));
+        TSLT_TRY(tslt_file_set_metadata_entry(to, from->metadata.items[i],
+                                              tslt_file_metadata_value(from, i), error));
     return TSLT_OK;
 }
 
@@ -131,6 +132,11 @@ tslt_status tslt_metadata_as_text(tslt_arena *arena, const tslt_pair *pairs,
             TSLT_TRY(text_of(arena, values[i], UINT64_MAX, &full[i].value, error));
     *out = full;
     return TSLT_OK;
+}
+
+tslt_string tslt_file_metadata_text(const tslt_file *file, tslt_string key) {
+    size_t index = tslt_map_get(&file->metadata_keys, key);
+    return index == TSLT_ABSENT ? (tslt_string){0} : file->metadata.items[index].value;
 }
 
 const tslt_pair *tslt_file_metadata(const tslt_file *file, size_t *count) {

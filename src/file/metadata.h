@@ -14,6 +14,13 @@
 tslt_status tslt_file_set_metadata_value(tslt_file *file, tslt_string key, const tslt_tensor *value,
                                          tslt_error *error);
 
+/* Copies an entry of another file, whose pair has its text already. `value` may be NULL. */
+tslt_status tslt_file_set_metadata_entry(tslt_file *file, tslt_pair entry, const tslt_tensor *value,
+                                         tslt_error *error);
+
+/* The text of a key's pair; `data` is NULL if there is no such key. */
+tslt_string tslt_file_metadata_text(const tslt_file *file, tslt_string key);
+
 /* Makes a value of a copy of its canonical bytes. `count` is -1 for a scalar. */
 tslt_status tslt_value_new(tslt_arena *arena, tslt_dtype dtype, int64_t count, const void *bytes,
                            size_t size, const tslt_tensor **out, tslt_error *error);
@@ -37,5 +44,23 @@ void tslt_value_append_element(tslt_buffer *text, tslt_dtype dtype, const uint8_
 tslt_status tslt_metadata_as_text(tslt_arena *arena, const tslt_pair *pairs,
                                   const tslt_tensor *const *values, size_t count,
                                   const tslt_pair **out, tslt_error *error);
+
+/* ---- metadata_changes.c. A change is a pair; one whose value has no `data` deletes its key. ----
+ */
+
+/* `file` itself if there are no changes, and otherwise a file in `arena` that stands only for its
+ * metadata. Keys are deleted first. With `keeps_types`, text is parsed as the type that its key
+ * has, or that follows the key after a colon. */
+tslt_status tslt_metadata_changed(tslt_arena *arena, const tslt_file *file,
+                                  const tslt_pairs *changes, bool keeps_types,
+                                  const tslt_file **out, tslt_error *error);
+
+/* Fails if a key to delete is not there. */
+tslt_status tslt_metadata_check_changes(const tslt_file *file, const tslt_pairs *changes,
+                                        tslt_error *error);
+
+/* Parses the pair's text as a number or a bool, or as a JSON array of those or of strings. */
+tslt_status tslt_value_parse(tslt_arena *arena, tslt_pair pair, tslt_dtype dtype, bool is_array,
+                             const tslt_tensor **out, tslt_error *error);
 
 #endif

@@ -51,6 +51,35 @@ static TSLT_SETTER(add_pair) {
     return TSLT_OK;
 }
 
+/* KEY=@FILE takes the file's text, without a byte-order mark. KEY=@@TEXT means @TEXT. */
+static TSLT_SETTER(add_metadata) {
+    TSLT_TRY(add_pair(options, field, value, error));
+    tslt_string *text = &options->set_meta.items[options->set_meta.count - 1].value;
+    if (!tslt_string_starts(*text, "@"))
+        return TSLT_OK;
+    *text = tslt_string_of(text->data + 1);
+    if (tslt_string_starts(*text, "@"))
+        return TSLT_OK;
+    options->set_meta.count--;
+    const tslt_source *source;
+    const uint8_t *bytes;
+    TSLT_TRY(tslt_source_open(options->arena, text->data, TSLT_SOURCE_UNMAPPED, &source, error));
+    size_t mark = tslt_string_starts(source->head, "\xEF\xBB\xBF") ? 3 : 0;
+    TSLT_TRY(tslt_source_hold(options->arena, source, mark, source->size - mark, &bytes, error));
+    *text = (tslt_string){source->size > mark ? (const char *)bytes : "", source->size - mark};
+    options->set_meta.count++;
+    return TSLT_OK;
+}
+
+/* Deletions come first, so that a key which is also set ends up set. */
+static TSLT_SETTER(add_deletion) {
+    tslt_pairs *changes = field;
+    TSLT_NEED(TSLT_PUSH(options->arena, *changes, (tslt_pair){0}), error);
+    memmove(changes->items + 1, changes->items, (changes->count - 1) * sizeof *changes->items);
+    changes->items[0] = (tslt_pair){.key = tslt_string_of(value)};
+    return TSLT_OK;
+}
+
 static TSLT_SETTER(set_format) {
     return tslt_format_parse(value, field, error);
 }
@@ -148,7 +177,9 @@ static const option table[] = {
          "clamp values that --dtype cannot hold"),
     ONCE(CONVERT, "layout", "LAYOUT", set_layout, layout, "store as dense, coo, csr, csc or csf"),
     MANY(CONVERT | TSLT_JOB_EDIT, "keep", "GLOB", add_text, keep,
-         "exempt these from --dtype and --layout"),
+         "exempt these from --dtype, --layout and --quantize"),
+    ONCE(CONVERT, "quantize", "SCHEME", set_text, quantize,
+         "quantise: q8_0, q4_k_m and so on for GGUF"),
     ONCE(CONVERT, "external", NULL, set_flag, external, "put a model's weights in OUT.data"),
     ONCE(CONVERT, "inline", NULL, set_flag, inlined, "put a model's weights inside it"),
     ONCE(CONVERT, "shard-size", "SIZE", set_size, shard_size,
@@ -165,8 +196,10 @@ static const option table[] = {
          "compute in float16, bfloat16 or float32 where safe"),
     ONCE(EDIT, "weights", "FILE", set_text, weights,
          "replace tensors with this file's, after the options above"),
-    MANY(CONVERT | TSLT_JOB_EDIT, "set-meta", "KEY=VALUE", add_pair, set_meta,
-         "set a metadata key"),
+    MANY(CONVERT | TSLT_JOB_EDIT, "set-meta", "KEY=VALUE", add_metadata, set_meta,
+         "set a metadata key; KEY=@FILE reads the value"),
+    MANY(CONVERT | TSLT_JOB_EDIT, "delete-meta", "KEY", add_deletion, set_meta,
+         "remove a metadata key"),
     MANY(EDIT, "rename", "OLD=NEW", add_pair, renames, "rename a tensor or a value, and each use"),
     MANY(DIFF, "ignore", "KIND,...", add_kinds, ignored,
          "leave out these kinds of difference, such as dtype"),
@@ -228,7 +261,7 @@ tslt_status tslt_options_add_pair(tslt_options *options, const char *name, tslt_
     TSLT_DEFAULT_FLOAT_MODE;
     const option *found;
     TSLT_TRY(find_option(name, &found, error));
-    if (found->set != add_pair)
+    if (found->set != add_pair && found->set != add_metadata)
         return tslt_fail_argument(error, "--%s takes no pairs", name);
     tslt_pairs *pairs = (tslt_pairs *)((char *)options + found->field);
     pair = (tslt_pair){tslt_arena_string(options->arena, pair.key),

@@ -48,6 +48,8 @@ struct tslt_options {
     tslt_layout layout;
     bool external, inlined;
     uint64_t shard_size; /* 0 unless asked */
+    const char *quantize;
+    struct tslt_quantisation *quantisation; /* its account, in the copy that a job makes */
 
     /* For graphs. The numbers are 0 unless asked. */
     tslt_texts inputs;
@@ -58,7 +60,8 @@ struct tslt_options {
     tslt_dtype compute;
 
     const char *weights;
-    tslt_pairs set_meta, renames;
+    tslt_pairs set_meta; /* --delete-meta too, as a value with no `data` */
+    tslt_pairs renames;
 
     double atol, rtol;
     uint32_t ignored; /* a mask of kinds of difference */

@@ -11,6 +11,7 @@
     ROW(arrow_tensor) \
     ROW(arrow) \
     ROW(parquet) \
+    ROW(gguf) \
     ROW(nd4j) \
     ROW(samediff) \
     ROW(npy) \

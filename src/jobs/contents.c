@@ -95,23 +95,32 @@ static tslt_status gather_metadata(const tslt_plan *plan, const tslt_format *tar
     const tslt_file *from = plan->file;
     out->new_metadata = plan->options->set_meta;
     const char *framework = target->holds.framework ? from->format->framework : NULL;
-    if (framework || out->new_metadata.count) {
+    if (framework) {
         tslt_file *merged = TSLT_NEW(plan->arena, tslt_file);
         TSLT_NEED(merged, error);
         merged->arena = plan->arena;
-        if (framework)
-            TSLT_TRY(tslt_file_set_metadata(merged,
-                                            (tslt_pair){.key = TSLT_LITERAL(TSLT_FRAMEWORK_KEY),
-                                                        .value = tslt_string_of(framework)},
-                                            error));
+        TSLT_TRY(tslt_file_set_metadata(merged,
+                                        (tslt_pair){.key = TSLT_LITERAL(TSLT_FRAMEWORK_KEY),
+                                                    .value = tslt_string_of(framework)},
+                                        error));
         TSLT_TRY(tslt_file_copy_metadata(merged, from, error));
-        for (size_t i = 0; i < out->new_metadata.count; i++)
-            TSLT_TRY(tslt_file_set_metadata(merged, out->new_metadata.items[i], error));
         from = merged;
     }
+    TSLT_TRY(tslt_metadata_changed(plan->arena, from, &out->new_metadata,
+                                   target->holds.typed_metadata, &from, error));
     out->metadata = from->metadata.items;
     out->metadata_values = from->metadata_values.items;
     out->metadata_count = from->metadata.count;
+    return TSLT_OK;
+}
+
+static tslt_status list_kept(const tslt_plan *plan, tslt_contents *out, tslt_error *error) {
+    bool *next = TSLT_NEW_ARRAY(plan->arena, bool, plan->count);
+    TSLT_NEED(next, error);
+    out->kept = next;
+    for (size_t i = 0; i < plan->count; i++)
+        if (!plan->entries[i].left_out)
+            *next++ = plan->entries[i].kept;
     return TSLT_OK;
 }
 
@@ -140,6 +149,8 @@ tslt_status tslt_plan_contents(tslt_plan *plan, const tslt_format *target, tslt_
     }
     if (plan->file->format == target && !plan->file->collection)
         TSLT_TRY(trace_provenance(plan, out, error));
+    if (plan->options->keep.count)
+        TSLT_TRY(list_kept(plan, out, error));
     out->keeps_form &= out->input != NULL;
     TSLT_TRY(tslt_plan_tensors(plan, out, error));
     if (out->input && out->tensor_count == plan->count)

@@ -9,6 +9,7 @@
 #include "jobs/folder_output.h"
 #include "jobs/keeping.h"
 #include "jobs/plan.h"
+#include "jobs/quantize.h"
 #include "passes/passes.h"
 
 static tslt_status choose_target(const tslt_file *file, const char *path,
@@ -37,6 +38,8 @@ static tslt_status check_options(const tslt_options *options, const tslt_format 
                                   options->external ? "external" : "inline", target->name);
     if (options->shard_size && !target->holds.shards && !target->has_index)
         return tslt_fail_argument(error, "--shard-size means nothing for %s", target->name);
+    if (options->quantize && !target->holds.encodings)
+        return tslt_fail_argument(error, "--quantize means nothing for %s", target->name);
     if (options->has_layout && options->layout != TSLT_DENSE &&
         target->holds.layouts == TSLT_BIT(TSLT_DENSE))
         return tslt_fail_argument(error, "--layout %s: %s holds only dense tensors",
@@ -100,6 +103,8 @@ static tslt_status save_graph_or_tensors(const tslt_file *input, const tslt_opti
                                          tslt_conversion *job, tslt_error *error) {
     tslt_arena *arena = job->to.output->arena;
     const tslt_file *file;
+    TSLT_TRY(tslt_metadata_check_changes(input, &options->set_meta, error));
+    TSLT_TRY(tslt_quantize_start(arena, &options, error));
     TSLT_TRY(tslt_passes_run(arena, input, job->target, options, &file, error));
     if (file->format != input->format && job->to.replaces_input)
         return tslt_fail_refused(
@@ -118,10 +123,12 @@ static tslt_status save_graph_or_tensors(const tslt_file *input, const tslt_opti
     TSLT_TRY(tslt_plan_map(&plan, error));
     if (rewrites && !file->table)
         TSLT_TRY(check_graph_is_whole(&plan, error));
-    if (rewrites && file->has_graph)
+    if (rewrites ? file->has_graph
+                 : file->format == job->target && job->target->exempt && !job->target->rewrite)
         TSLT_TRY(tslt_plan_exempt(&plan, error));
     TSLT_TRY(tslt_plan_cast(&plan, error));
-    return rewrites ? rewrite_file(&plan, job, error) : write_tensors(&plan, job, error);
+    TSLT_TRY(rewrites ? rewrite_file(&plan, job, error) : write_tensors(&plan, job, error));
+    return tslt_quantize_summary(input, options, job->to.output, &job->summary, error);
 }
 
 /* The stages for tensors that leave any graph behind. */
@@ -161,6 +168,8 @@ tslt_status tslt_conversion_finish(tslt_conversion *conversion, tslt_error *erro
         tslt_note("%s is %s",
                   conversion->target->has_index ? "the shards' index" : "the first shard",
                   tslt_quote(tslt_string_of(output->path)).text);
+    if (status == TSLT_OK && conversion->summary)
+        tslt_note("%s", conversion->summary);
     tslt_output_close(output);
     conversion->to.output = NULL;
     return status;

@@ -7,9 +7,10 @@
 typedef struct tslt_conversion {
     tslt_destination to;
     const tslt_format *target;
-    const char *losses; /* for the note, or NULL */
-    tslt_dtype dtype;   /* of most float elements that were written as plain tensors */
-    bool is_redirected; /* to the name of an index or a first shard */
+    const char *losses;  /* for the note, or NULL */
+    tslt_dtype dtype;    /* of most float elements that were written as plain tensors */
+    bool is_redirected;  /* to the name of an index or a first shard */
+    const char *summary; /* of --quantize, or NULL */
 } tslt_conversion;
 
 /* Writes everything but does not commit. On failure nothing is left to close. */

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "file/collection/collection.h"
 #include "file/folder/folder.h"
+#include "file/metadata.h"
 #include "jobs/folder_output.h"
 #include "jobs/plan.h"
 #include "tensor/cast/cast.h"
@@ -226,8 +227,9 @@ static tslt_status check_request(const tslt_file *file, bool has_weights, const 
     if (!has_weights && !options->renames.count && !options->strip_prefix.count &&
         !options->set_meta.count)
         return tslt_fail_argument(
-            error, "there is nothing to edit: give --weights, --rename or --set-meta");
-    return TSLT_OK;
+            error,
+            "there is nothing to edit: give --weights, --rename, --set-meta or --delete-meta");
+    return tslt_metadata_check_changes(file, &options->set_meta, error);
 }
 
 static tslt_status open_weights(const tslt_file *model, const tslt_options *options,

@@ -74,6 +74,8 @@ static tslt_status set_text(json_t *object, tslt_pair entry, tslt_error *error) 
 
 tslt_status tslt_index_update_metadata(tslt_index_writer *index, tslt_pair entry,
                                        tslt_error *error) {
+    if (!entry.value.data)
+        json_object_deln(index->metadata, entry.key.data, entry.key.size);
     return json_object_getn(index->metadata, entry.key.data, entry.key.size)
                ? set_text(index->metadata, entry, error)
                : TSLT_OK;

@@ -4,6 +4,7 @@
 #include "file/collection/collection.h"
 #include "file/collection/index_writer.h"
 #include "file/collection/names.h"
+#include "file/metadata.h"
 #include "file/replace.h"
 
 #include <stdlib.h>
@@ -108,12 +109,11 @@ static tslt_status keep_shard(const splitter *self, const kept_shard *shard, siz
                               shard->old->about.location.data, error);
     const tslt_file *part = shard->old->part;
     if (part && part->format == self->format) {
-        tslt_pairs metadata;
-        TSLT_TRY(tslt_file_metadata_with(self->output->arena, part, &contents->new_metadata,
-                                         &metadata, error));
-        held.metadata = metadata.items;
-        held.metadata_count = metadata.count;
-        held.metadata_values = contents->new_metadata.count ? NULL : part->metadata_values.items;
+        TSLT_TRY(tslt_metadata_changed(self->output->arena, part, &contents->new_metadata,
+                                       self->format->holds.typed_metadata, &part, error));
+        held.metadata = part->metadata.items;
+        held.metadata_count = part->metadata.count;
+        held.metadata_values = part->metadata_values.items;
     }
     return write_shard(self, &held, number, contents->collection->companions.count, error);
 }

@@ -78,7 +78,9 @@ static tslt_status edit_metadata(rewriter *to, const void *table, size_t slot, v
         const tslt_pair *given = find_new(to->changes, pair.key);
         if (given)
             is_placed[given - to->changes->metadata] = true;
-        TSLT_TRY(tslt_arrow_add_pairs(&to->builder, draft, slot, given ? given : &pair, 1, error));
+        if (!given || given->value.data)
+            TSLT_TRY(
+                tslt_arrow_add_pairs(&to->builder, draft, slot, given ? given : &pair, 1, error));
     }
     return TSLT_OK;
 }
@@ -105,7 +107,8 @@ static tslt_status edit_schema(rewriter *to, tslt_arrow_schema_draft **out, tslt
                                to->footer, is_placed, error));
     for (const tslt_pair *pair = changes->metadata;
          pair < changes->metadata + changes->metadata_count; pair++)
-        if (!is_placed[pair - changes->metadata] && find_new(changes, pair->key) == pair)
+        if (pair->value.data && !is_placed[pair - changes->metadata] &&
+            find_new(changes, pair->key) == pair)
             TSLT_TRY(tslt_arrow_add_pairs(&to->builder, *out, slot, pair, 1, error));
     return TSLT_OK;
 }

@@ -116,8 +116,20 @@ static tslt_status add_pair(void *owner, uint32_t field, tslt_pair pair, tslt_er
     return tslt_onnx_string_string_entry_set_value((void *)entry, pair.value, error);
 }
 
+static tslt_status remove_pairs(void *owner, uint32_t field, tslt_string key, tslt_error *error) {
+    for (size_t i = tslt_pb_count(owner, field); i-- > 0;) {
+        const void *entry = tslt_pb_get(owner, field, i).message;
+        if (tslt_string_equal(tslt_onnx_string_string_entry_key(entry), key))
+            TSLT_TRY(tslt_pb_remove(owner, field, i, error));
+    }
+    return TSLT_OK;
+}
+
 tslt_status tslt_onnx_store_pairs(tslt_arena *arena, void *owner, uint32_t field,
                                   const tslt_pair *pairs, size_t count, tslt_error *error) {
+    for (size_t i = 0; i < count; i++)
+        if (!pairs[i].value.data)
+            TSLT_TRY(remove_pairs(owner, field, pairs[i].key, error));
     tslt_map places = {0};
     for (size_t i = 0; count && i < tslt_pb_count(owner, field); i++) {
         const void *entry = tslt_pb_get(owner, field, i).message;
@@ -126,6 +138,8 @@ tslt_status tslt_onnx_store_pairs(tslt_arena *arena, void *owner, uint32_t field
         *place = i;
     }
     for (const tslt_pair *pair = pairs; count--; pair++) {
+        if (!pair->value.data)
+            continue;
         size_t *place = tslt_map_at(&places, arena, pair->key);
         TSLT_NEED(place, error);
         if (*place == TSLT_ABSENT) {

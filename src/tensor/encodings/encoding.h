@@ -8,11 +8,20 @@
 
 #include "tensor/tensor.h"
 
-/* Buffers may be misaligned, and `count` is in blocks. */
+/* The magnitude that an encoder's values must stay below. No block can hold one so large. */
+#define TSLT_ENCODABLE_LIMIT 0x1p40f
+
+/* `count` is in blocks, here and in `decode`. The bytes do not depend on the CPU. */
+typedef void tslt_encode_fn(const float *values, size_t count, void *blocks);
+
 typedef struct tslt_encoding {
     const char *name; /* "q4_k" */
     unsigned block_elements, block_bytes;
-    void (*decode)(const void *blocks, size_t count, void *floats);
+    void (*decode)(const void *blocks, size_t count, void *floats); /* both may be misaligned */
+    tslt_encode_fn *encode;                                         /* NULL if it is only read */
+    unsigned halves_at, half_count; /* where a block has its float16 scales, side by side */
+    bool has_words;                 /* it has other fields that a byte order would change */
+    bool (*has_bad_scale)(const uint8_t *block); /* if set, for a scale that is no plain float16 */
 } tslt_encoding;
 
 /* The content of an encoded tensor. */
@@ -30,6 +39,14 @@ const tslt_encoded *tslt_tensor_encoded(const tslt_tensor *tensor);
 
 /* Makes an encoded tensor plain, with the same values. */
 tslt_status tslt_tensor_drop_encoding(tslt_tensor *tensor, tslt_error *error);
+
+/* The blocks that have a scale which is NaN or infinite. */
+typedef struct tslt_bad_scales {
+    uint64_t count, first;
+} tslt_bad_scales;
+
+tslt_status tslt_find_bad_scales(const tslt_encoded *content, tslt_bad_scales *out,
+                                 tslt_error *error);
 
 /* Whether the last axis of the tensor is a whole number of blocks. */
 static inline bool tslt_encoding_suits(const tslt_encoding *encoding, const tslt_tensor *tensor) {
