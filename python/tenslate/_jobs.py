@@ -33,12 +33,23 @@ def save(
     _core.save(path, tensors, metadata or {}, options)
 
 
+def _axes_text(axes: object) -> str:
+    if isinstance(axes, list | tuple):
+        return ",".join("?" if axis is None else str(axis) for axis in axes)
+    return str(axes)
+
+
 def convert(src: Source, dst: Path, **options: Any) -> None:
     """Writes a path, a buffer or an open File in the format that `dst` or `to=` selects.
 
     Among the options are dtype="float16", only=["encoder.*"], layout="csr", shard_size="5GB" and
     force=True. What the target has no place for is named in a `tenslate.Note` warning.
+    The passes over an ONNX graph take simplify=True, opset=18, shape={"x": (1, 3, "h", "w")},
+    dim={"batch": 1} and so on.
     """
+    for option in "shape", "dim":
+        if isinstance(given := options.get(option), Mapping):
+            options[option] = [f"{name}={_axes_text(axes)}" for name, axes in given.items()]
     _core.convert(src, dst, options)
 
 

@@ -41,7 +41,7 @@ static void mark(finder *self, uint32_t value, unsigned purposes) {
     self->failed |= !TSLT_PUSH(self->arena, self->pending, value);
 }
 
-static bool is_quantised(tslt_string op) {
+bool tslt_op_is_quantised(tslt_string op) {
     static const char *const parts[] = {"uantiz", "Integer", "NBits", "Bnb4", "FpQ4", "Float8"};
     for (size_t i = 0; i < TSLT_COUNT(parts); i++)
         if (op.size && memmem(op.data, op.size, parts[i], strlen(parts[i])))
@@ -65,7 +65,7 @@ static bool is_unscaled(const tslt_resolved_graph *graph, uint32_t value) {
     value = node->inputs[0];
     if ((node = producer_of(graph, value)) && tslt_graph_node_is(node, "Gather"))
         node = producer_of(graph, value = tslt_graph_input(node, 0));
-    if (node && is_quantised(tslt_onnx_node_op_type(node->message)))
+    if (node && tslt_op_is_quantised(tslt_onnx_node_op_type(node->message)))
         return true;
     uint32_t tensor = value == NONE ? NONE : graph->values[value].tensor;
     if (tensor == NONE || graph->tensors[tensor].is_sparse)
@@ -80,7 +80,7 @@ static void mark_inputs(finder *self, const tslt_graph_node *node) {
     for (size_t i = 0; i < TSLT_COUNT(shape_inputs); i++)
         if (tslt_op_is_among(op, shape_inputs[i].ops))
             mark(self, tslt_graph_input(node, shape_inputs[i].input), TSLT_PURPOSE_SHAPE);
-    for (uint32_t i = is_quantised(op) ? 1 : node->input_count; i < node->input_count; i++)
+    for (uint32_t i = tslt_op_is_quantised(op) ? 1 : node->input_count; i < node->input_count; i++)
         mark(self, node->inputs[i], TSLT_PURPOSE_SCALE);
     for (uint32_t i = 0; i < 2 && node->input_count == 2 && tslt_string_is(op, "Mul"); i++)
         if (is_unscaled(self->graph, node->inputs[i]))

@@ -20,9 +20,10 @@ tslt_status tslt_plan_select(tslt_plan *plan, tslt_error *error) {
     const tslt_options *options = plan->options;
     if (options->saturate && !options->dtype)
         return tslt_fail_argument(error, "--saturate means nothing without --dtype");
-    if (options->keep.count && !options->dtype && !options->has_layout && !options->quantize)
+    if (options->keep.count && !options->dtype && !options->has_layout && !options->quantize &&
+        !options->compute)
         return tslt_fail_argument(
-            error, "--keep means nothing without --dtype or --layout (or --quantize)");
+            error, "--keep means nothing without --dtype or --layout (or --quantize or --compute)");
     TSLT_TRY(apply_patterns(plan, error));
     for (size_t i = 0; i < plan->count; i++)
         if (!plan->entries[i].left_out)

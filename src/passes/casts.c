@@ -18,15 +18,6 @@ static tslt_dtype common_target(const tslt_edit_value *weight) {
     return tslt_onnx_dtype_of((int32_t)to);
 }
 
-static bool holds_every_value(tslt_dtype wide, tslt_dtype narrow) {
-    if (!tslt_dtypes_are_akin(wide, narrow) || tslt_dtype_bits(wide) <= tslt_dtype_bits(narrow))
-        return false;
-    if (tslt_dtype_is_integer(wide))
-        return tslt_dtype_kind(wide) == TSLT_KIND_SIGNED ||
-               tslt_dtype_kind(narrow) == TSLT_KIND_UNSIGNED;
-    return narrow != TSLT_FLOAT8_E8M0FNU || wide != TSLT_FLOAT16;
-}
-
 static void remove_cast(tslt_editor *editor, tslt_edit_node *cast, tslt_edit_value *weight) {
     tslt_edit_value *result = cast->outputs[0];
     tslt_edit_replace(editor, result, weight);
@@ -60,7 +51,7 @@ static void merge_casts(tslt_editor *editor, void *user) {
             !tslt_dtypes_are_akin(tensor->dtype, asked))
             continue;
         tslt_dtype target = common_target(weight);
-        if (holds_every_value(target, tensor->dtype))
+        if (tslt_dtype_holds_all(target, tensor->dtype))
             merge(editor, weight, target);
     }
 }

@@ -8,7 +8,7 @@
 #define TSLT_PASSES_EDITOR_H
 
 #include "file/format.h"
-#include "graph/graph.h"
+#include "graph/infer/infer.h"
 
 typedef struct tslt_edit_node tslt_edit_node;
 typedef struct tslt_edit_scope tslt_edit_scope;
@@ -26,8 +26,9 @@ struct tslt_edit_value {
     tslt_edit_scope *scope;
     tslt_edit_node *producer; /* NULL for an input or an initializer */
     tslt_edit_use *uses;
-    const tslt_tensor *tensor; /* of an initializer or a Constant; see tslt_edit_constant */
-    const void *stored;        /* the TensorProto or SparseTensorProto that has `tensor` */
+    const tslt_value_type *type; /* NULL for a new value, or if the job needs no types */
+    const tslt_tensor *tensor;   /* of an initializer or a Constant; see tslt_edit_constant */
+    const void *stored;          /* the TensorProto or SparseTensorProto that has `tensor` */
     /* Its entries among the inputs and in value_info. A pass may replace or drop them. */
     const tslt_onnx_value_info *declaration, *description;
     tslt_edit_value *successor; /* what has replaced it, for annotations to follow */
@@ -35,21 +36,22 @@ struct tslt_edit_value {
     bool is_input;              /* it can be fed, so a `tensor` is only its default */
     bool is_pinned; /* training or an annotation names it, so it must stay, and may vary */
     bool is_removed;
-    void *mark; /* the pass's own */
+    uint32_t mark; /* the pass's own */
 };
 
 struct tslt_edit_node {
     const tslt_onnx_node *message; /* read attributes here; its names of values may be stale */
     tslt_onnx_node *own;           /* the same, once it may be changed */
     tslt_string op;
+    const tslt_operator *schema; /* NULL if it is not known, or if the job needs no types */
     tslt_edit_use *inputs;
     tslt_edit_value **outputs; /* NULL where omitted */
     uint32_t input_count, output_count;
     tslt_edit_scope *scope, *first_body, *callee;
     tslt_edit_node *previous, *next; /* removed nodes stay in this list */
     bool is_standard;                /* of the default domain */
-    bool is_removed;
-    void *mark; /* the pass's own */
+    bool is_new, is_removed;
+    uint32_t mark; /* the pass's own */
 };
 
 typedef struct tslt_edit_output {
@@ -74,6 +76,7 @@ typedef struct tslt_editor {
     const tslt_file *file;
     const tslt_options *options;
     const tslt_resolved_graph *graph; /* as it was before the pass */
+    const tslt_inference *inference;  /* likewise, if the job needs types */
     tslt_onnx_model *model;           /* an overlay, for versions and the like */
     tslt_edit_scope *scopes;          /* numbered as in `graph`: the main graph is the first */
     tslt_edit_value *values;          /* likewise; new ones are not among them */
@@ -91,7 +94,9 @@ typedef struct tslt_editor {
 typedef struct tslt_edit_job {
     void (*edit)(tslt_editor *editor, void *user);
     void *user;
-    bool skips_broken; /* a graph that is wrongly wired is left as it is, and not refused */
+    bool skips_broken;   /* a graph that is wrongly wired is left as it is, and not refused */
+    bool needs_types;    /* they are inferred afresh, and any value_info that differs is dropped */
+    bool doubts_symbols; /* two axes of the inputs may differ though they have one name */
 } tslt_edit_job;
 
 /* Lets the job change the model of an ONNX file. `*out` is NULL if it changed nothing. */
@@ -139,11 +144,13 @@ tslt_edit_value *tslt_edit_add_output(tslt_editor *editor, tslt_edit_node *node,
 tslt_edit_value *tslt_edit_add_cast(tslt_editor *editor, tslt_edit_node *before,
                                     tslt_edit_value *value, tslt_dtype dtype);
 
-/* Puts a node that is in no scope's list before another. */
+/* Moves a node before another, in any scope. */
 void tslt_edit_insert(tslt_edit_node *node, tslt_edit_node *before);
 
 /* Its outputs must have no uses, or have been given to other nodes. */
 void tslt_edit_remove(tslt_editor *editor, tslt_edit_node *node);
+
+void tslt_edit_remove_if_unused(tslt_editor *editor, tslt_edit_node *node);
 
 /* Removes the nodes, initializers and functions that no output needs. */
 void tslt_edit_prune(tslt_editor *editor);
@@ -166,6 +173,12 @@ void tslt_edit_set_inputs(tslt_editor *editor, tslt_edit_node *node, tslt_edit_v
  * gets a fresh value in its place, which is returned. */
 tslt_edit_value *tslt_edit_set_output(tslt_editor *editor, tslt_edit_node *node, size_t index,
                                       tslt_edit_value *value);
+
+/* Takes a value from the node that makes it, which goes if that was its only output. */
+void tslt_edit_detach(tslt_editor *editor, tslt_edit_value *value);
+
+/* Drops all but the first outputs. The others must have no uses. */
+void tslt_edit_keep_outputs(tslt_editor *editor, tslt_edit_node *node, size_t count);
 
 static inline bool tslt_edit_is(const tslt_edit_node *node, const char *op) {
     return node && node->is_standard && tslt_string_is(node->op, op);
@@ -240,9 +253,42 @@ bool tslt_edit_is_exposed(const tslt_edit_value *value);
 /* The node that has the value's only use, or NULL. */
 tslt_edit_node *tslt_edit_only_user(const tslt_edit_value *value);
 
+/* ---- types.c ---- */
+
+static inline const tslt_value_type *tslt_edit_type(const tslt_edit_value *value) {
+    return value && value->type ? value->type : &tslt_unknown_type;
+}
+
+/* These refuse the job if inference has found a fault, and if the model has training graphs. */
+void tslt_edit_refuse_faults(tslt_editor *editor);
+void tslt_edit_refuse_training(tslt_editor *editor, const char *option);
+
+/* Rows that each start with a list of operators, as for tslt_op_is_among. */
+typedef struct tslt_op_table {
+    const void *rows;
+    size_t count, row_size;
+    uint8_t *found;
+} tslt_op_table;
+
+#define TSLT_OP_TABLE(array)                                                                       \
+    { .rows = (array), .count = TSLT_COUNT(array), .row_size = sizeof *(array) }
+
+/* The first row that has the node's operator, or NULL. Each operator is searched for once. */
+const void *tslt_op_table_find(tslt_editor *editor, tslt_op_table *table,
+                               const tslt_edit_node *node);
+
+/* ---- declarations.c ---- */
+
+/* Brings a declaration, or a new one, in line with an inferred type, as far as that is known. */
+void tslt_edit_declare(tslt_editor *editor, const tslt_onnx_value_info **declaration,
+                       const tslt_value_type *type);
+
 /* A copy of a declaration, or a new one, to change. The name is filled in later. */
 tslt_onnx_value_info *tslt_edit_redeclare(tslt_editor *editor,
                                           const tslt_onnx_value_info **declaration);
+/* The same, but gives the tensor type in it. */
+tslt_onnx_type_tensor *tslt_edit_redeclare_tensor(tslt_editor *editor,
+                                                  const tslt_onnx_value_info **declaration);
 /* Gives a tensor's declaration, if there is one, another element type. */
 void tslt_edit_retype(tslt_editor *editor, const tslt_onnx_value_info **declaration,
                       tslt_dtype dtype);
@@ -272,7 +318,9 @@ void tslt_edit_set_tensor(tslt_editor *editor, tslt_edit_value *value, const tsl
 tslt_edit_value *tslt_edit_add_tensor(tslt_editor *editor, tslt_edit_scope *scope, tslt_string stem,
                                       const char *suffix, const tslt_tensor *tensor);
 
-/* New int64 initializers of rank 1, and scalars of any numeric type, rounded and clamped to it. */
+/* New initializers: lists, and scalars of any real type, rounded and clamped to it. */
+tslt_edit_value *tslt_edit_add_list(tslt_editor *editor, tslt_edit_scope *scope, tslt_string stem,
+                                    tslt_dtype dtype, const void *values, size_t count);
 tslt_edit_value *tslt_edit_add_ints(tslt_editor *editor, tslt_edit_scope *scope, tslt_string stem,
                                     const int64_t *values, size_t count);
 tslt_edit_value *tslt_edit_add_scalar(tslt_editor *editor, tslt_edit_scope *scope, tslt_string stem,

@@ -2,13 +2,16 @@
 
 #include "translate/translate.h"
 
+#include <stdio.h>
+
 extern const tslt_format tslt_format_onnx;
 
 typedef struct pass {
     tslt_pass_fn *run;
     /* Gives the name of the option that asks for it, or NULL. */
     const char *(*asked_by)(const tslt_options *options);
-    bool is_optional; /* it helps an option that files without an ONNX graph take too */
+    bool is_optional;   /* it helps an option that files without an ONNX graph take too */
+    bool only_declares; /* it writes down what inference gives, so it needs no check */
 } pass;
 
 #define ASKED_BY(function, ...)                                                                    \
@@ -18,6 +21,12 @@ typedef struct pass {
 
 ASKED_BY(by_dtype, options->dtype ? "dtype" : NULL)
 ASKED_BY(by_ends, options->inputs.count ? "inputs" : options->outputs.count ? "outputs" : NULL)
+ASKED_BY(by_shapes, options->shapes.count ? "shape" : options->dims.count ? "dim" : NULL)
+ASKED_BY(by_opset, options->opset ? "opset" : NULL)
+ASKED_BY(by_simplify, options->simplify ? "simplify" : NULL)
+ASKED_BY(by_compute, options->compute ? "compute" : NULL)
+ASKED_BY(by_storage, options->dtype ? "dtype" : options->has_layout ? "layout" : NULL)
+ASKED_BY(by_infer, options->infer ? "infer" : NULL)
 ASKED_BY(by_ir, options->ir ? "ir" : NULL)
 
 static tslt_status translate(const tslt_file *file, const tslt_options *options, tslt_file **out,
@@ -29,8 +38,16 @@ static tslt_status translate(const tslt_file *file, const tslt_options *options,
 static const pass passes[] = {
     {.run = translate},
     {.run = tslt_pass_extract, .asked_by = by_ends},
+    {.run = tslt_pass_shapes, .asked_by = by_shapes},
+    {.run = tslt_pass_redeclare, .asked_by = by_shapes, .only_declares = true},
+    {.run = tslt_pass_opset, .asked_by = by_opset},
+    {.run = tslt_pass_simplify, .asked_by = by_simplify},
+    {.run = tslt_pass_compute_opset, .asked_by = by_compute},
+    {.run = tslt_pass_compute, .asked_by = by_compute},
     {.run = tslt_pass_merge_casts, .asked_by = by_dtype, .is_optional = true},
+    {.run = tslt_pass_storage_versions, .asked_by = by_storage, .is_optional = true},
     {.run = tslt_pass_ir, .asked_by = by_ir},
+    {.run = tslt_pass_infer, .asked_by = by_infer, .only_declares = true},
 };
 
 const char *tslt_passes_option(const tslt_options *options) {
@@ -66,6 +83,11 @@ tslt_status tslt_passes_run(tslt_arena *arena, const tslt_file *file, const tslt
         if (!result)
             continue;
         TSLT_NEED(tslt_arena_adopt(arena, result->arena), error);
+        if (row->asked_by && !row->only_declares) {
+            char option[32];
+            snprintf(option, sizeof option, "--%s", row->asked_by(&remaining));
+            TSLT_TRY(tslt_check_result(*out, result, &remaining, option, error));
+        }
         *out = result;
         /* A translator has chosen these already, by their names in its own format. */
         if (row->run == translate)

@@ -1,7 +1,6 @@
 /* Writing a file again with changes, through an overlay that shares all the rest. */
 #include "formats/onnx/hooks.h"
 #include "formats/onnx/movable.h"
-#include "formats/onnx/opset.h"
 #include "formats/onnx/revise.h"
 #include "formats/onnx/store.h"
 
@@ -138,18 +137,14 @@ static tslt_status revise_values(rewriter *self, tslt_error *error) {
     return tslt_onnx_revise(self->arena, self->file, self->overlay, revisions, count, error);
 }
 
-static tslt_status raise_versions(rewriter *self, tslt_error *error) {
+/* A pass has seen to the opset of the Casts, and to the inputs of IR version 3. */
+static tslt_status raise_ir(rewriter *self, tslt_error *error) {
     tslt_onnx_model *model = (void *)self->overlay;
-    uint32_t cast_dtypes = 0;
-    for (const item *tensor = self->items; tensor < self->items + self->count; tensor++) {
-        if (is_cast(tensor))
-            cast_dtypes |= TSLT_BIT(tensor->old->dtype) | TSLT_BIT(tensor->content->dtype);
-        if (is_cast(tensor) || is_laid_out_anew(tensor))
-            TSLT_TRY(tslt_onnx_require_ir(model, tslt_onnx_ir_for(tensor->content), error));
-    }
-    for (tslt_dtype dtype = TSLT_BOOL; dtype < TSLT_DTYPE_COUNT; dtype++)
-        if (cast_dtypes & TSLT_BIT(dtype))
-            TSLT_TRY(tslt_onnx_require_cast(self->file, model, dtype, error));
+    for (const item *tensor = self->items; tensor < self->items + self->count; tensor++)
+        if ((is_cast(tensor) || is_laid_out_anew(tensor)) &&
+            tslt_onnx_model_ir_version(model) < tslt_onnx_ir_for(tensor->content))
+            TSLT_TRY(
+                tslt_onnx_model_set_ir_version(model, tslt_onnx_ir_for(tensor->content), error));
     return TSLT_OK;
 }
 
@@ -328,7 +323,7 @@ tslt_status tslt_onnx_rewrite(const tslt_file *file, const tslt_changes *changes
                      .count = file->tensors.count};
     TSLT_NEED(self.overlay, error);
     TSLT_TRY(list_items(&self, error));
-    TSLT_TRY(raise_versions(&self, error));
+    TSLT_TRY(raise_ir(&self, error));
     TSLT_TRY(revise_values(&self, error));
     TSLT_TRY(set_metadata(&self, error));
     for (item *tensor = self.items; tensor < self.items + self.count; tensor++)

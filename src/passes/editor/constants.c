@@ -69,6 +69,7 @@ static void store(tslt_editor *editor, tslt_edit_value *value, const tslt_tensor
         return;
     if (!value->tensor || !has_same_shape(value->tensor, tensor)) {
         value->description = NULL;
+        value->type = value->tensor ? NULL : value->type;
         if (value->declaration)
             tslt_edit_declare_tensor(editor, &value->declaration, tensor);
     } else if (value->tensor->dtype != tensor->dtype) {
@@ -87,24 +88,11 @@ static void store(tslt_editor *editor, tslt_edit_value *value, const tslt_tensor
 void tslt_edit_set_tensor(tslt_editor *editor, tslt_edit_value *value, const tslt_tensor *tensor) {
     if (editor->status != TSLT_OK)
         return;
-    tslt_edit_node *maker = value->producer;
-    if (maker || !value->tensor)
+    if (value->producer || !value->tensor)
         TSLT_EDIT_NEED(editor, TSLT_PUSH(editor->scratch, value->scope->initializers, value));
     store(editor, value, tensor);
     editor->is_changed = true;
-    if (!maker)
-        return;
-    bool is_alone = maker->output_count == 1;
-    tslt_edit_value *stand_in =
-        is_alone ? NULL : tslt_edit_new_value(editor, value->scope, value->name, "");
-    for (uint32_t i = 0; i < maker->output_count; i++)
-        if (maker->outputs[i] == value)
-            maker->outputs[i] = stand_in;
-    value->producer = NULL;
-    if (stand_in)
-        stand_in->producer = maker;
-    if (is_alone)
-        tslt_edit_remove(editor, maker);
+    tslt_edit_detach(editor, value);
 }
 
 tslt_edit_value *tslt_edit_add_tensor(tslt_editor *editor, tslt_edit_scope *scope, tslt_string stem,
@@ -114,10 +102,15 @@ tslt_edit_value *tslt_edit_add_tensor(tslt_editor *editor, tslt_edit_scope *scop
     return editor->status == TSLT_OK ? value : NULL;
 }
 
+tslt_edit_value *tslt_edit_add_list(tslt_editor *editor, tslt_edit_scope *scope, tslt_string stem,
+                                    tslt_dtype dtype, const void *values, size_t count) {
+    return tslt_edit_add_tensor(editor, scope, stem, "_list",
+                                copy_of(editor, dtype, true, values, count));
+}
+
 tslt_edit_value *tslt_edit_add_ints(tslt_editor *editor, tslt_edit_scope *scope, tslt_string stem,
                                     const int64_t *values, size_t count) {
-    return tslt_edit_add_tensor(editor, scope, stem, "_ints",
-                                copy_of(editor, TSLT_INT64, true, values, count));
+    return tslt_edit_add_list(editor, scope, stem, TSLT_INT64, values, count);
 }
 
 tslt_edit_value *tslt_edit_add_scalar(tslt_editor *editor, tslt_edit_scope *scope, tslt_string stem,

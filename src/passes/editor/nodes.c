@@ -24,6 +24,10 @@ void tslt_edit_visit(tslt_editor *editor, node_visitor *visit, void *user) {
 }
 
 void tslt_edit_insert(tslt_edit_node *node, tslt_edit_node *before) {
+    if (node->next) {
+        node->next->previous = node->previous;
+        node->previous->next = node->next;
+    }
     node->scope = before->scope;
     node->previous = before->previous;
     node->next = before;
@@ -36,7 +40,8 @@ tslt_edit_node *tslt_edit_add(tslt_editor *editor, tslt_edit_node *before, const
     void *message = tslt_pb_create(editor->arena, tslt_onnx_node_descriptor());
     if (!TSLT_EDIT_NEED(editor, node && message))
         return NULL;
-    *node = (tslt_edit_node){.message = message, .own = message, .is_standard = true};
+    *node =
+        (tslt_edit_node){.message = message, .own = message, .is_standard = true, .is_new = true};
     tslt_edit_insert(node, before);
     tslt_edit_set_op(editor, node, op);
     tslt_edit_set_inputs(editor, node, inputs, count);
@@ -102,6 +107,34 @@ tslt_edit_value *tslt_edit_set_output(tslt_editor *editor, tslt_edit_node *node,
     return stand_in;
 }
 
+void tslt_edit_detach(tslt_editor *editor, tslt_edit_value *value) {
+    tslt_edit_node *maker = editor->status ? NULL : value->producer;
+    if (!maker)
+        return;
+    bool is_alone = maker->output_count == 1;
+    tslt_edit_value *stand_in =
+        is_alone ? NULL : tslt_edit_new_value(editor, value->scope, value->name, "");
+    for (uint32_t i = 0; i < maker->output_count; i++)
+        if (maker->outputs[i] == value)
+            maker->outputs[i] = stand_in;
+    value->producer = NULL;
+    editor->is_changed = true;
+    if (stand_in) {
+        stand_in->producer = maker;
+        stand_in->type = value->type;
+    }
+    if (is_alone)
+        tslt_edit_remove(editor, maker);
+}
+
+void tslt_edit_keep_outputs(tslt_editor *editor, tslt_edit_node *node, size_t count) {
+    while (editor->status == TSLT_OK && node->output_count > count) {
+        if (node->outputs[--node->output_count])
+            node->outputs[node->output_count]->is_removed = true;
+        editor->is_changed = true;
+    }
+}
+
 void tslt_edit_set_input(tslt_editor *editor, tslt_edit_node *node, size_t index,
                          tslt_edit_value *value) {
     if (editor->status != TSLT_OK || tslt_edit_input(node, index) == value)
@@ -147,8 +180,11 @@ tslt_onnx_node *tslt_edit_message(tslt_editor *editor, tslt_edit_node *node) {
 
 void tslt_edit_set_op(tslt_editor *editor, tslt_edit_node *node, const char *op) {
     tslt_onnx_node *message = tslt_edit_message(editor, node);
-    if (TSLT_EDIT(editor, tslt_onnx_node_set_op_type(message, tslt_string_of(op), editor->error)))
-        node->op = tslt_onnx_node_op_type(message);
+    if (!TSLT_EDIT(editor, tslt_onnx_node_set_op_type(message, tslt_string_of(op), editor->error)))
+        return;
+    node->op = tslt_onnx_node_op_type(message);
+    node->schema =
+        node->schema ? tslt_operator_find(TSLT_DOMAIN_DEFAULT, node->op, node->scope->opset) : NULL;
 }
 
 static tslt_status import(void *importer, uint32_t field, tslt_string domain, int64_t version,
@@ -172,6 +208,7 @@ void tslt_edit_set_domain(tslt_editor *editor, tslt_edit_node *node, const char 
     if (!TSLT_EDIT(editor, tslt_onnx_node_set_domain(message, name, error)))
         return;
     node->is_standard = false;
+    node->schema = NULL;
     TSLT_EDIT(editor,
               import(editor->model, TSLT_ONNX_MODEL_OPSET_IMPORT_FIELD, name, version, error));
     void *function;
@@ -229,10 +266,14 @@ static bool is_dead(const tslt_edit_node *node) {
     return node->output_count || node->is_standard;
 }
 
+void tslt_edit_remove_if_unused(tslt_editor *editor, tslt_edit_node *node) {
+    if (editor->status == TSLT_OK && !node->is_removed && is_dead(node))
+        tslt_edit_remove(editor, node);
+}
+
 static void prune_scope(tslt_editor *editor, tslt_edit_scope *scope) {
     for (tslt_edit_node *node = scope->end.previous; node != &scope->end; node = node->previous) {
-        if (!node->is_removed && is_dead(node))
-            tslt_edit_remove(editor, node);
+        tslt_edit_remove_if_unused(editor, node);
         for (tslt_edit_scope *body = node->first_body; body && !node->is_removed;
              body = body->next_body)
             prune_scope(editor, body);

@@ -129,7 +129,7 @@ static void rename_hiding_values(tslt_editor *editor, const tslt_graph_scope *sc
     }
 }
 
-static void open_graph(tslt_editor *editor) {
+static void open_graph(tslt_editor *editor, const tslt_edit_job *job) {
     const tslt_resolved_graph *graph = editor->graph;
     tslt_edit_node *nodes = tslt_arena_allocate(editor->scratch, graph->node_count * sizeof *nodes);
     editor->values =
@@ -160,6 +160,8 @@ static void open_graph(tslt_editor *editor) {
         rename_hiding_values(editor, &graph->scopes[i]);
     }
     editor->is_changed = false;
+    if (job->needs_types)
+        tslt_edit_infer(editor, nodes, job);
 }
 
 /* Leaves `editor->graph` NULL if the job is to be skipped. */
@@ -179,7 +181,7 @@ static tslt_status open_editor(tslt_editor *editor, const tslt_edit_job *job, ts
         return tslt_fail_refused(error, "the graph is missing, or has a value that is not defined "
                                         "once and before its use; verify tells more");
     editor->graph = graph;
-    open_graph(editor);
+    open_graph(editor, job);
     return editor->status;
 }
 

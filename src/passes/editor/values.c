@@ -1,6 +1,5 @@
 /* Names, uses and declarations of values. */
 #include "base/buffer.h"
-#include "formats/onnx/reader.h"
 #include "passes/editor/internal.h"
 
 /* Few passes make names, so the model's own are gathered on first need. */
@@ -133,28 +132,4 @@ void tslt_edit_replace(tslt_editor *editor, tslt_edit_value *from, tslt_edit_val
         tslt_edit_node *copy = tslt_edit_add(editor, old, "Identity", from->name, TSLT_INPUTS(to));
         tslt_edit_set_output(editor, copy, 0, from);
     }
-}
-
-tslt_onnx_value_info *tslt_edit_redeclare(tslt_editor *editor,
-                                          const tslt_onnx_value_info **declaration) {
-    void *copy = *declaration ? tslt_pb_overlay(editor->arena, TSLT_PB(*declaration))
-                              : tslt_pb_create(editor->arena, tslt_onnx_value_info_descriptor());
-    if (!TSLT_EDIT_NEED(editor, copy))
-        return NULL;
-    editor->is_changed = true;
-    *declaration = copy;
-    return copy;
-}
-
-void tslt_edit_retype(tslt_editor *editor, const tslt_onnx_value_info **declaration,
-                      tslt_dtype dtype) {
-    if (!*declaration || !tslt_onnx_type_has_tensor_type(tslt_onnx_value_info_type(*declaration)))
-        return;
-    tslt_onnx_value_info *copy = tslt_edit_redeclare(editor, declaration);
-    tslt_onnx_type *type = NULL;
-    tslt_onnx_type_tensor *tensor = NULL;
-    TSLT_EDIT(editor, tslt_onnx_value_info_mutable_type(copy, &type, editor->error));
-    TSLT_EDIT(editor, tslt_onnx_type_mutable_tensor_type(type, &tensor, editor->error));
-    TSLT_EDIT(editor, tslt_onnx_type_tensor_set_elem_type(tensor, tslt_onnx_element_of(dtype)->code,
-                                                          editor->error));
 }

@@ -44,6 +44,16 @@ static inline bool tslt_dtypes_are_akin(tslt_dtype a, tslt_dtype b) {
     return (kind == TSLT_KIND_FLOAT || kind == TSLT_KIND_COMPLEX) && kind == tslt_dtype_kind(b);
 }
 
+/* True if `wide` is a wider type of the same family, which has every value of `narrow`. */
+static inline bool tslt_dtype_holds_all(tslt_dtype wide, tslt_dtype narrow) {
+    if (!tslt_dtypes_are_akin(wide, narrow) || tslt_dtype_bits(wide) <= tslt_dtype_bits(narrow))
+        return false;
+    if (tslt_dtype_is_integer(wide))
+        return tslt_dtype_kind(wide) == TSLT_KIND_SIGNED ||
+               tslt_dtype_kind(narrow) == TSLT_KIND_UNSIGNED;
+    return wide != TSLT_FLOAT8_E8M0FNU && (narrow != TSLT_FLOAT8_E8M0FNU || wide != TSLT_FLOAT16);
+}
+
 /* True if float32 holds every value of the type. */
 static inline bool tslt_dtype_fits_float32(tslt_dtype dtype) {
     return tslt_dtype_bits(dtype) <= 16 || dtype == TSLT_FLOAT32;

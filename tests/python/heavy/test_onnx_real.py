@@ -116,7 +116,11 @@ def test_minilm_in_float16(minilm, tmp_path):
     assert a @ b / np.linalg.norm(a) / np.linalg.norm(b) > 0.999
     errors = [each["max_abs"] for each in differences(minilm, half) if each["kind"] == "values"]
     assert 0 < max(errors) < 0.01
-    assert "Unsqueeze" in refusal("convert", minilm, tmp_path / "b.onnx", "--dtype", "bfloat16")
+    run("convert", minilm, tmp_path / "b.onnx", "--dtype", "bfloat16")
+    a = embed(tmp_path / "b.onnx").ravel()
+    assert a @ b / np.linalg.norm(a) / np.linalg.norm(b) > 0.999
+    message = refusal("convert", minilm, tmp_path / "i.onnx", "--dtype", "int8", "--saturate")
+    assert "not quantisation" in message
 
 
 def test_minilm_with_one_new_weight(minilm, tmp_path):
