@@ -129,6 +129,7 @@ typedef struct tslt_py_tensor {
 extern PyType_Spec tslt_py_tensor_spec;
 
 bool tslt_py_is_lengthy(const tslt_tensor *tensor);
+void tslt_py_expect_waits(void);
 /* Takes over `handle`. If the call that `made` it failed, this releases it and gives NULL. */
 tslt_py_tensor *tslt_py_tensor_new(tslt_tensor *handle, bool made);
 

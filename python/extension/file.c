@@ -76,12 +76,20 @@ static bool remember_path(tslt_py_file *self, PyObject *source) {
         return false;
     const char *text = PyBytes_AsString(path);
     char folder[PATH_MAX];
-    bool done = true;
-    if (*text == '/')
+    char *url;
+    bool done = tslt_file_url(self->handle, &url, NULL) == TSLT_OK;
+    if (!done)
+        PyErr_NoMemory();
+    else if (url)
+        done = !*url || (self->path = PyBytes_FromString(url)) != NULL;
+    else if (*text == '/')
         self->path = Py_NewRef(path);
     else if (strcmp(text, "-") != 0 && getcwd(folder, sizeof folder))
         done = (self->path = PyBytes_FromFormat("%s/%s", folder, text)) != NULL;
     self->stamp = tslt_file_stamp(self->handle);
+    if (url)
+        tslt_py_expect_waits();
+    tslt_free(url);
     Py_DECREF(path);
     return done;
 }

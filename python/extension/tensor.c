@@ -1,9 +1,16 @@
 /* TensorBase: a tensor's description, and the tensors derived from it. */
 #include "binding.h"
 
+/* Once a URL has been opened, even a small read may wait for a network. */
+static bool may_wait;
+
+void tslt_py_expect_waits(void) {
+    may_wait = true;
+}
+
 bool tslt_py_is_lengthy(const tslt_tensor *tensor) {
-    return tslt_tensor_count(tensor) > TSLT_PY_BRIEF || tslt_tensor_nnz(tensor) > TSLT_PY_BRIEF ||
-           tslt_tensor_dtype(tensor) == TSLT_STRING;
+    return may_wait || tslt_tensor_count(tensor) > TSLT_PY_BRIEF ||
+           tslt_tensor_nnz(tensor) > TSLT_PY_BRIEF || tslt_tensor_dtype(tensor) == TSLT_STRING;
 }
 
 tslt_py_tensor *tslt_py_tensor_new(tslt_tensor *handle, bool made) {

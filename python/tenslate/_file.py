@@ -75,7 +75,7 @@ class File(_core.FileBase, Mapping[str, Tensor]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not self._is_on_disk():
-            raise TypeError("only a File opened from a regular file can be pickled")
+            raise TypeError("only a File from a regular file or a URL without secrets pickles")
         return _reopen, self._reference
 
 

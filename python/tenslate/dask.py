@@ -9,8 +9,9 @@ import contextlib
 import functools
 import os
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, cast
+from urllib.parse import quote, urlsplit
 
 from dask.delayed import Delayed, delayed
 
@@ -26,15 +27,30 @@ if TYPE_CHECKING:
 __all__ = ["convert", "to_array", "verify"]
 
 
+def _is_url(path: str) -> bool:
+    return path.lower().startswith(("https://", "http://", "hf://"))
+
+
 def _absolute(path: Path) -> str:
-    return os.path.join(os.getcwd(), os.fsdecode(path))
+    text = os.fsdecode(path)
+    if not _is_url(text):
+        return os.path.join(os.getcwd(), text)
+    parts = urlsplit(text)
+    if text[:2].lower() != "hf" and (parts.query or "@" in parts.netloc):
+        raise ArgumentError("a URL with a password or a query is not sent to workers")
+    return text
 
 
 def _shards(index: str, file: File) -> dict[str, str | None]:
     """The path of each shard, with its fault."""
-    folder = index if os.path.isdir(index) else os.path.dirname(index)
+    is_folder = os.path.isdir(index)
+    if _is_url(index) and file._reference:
+        index = file._reference[0]  # at its commit
+        is_folder = not index.endswith(".json")
+    folder = index if is_folder else os.path.dirname(index)
+    spell: Callable[[str], str] = quote if index[:4].lower() == "http" else str
     shards = file.data_files if max(file._shards(), default=-1) >= 0 else []
-    return {os.path.join(folder, shard.location): shard.fault for shard in shards}
+    return {os.path.join(folder, spell(shard.location)): shard.fault for shard in shards}
 
 
 def verify(checkpoint: Path | Iterable[Path], **options: Any) -> Delayed:

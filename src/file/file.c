@@ -213,6 +213,7 @@ tslt_status tslt_file_check_sizes(const tslt_file *file, tslt_error *error) {
 }
 
 tslt_status tslt_file_url(const tslt_file *file, char **out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     *out = NULL;
     if (!file->store || !file->store->address)
         return TSLT_OK;

@@ -1,4 +1,5 @@
 /* Recognising a file's format and running its reader. */
+#include "base/float_mode.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "file/collection/collection.h"
@@ -133,6 +134,7 @@ tslt_status tslt_file_open_for_data_files(const char *path, tslt_file **out, tsl
 
 tslt_status tslt_file_open(const char *path, const tslt_options *options, tslt_file **out,
                            tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     *out = NULL;
     tslt_file *file = new_input(NULL, options);
     TSLT_NEED(file, error);
@@ -143,6 +145,7 @@ tslt_status tslt_file_open(const char *path, const tslt_options *options, tslt_f
 tslt_status tslt_file_open_memory(const void *data, size_t size, tslt_release_fn release,
                                   void *owner, const tslt_options *options, tslt_file **out,
                                   tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     *out = NULL;
     tslt_file *file = new_input(NULL, options);
     if (!file) {

@@ -2,6 +2,7 @@
 #include "wire/json.h"
 
 #include "base/context.h"
+#include "base/float_mode.h"
 #include "file/format.h"
 #include "file/replace.h"
 #include "file/wrong_content.h"
@@ -43,6 +44,7 @@ static tslt_status dump(const tslt_file *file, const char *path, const tslt_opti
 
 tslt_status tslt_file_dump(const tslt_file *file, const char *path, const tslt_options *options,
                            tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     return tslt_in_file(dump(file, path, tslt_options_or_defaults(options), error), file->name,
                         error);
 }
@@ -127,6 +129,7 @@ static tslt_status pack(tslt_arena *arena, const tslt_source *source, const char
 
 tslt_status tslt_pack(const char *json_path, const char *output, const tslt_options *options,
                       tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_arena *arena = tslt_arena_new();
     TSLT_NEED(arena, error);
     const tslt_source *source;

@@ -1,4 +1,5 @@
 /* Shards that are written apart, as by the workers of a cluster, and joined at the end. */
+#include "base/float_mode.h"
 #include "base/text.h"
 #include "file/collection/collection.h"
 #include "file/collection/index_writer.h"
@@ -21,6 +22,7 @@ static tslt_status open_index(const char *path, const tslt_options *options,
 
 tslt_status tslt_shards_prepare(const char *path, const tslt_options *options,
                                 const char **format_name, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     const tslt_format *format;
     tslt_output *output;
     TSLT_TRY(open_index(path, options, &format, &output, error));
@@ -70,6 +72,7 @@ static tslt_status join(joiner *self, const char *const *parts, size_t count, ts
 
 tslt_status tslt_shards_join(const char *const *parts, size_t count, const char *path,
                              const tslt_options *options, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     joiner self = {0};
     TSLT_TRY(open_index(path, options, &self.format, &self.output, error));
     return tslt_output_finish(self.output, join(&self, parts, count, error), error);

@@ -1,5 +1,6 @@
 /* Finding every fault of a file: those of any tensor here, and the rest in its format. */
 #include "base/chunks.h"
+#include "base/float_mode.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "file/collection/collection.h"
@@ -356,16 +357,19 @@ static tslt_status gather(const tslt_file *file, const tslt_options *options, ts
 }
 
 tslt_status tslt_file_verify(const tslt_file *file, tslt_findings **out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     return tslt_file_verify_with(file, NULL, out, error);
 }
 
 tslt_status tslt_file_verify_with(const tslt_file *file, const tslt_options *options,
                                   tslt_findings **out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     return gather(file, options, TSLT_OK, NULL, out, error);
 }
 
 tslt_status tslt_verify(const char *path, const tslt_options *options, tslt_findings **out,
                         tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_file *file;
     tslt_error caught;
     tslt_options opening = *tslt_options_or_defaults(options);
@@ -379,6 +383,7 @@ tslt_status tslt_verify(const char *path, const tslt_options *options, tslt_find
 
 tslt_status tslt_verify_memory(const void *data, size_t size, const tslt_options *options,
                                tslt_findings **out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_file *file;
     tslt_error caught;
     tslt_status opened = tslt_file_open_memory(data, size, NULL, NULL, options, &file, &caught);

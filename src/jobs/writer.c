@@ -2,6 +2,7 @@
  * first, with gaps, and chunks go straight into those. Otherwise they go to a temporary file, which
  * is converted at the end. */
 #include "tenslate/core/writer.h"
+#include "base/float_mode.h"
 #include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -39,6 +40,7 @@ static const char *fix_path(tslt_arena *arena, const char *path) {
 
 tslt_status tslt_writer_open(const char *path, const tslt_options *options, tslt_writer **out,
                              tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_file *file;
     TSLT_TRY(tslt_file_compose(NULL, 0, NULL, 0, &file, error));
     tslt_writer *writer = TSLT_NEW(file->arena, tslt_writer);
@@ -74,6 +76,7 @@ static tslt_status check_declaring(const tslt_writer *writer, tslt_error *error)
 tslt_status tslt_writer_declare(tslt_writer *writer, tslt_string name, tslt_dtype dtype,
                                 size_t rank, const int64_t *shape, const tslt_string *dim_names,
                                 tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     TSLT_TRY(check_declaring(writer, error));
     tslt_arena *arena = writer->file->arena;
     slot *added = TSLT_NEW(arena, slot);
@@ -91,6 +94,7 @@ tslt_status tslt_writer_declare(tslt_writer *writer, tslt_string name, tslt_dtyp
 }
 
 tslt_status tslt_writer_set_metadata(tslt_writer *writer, tslt_pair entry, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     TSLT_TRY(check_declaring(writer, error));
     return tslt_file_set_metadata(writer->file, entry, error);
 }
@@ -156,6 +160,7 @@ static tslt_status be_filling(tslt_writer *writer, tslt_error *error) {
 
 tslt_status tslt_writer_write(tslt_writer *writer, tslt_string name, const void *data, size_t size,
                               tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     size_t index = tslt_map_get(&writer->file->tensor_names, name);
     if (index == TSLT_ABSENT)
         return tslt_fail(error, TSLT_ERROR_NOT_FOUND, "not_found", "%s was not declared",
@@ -188,6 +193,7 @@ static tslt_status take_from_spool(slot *place, const tslt_source *spool, tslt_e
 }
 
 tslt_status tslt_writer_finish(tslt_writer *writer, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     TSLT_TRY(be_filling(writer, error));
     slot *const *slots = writer->slots.items;
     for (size_t i = 0; i < writer->slots.count; i++)

@@ -212,5 +212,6 @@ tslt_status tslt_tensor_export_arrow_as(const tslt_tensor *tensor,
 
 tslt_status tslt_tensor_export_arrow(const tslt_tensor *tensor, struct ArrowSchema *schema,
                                      struct ArrowArray *array, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     return tslt_tensor_export_arrow_as(tensor, NULL, schema, array, error);
 }

@@ -1,5 +1,6 @@
 /* A tensor, or a file of them, from an ArrowSchema and its ArrowArrays. */
 #include "base/context.h"
+#include "base/float_mode.h"
 #include "base/text.h"
 #include "formats/arrow/array.h"
 #include "formats/arrow/c_data.h"
@@ -169,6 +170,7 @@ static tslt_status make_tensor(const importer *from, tslt_tensor *tensor, tslt_e
 
 tslt_status tslt_tensor_import_arrow(const struct ArrowSchema *schema, struct ArrowArray *array,
                                      tslt_tensor **out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_tensor *tensor = *out = NULL;
     tslt_status status = tslt_tensor_new_owning(NULL, NULL, &tensor, error);
     if (status == TSLT_OK) {
@@ -186,6 +188,7 @@ tslt_status tslt_tensor_import_arrow(const struct ArrowSchema *schema, struct Ar
 
 tslt_status tslt_tensor_import_arrow_stream(struct ArrowArrayStream *stream, tslt_tensor **out,
                                             tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_tensor *tensor = *out = NULL;
     tslt_status status = tslt_tensor_new_owning(NULL, NULL, &tensor, error);
     if (status == TSLT_OK) {
@@ -235,6 +238,7 @@ static tslt_status make_file(const importer *from, tslt_file *file, tslt_error *
 
 tslt_status tslt_file_import_arrow_stream(struct ArrowArrayStream *stream, tslt_file **out,
                                           tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_file *file = *out = NULL;
     tslt_status status = tslt_file_compose(NULL, 0, NULL, 0, &file, error);
     if (status == TSLT_OK) {

@@ -1,6 +1,7 @@
 /* Between a FlatArray and a tensor. */
 #include "base/chunks.h"
 #include "base/context.h"
+#include "base/float_mode.h"
 #include "base/text.h"
 #include "formats/samediff/parts.h"
 #include "wire/flatbuffers/build.h"
@@ -155,6 +156,7 @@ tslt_status tslt_samediff_array_draft_of(tslt_flat_builder *builder, const tslt_
 
 tslt_status tslt_samediff_array_of_tensor(tslt_flat_builder *builder, const tslt_tensor *tensor,
                                           tslt_samediff_array_draft **out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     *out = NULL;
     TSLT_NEED(builder, error);
     tslt_status status = tslt_tensor_keep(builder->arena, tslt_tensor_retain(tensor), error);
