@@ -8,7 +8,7 @@ C_SOURCES = $(shell git ls-files '*.c' '*.h' '*.cc' | xargs grep -L -m1 -E '^(/\
 build_preset = cmake --preset $(1) --log-level=WARNING && cmake --build build/$(1)
 test_preset = ctest --test-dir build/$(1) --output-on-failure -j $$(nproc)
 
-.PHONY: all demo install wheel dev oracles test test-all test-arm test-posix test-install test-scale sanitize fuzz coverage lint format bench clean
+.PHONY: all demo install wheel dev oracles test test-all test-arm test-posix test-llama test-install test-scale sanitize fuzz coverage lint format bench clean
 
 all:
 	@tools/install-packages build
@@ -41,7 +41,7 @@ oracles: dev $(VENV)/tests/requirements-all.txt
 
 test: dev
 	$(call test_preset,dev)
-	$(PYTEST) --ignore tests/python/heavy -m "not (heavy or arm or posix or install or scale)"
+	$(PYTEST) --ignore tests/python/heavy -m "not (heavy or arm or posix or llama or install or scale)"
 
 test-all: test oracles
 	$(PYTEST) -m "heavy and not scale"
@@ -58,6 +58,13 @@ test-arm: dev
 test-posix: dev
 	$(call build_preset,posix) && $(call test_preset,posix) -R native
 	$(PYTEST) --dist load tests/python/test_other_builds.py -m posix
+
+# To use another llama.cpp, link its installation here.
+build/llama:
+	micromamba create --yes --quiet --prefix $(abspath $@) --channel conda-forge 'llama.cpp=9222=cpu*'
+
+test-llama: dev build/llama
+	$(PYTHON) -m pytest tests/python/test_llama_cpp.py -m llama -s
 
 # These build the package several times over.
 test-install: dev
@@ -103,6 +110,7 @@ format: dev
 	$(VENV)/bin/ruff format
 
 bench: oracles $(VENV)/bench/requirements.txt
+	-@$(MAKE) --no-print-directory build/llama
 	$(PYTHON) bench/run.py $(CASES)
 
 clean:

@@ -16,7 +16,8 @@ static void print_values(const tslt_difference *difference) {
         printf(" of %" PRIu64, difference->total);
     fputs(difference->count == 1 ? " differs" : " differ", stdout);
     if (difference->max_abs > 0)
-        printf(", max abs %.3g, max rel %.3g", difference->max_abs, difference->max_rel);
+        printf(", max abs %.3g, max rel %.3g, rmse %.3g", difference->max_abs, difference->max_rel,
+               difference->rmse);
     fputs("; at ", stdout);
     print_json_shape(difference->index, difference->rank);
     fputs(" ", stdout);

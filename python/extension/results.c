@@ -71,11 +71,12 @@ static PyObject *verify(PyObject *Py_UNUSED(module), PyObject *arguments) {
 
 static PyObject *difference_of(const tslt_difference *item) {
     bool values = item->count;
-    return Py_BuildValue(
-        values ? "(sNNNNKKddN)" : "(sNNNN)", tslt_difference_kind_name(item->kind),
-        tslt_py_str(item->name), tslt_py_str(item->part), str_or_none(item->before),
-        str_or_none(item->after), (unsigned long long)item->count, (unsigned long long)item->total,
-        item->max_abs, item->max_rel, values ? tslt_py_tuple(item->index, item->rank) : NULL);
+    return Py_BuildValue(values ? "(sNNNNKKddNd)" : "(sNNNN)",
+                         tslt_difference_kind_name(item->kind), tslt_py_str(item->name),
+                         tslt_py_str(item->part), str_or_none(item->before),
+                         str_or_none(item->after), (unsigned long long)item->count,
+                         (unsigned long long)item->total, item->max_abs, item->max_rel,
+                         values ? tslt_py_tuple(item->index, item->rank) : NULL, item->rmse);
 }
 
 static PyObject *differences_of(const tslt_diff *result) {

@@ -43,6 +43,8 @@ class Difference(NamedTuple):
     max_rel: float | None = None
     index: tuple[int, ...] | None = None  # type: ignore[assignment]
     """The first element whose error is `max_abs`."""
+    rmse: float | None = None
+    """The root mean square of the differences, over all elements."""
 
 
 class Diff(NamedTuple):

@@ -53,10 +53,12 @@ def test_each_kind_of_difference(tmp_path):
         ("metadata", "run"): {"before": "7", "after": "8"},
         ("metadata", "note"): {"before": "", "after": None},
         ("values", "w"): {"count": 3, "total": 6, "max_abs": 0.5, "max_rel": 0.2, "index": [3]}
-        | {"before": "3", "after": "3.5"},
+        | {"before": "3", "after": "3.5", "rmse": pytest.approx(0.3061862)},
     }
     lines = run("diff", a, b, status=1).out.splitlines()
-    assert "values    w: 3 of 6 differ, max abs 0.5, max rel 0.2; at [3] 3 -> 3.5" in lines
+    assert (
+        "values    w: 3 of 6 differ, max abs 0.5, max rel 0.2, rmse 0.306; at [3] 3 -> 3.5" in lines
+    )
     assert {"renamed   old -> new", "metadata  note: removed, (empty)"} < set(lines)
     assert run("diff", a, a).out == ""
     assert json.loads(run("diff", a, a, "--json").out) == {"equal": True, "differences": []}
@@ -168,7 +170,7 @@ def test_sparse_strings(tmp_path):
     a = sparse_model(tmp_path / "a.onnx", "w", np.array(["x", "", "y"], object), [1, 2, 9], [2**40])
     b = sparse_model(tmp_path / "b.onnx", "w", np.array(["x", "z"], object), [1, 9], [2**40])
     (item,) = tenslate.diff(a, b, atol=100).differences
-    assert item[3:] == ("'y'", "'z'", 1, 2**40, 0, 0, (9,))
+    assert item[3:] == ("'y'", "'z'", 1, 2**40, 0, 0, (9,), 0)
 
 
 def test_a_rename_is_found_across_layouts(tmp_path):

@@ -9,6 +9,7 @@ import gguf
 import gguf_cases
 import numpy as np
 import pytest
+import tenslate
 from command import refusal, run
 from gguf_cases import T, keys, language_model, stored
 
@@ -130,3 +131,5 @@ def test_diff_gives_the_error_against_the_source():
     assert (report[0]["kind"], report[0]["after"]) == ("dtype", "q4_0")
     errors = decoded.astype("f8") - values
     assert report[1]["max_abs"] == abs(errors).max()
+    assert report[1]["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-6)
+    assert tenslate.diff("w.npy", "w.gguf", threads=1).differences[1].rmse == report[1]["rmse"]

@@ -43,6 +43,7 @@ typedef struct tslt_difference {
     double max_rel;       /* |a - b| / |b| */
     const int64_t *index; /* the first element whose error is max_abs */
     size_t rank;
+    double rmse; /* the root mean square of a - b over all elements, to about seven digits */
 } tslt_difference;
 
 typedef struct tslt_diff tslt_diff;

@@ -26,6 +26,7 @@ static void put_values(tslt_buffer *json, const tslt_difference *difference) {
                        difference->total);
     put_error(json, "max_abs", difference->max_abs);
     put_error(json, "max_rel", difference->max_rel);
+    put_error(json, "rmse", difference->rmse);
     tslt_buffer_text(json, ", \"index\": [");
     for (size_t axis = 0; axis < difference->rank; axis++)
         tslt_buffer_printf(json, "%s%" PRId64, axis ? ", " : "", difference->index[axis]);

@@ -5,6 +5,8 @@
 #include "jobs/plan.h"
 #include "tensor/values/compare.h"
 
+#include <math.h>
+
 typedef struct job {
     tslt_diff *diff;
     tslt_arena *arena;
@@ -224,6 +226,14 @@ static void add_single(job *self, size_t side, const tslt_tensor *tensor) {
     tslt_diff_add(self->diff, single);
 }
 
+/* Threads add to the sum in any order, so its last bits are dropped. */
+static double root_mean_square(const tslt_comparison *values) {
+    int exponent;
+    double mean = values->mismatch.squares / (double)values->sides[0]->count;
+    double fraction = frexp(sqrt(mean), &exponent);
+    return isfinite(mean) ? ldexp((float)fraction, exponent) : INFINITY;
+}
+
 /* `values` is NULL if they cannot be compared. */
 static void add_pair(job *self, const tslt_tensor *a, const tslt_tensor *b, bool is_anchored,
                      const tslt_comparison *values) {
@@ -246,7 +256,7 @@ static void add_pair(job *self, const tslt_tensor *a, const tslt_tensor *b, bool
                       (tslt_difference){TSLT_DIFFERENCE_VALUES, a->name, .before = values->texts[0],
                                         values->texts[1], values->mismatch.count, a->count,
                                         values->mismatch.max_abs, values->mismatch.max_rel,
-                                        values->place, a->rank});
+                                        values->place, a->rank, root_mean_square(values)});
 }
 
 static const tslt_tensor *partner_of(const job *self, size_t index) {

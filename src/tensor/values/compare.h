@@ -11,7 +11,8 @@ typedef struct tslt_tolerance {
 typedef struct tslt_mismatch {
     uint64_t count;
     double max_abs, max_rel;
-    uint64_t at; /* the first element with the error max_abs */
+    uint64_t at;    /* the first element with the error max_abs */
+    double squares; /* the sum of the squared distances, within the tolerance or not */
 } tslt_mismatch;
 
 typedef struct tslt_comparison {

@@ -9,6 +9,7 @@ bool tslt_mismatch_add(tslt_mismatch *total, tslt_mismatch part) {
     bool is_worse = part.count && (!total->count || part.max_abs > total->max_abs ||
                                    (part.max_abs == total->max_abs && part.at < total->at));
     total->count += part.count;
+    total->squares += part.squares;
     total->max_rel = fmax(total->max_rel, part.max_rel);
     if (is_worse) {
         total->max_abs = part.max_abs;
@@ -34,11 +35,29 @@ TSLT_INLINE double largest(const double *values, size_t count) {
     return tslt_load_f64(&top);
 }
 
+/* Adds the square of `distance`, an expression of `i`, for each of `count` elements. Sixteen sums
+ * side by side make vector code that gives the same bits on any CPU. */
+#define ADD_SQUARES(sum, distance)                                                                 \
+    do {                                                                                           \
+        double sums[16] = {0};                                                                     \
+        for (size_t first = 0; first + 16 <= count; first += 16)                                   \
+            _Pragma("GCC unroll 1") for (size_t lane = 0; lane < 16; lane++) {                     \
+                size_t i = first + lane;                                                           \
+                sums[lane] += (distance) * (distance);                                             \
+            }                                                                                      \
+        for (size_t i = count - count % 16; i < count; i++)                                        \
+            sums[0] += (distance) * (distance);                                                    \
+        for (size_t lane = 0; lane < 16; lane++)                                                   \
+            (sum) += sums[lane];                                                                   \
+    } while (0)
+
 /* Turns each distance into an error, which is zero within the tolerance, and each reference into
  * the relative error. */
 TSLT_INLINE tslt_mismatch judge_body(double *restrict distances, double *restrict references,
                                      size_t count, tslt_tolerance tolerance) {
     uint64_t differing = 0;
+    double squares = 0;
+    ADD_SQUARES(squares, distances[i]);
     for (size_t i = 0; i < count; i++) {
         double distance = distances[i], size = fabs(references[i]);
         double error = distance <= tolerance.absolute + tolerance.relative * size ? 0 : distance;
@@ -48,7 +67,10 @@ TSLT_INLINE tslt_mismatch judge_body(double *restrict distances, double *restric
     }
     for (size_t i = 0; i < count; i++)
         differing += distances[i] != 0;
-    return (tslt_mismatch){differing, largest(distances, count), largest(references, count)};
+    return (tslt_mismatch){.count = differing,
+                           .max_abs = largest(distances, count),
+                           .max_rel = largest(references, count),
+                           .squares = squares};
 }
 TSLT_KERNEL(tslt_mismatch, judge,
             (double *distances, double *references, size_t count, tslt_tolerance tolerance),
@@ -142,8 +164,12 @@ TSLT_INLINE bool only_count_body(tslt_mismatch *total, const void *const floats[
         bool is_record = (differs & is_large) | !(distance <= DBL_MAX);
         tally += is_record ? (uint64_t)1 << 32 : differs ? 1 : 0;
     }
-    total->count += tally >> 32 ? 0 : tally;
-    return !(tally >> 32);
+    if (tally >> 32)
+        return false;
+    total->count += tally;
+    ADD_SQUARES(total->squares,
+                (double)tslt_load_f32(firsts + 4 * i) - tslt_load_f32(seconds + 4 * i));
+    return true;
 }
 TSLT_KERNEL(bool, only_count,
             (tslt_mismatch * total, const void *const floats[2], size_t count,
