@@ -19,7 +19,7 @@ def command_line(job: str, paths: tuple[Path, ...], options: dict[str, Any]) -> 
     words: list[object] = [job, *paths]
     for name, value in options.items():
         text = "=".join(*value.items()) if isinstance(value, dict) else value
-        words += [f"--{name.replace('_', '-')}", text]
+        words += [f"--{name.replace('_', '-')}", *([] if value is True else [text])]
     return words
 
 

@@ -1,4 +1,4 @@
-/* job NAME FILE [OTHER] [--OPTION VALUE]...: one whole job, given as to the command. */
+/* job NAME FILE [OTHER] [--OPTION [VALUE]]...: one whole job, given as to the command. */
 #include "tenslate/tenslate.h"
 #include "timing.h"
 
@@ -58,14 +58,21 @@ static void remove_output(void *user) {
         remove(self->other);
 }
 
+static bool is_value(const char *word) {
+    return word && strncmp(word, "--", 2) != 0;
+}
+
 int main(int argc, char **argv) {
     if (argc < 3)
         return 2;
     tslt_error error;
-    job self = {argv[1], argv[2], argc % 2 ? NULL : argv[3]};
+    job self = {argv[1], argv[2], is_value(argv[3]) ? argv[3] : NULL};
     MUST(tslt_options_new(&self.options, &error));
-    for (int i = self.other ? 4 : 3; i < argc; i += 2)
-        MUST(tslt_options_set(self.options, argv[i] + 2, argv[i + 1], &error));
+    for (int i = self.other ? 4 : 3; i < argc; i++) {
+        const char *name = argv[i] + 2;
+        MUST(
+            tslt_options_set(self.options, name, is_value(argv[i + 1]) ? argv[++i] : NULL, &error));
+    }
     print_best_after(remove_output, run, &self, 1);
     tslt_options_free(self.options);
     return 0;

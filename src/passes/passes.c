@@ -1,5 +1,6 @@
 #include "passes/passes.h"
 
+#include "graph/elements.h"
 #include "translate/translate.h"
 
 #include <stdio.h>
@@ -10,8 +11,8 @@ typedef struct pass {
     tslt_pass_fn *run;
     /* Gives the name of the option that asks for it, or NULL. */
     const char *(*asked_by)(const tslt_options *options);
-    bool is_optional;   /* it helps an option that files without an ONNX graph take too */
-    bool only_declares; /* it writes down what inference gives, so it needs no check */
+    bool is_optional;  /* it helps an option that files without an ONNX graph take too */
+    bool is_unchecked; /* its result can have no fault that its input lacks */
 } pass;
 
 #define ASKED_BY(function, ...)                                                                    \
@@ -29,6 +30,13 @@ ASKED_BY(by_storage, options->dtype ? "dtype" : options->has_layout ? "layout" :
 ASKED_BY(by_infer, options->infer ? "infer" : NULL)
 ASKED_BY(by_ir, options->ir ? "ir" : NULL)
 
+/* A type that came after float16 may need a newer opset. */
+static const char *by_any(const tslt_options *options) {
+    bool may_raise = tslt_onnx_element_of(options->dtype)->cast_opset >
+                     tslt_onnx_element_of(TSLT_FLOAT16)->cast_opset;
+    return may_raise ? "dtype" : tslt_passes_option(options);
+}
+
 static tslt_status translate(const tslt_file *file, const tslt_options *options, tslt_file **out,
                              tslt_error *error) {
     return tslt_translate(file, options->to.format, options, out, error);
@@ -37,9 +45,10 @@ static tslt_status translate(const tslt_file *file, const tslt_options *options,
 /* The first row runs on any file, and the others on an ONNX graph. */
 static const pass passes[] = {
     {.run = translate},
+    {.run = tslt_pass_sort, .asked_by = by_any, .is_optional = true, .is_unchecked = true},
     {.run = tslt_pass_extract, .asked_by = by_ends},
     {.run = tslt_pass_shapes, .asked_by = by_shapes},
-    {.run = tslt_pass_redeclare, .asked_by = by_shapes, .only_declares = true},
+    {.run = tslt_pass_redeclare, .asked_by = by_shapes, .is_unchecked = true},
     {.run = tslt_pass_opset, .asked_by = by_opset},
     {.run = tslt_pass_simplify, .asked_by = by_simplify},
     {.run = tslt_pass_compute_opset, .asked_by = by_compute},
@@ -47,7 +56,7 @@ static const pass passes[] = {
     {.run = tslt_pass_merge_casts, .asked_by = by_dtype, .is_optional = true},
     {.run = tslt_pass_storage_versions, .asked_by = by_storage, .is_optional = true},
     {.run = tslt_pass_ir, .asked_by = by_ir},
-    {.run = tslt_pass_infer, .asked_by = by_infer, .only_declares = true},
+    {.run = tslt_pass_infer, .asked_by = by_infer, .is_unchecked = true},
 };
 
 const char *tslt_passes_option(const tslt_options *options) {
@@ -83,7 +92,7 @@ tslt_status tslt_passes_run(tslt_arena *arena, const tslt_file *file, const tslt
         if (!result)
             continue;
         TSLT_NEED(tslt_arena_adopt(arena, result->arena), error);
-        if (row->asked_by && !row->only_declares) {
+        if (row->asked_by && !row->is_unchecked) {
             char option[32];
             snprintf(option, sizeof option, "--%s", row->asked_by(&remaining));
             TSLT_TRY(tslt_check_result(*out, result, &remaining, option, error));

@@ -158,6 +158,20 @@ def test_infer_stores_expressions_and_mends_stale_declarations(tmp_path):
     assert declared(whole.graph.output) == {"y": ["b*s", 8], "z": [1, "found"]}
 
 
+def test_nodes_that_are_out_of_order_are_sorted(tmp_path):
+    text = """(float[2] x, bool c) => (float[2] y) {
+        y = If(c) <then_branch = t () => (float[2] u) { u = Neg(k) k = Abs(late) },
+                   else_branch = e () => (float[2] v) { v = Identity(x) }>
+        late = Exp(early)
+        early = Relu(x)
+    }"""
+    whole = changed(parse(text), tmp_path, infer=True)
+    assert ops(whole) == "Relu Exp If"
+    assert results(whole, {"x": np.zeros(2, "f4"), "c": np.array(True)})[0].tolist() == [-1, -1]
+    circle = parse("(float[2] x) => (float[2] y) { y = Add(x, z) z = Neg(y) }")
+    assert "before its use" in refused(circle, tmp_path, opset=18)
+
+
 def ir3():
     whole = layers(opset=8, ir=3)
     whole.graph.input.extend([value("w", [32, 32]), value("v", [32, 32])])

@@ -47,8 +47,7 @@ static const tslt_onnx_type_tensor *tensor_of(const tslt_onnx_value_info *declar
     return tslt_onnx_type_tensor_type(tslt_onnx_value_info_type(declaration));
 }
 
-bool tslt_edit_is_stale(const tslt_editor *editor, const tslt_onnx_value_info *declaration,
-                        const tslt_value_type *type) {
+bool tslt_edit_is_stale(const tslt_onnx_value_info *declaration, const tslt_value_type *type) {
     const tslt_onnx_type_tensor *tensor = tensor_of(declaration);
     const tslt_onnx_tensor_shape *shape = tslt_onnx_type_tensor_shape(tensor);
     int32_t code = tslt_onnx_type_tensor_elem_type(tensor);
@@ -63,7 +62,7 @@ bool tslt_edit_is_stale(const tslt_editor *editor, const tslt_onnx_value_info *d
     for (int axis = 0; axis < type->rank; axis++) {
         const dimension *dim = tslt_onnx_tensor_shape_dim(shape, axis);
         if (tslt_onnx_tensor_shape_dimension_has_dim_value(dim) &&
-            is_outdated(editor, dim, type->shape[axis]))
+            tslt_onnx_tensor_shape_dimension_dim_value(dim) != type->shape[axis])
             return true;
     }
     return false;

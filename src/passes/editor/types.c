@@ -14,7 +14,7 @@ void tslt_edit_infer(tslt_editor *editor, tslt_edit_node *nodes, const tslt_edit
     for (uint32_t i = 0; i < editor->graph->value_count; i++) {
         tslt_edit_value *value = &editor->values[i];
         value->type = inference->types[i];
-        if (value->description && tslt_edit_is_stale(editor, value->description, value->type)) {
+        if (value->description && tslt_edit_is_stale(value->description, value->type)) {
             value->description = NULL;
             editor->is_changed = true;
         }
