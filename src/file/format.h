@@ -131,6 +131,8 @@ struct tslt_format {
 
     /* Runs on every input, so it looks at a few bytes only. The source is not empty. */
     tslt_match (*probe)(const tslt_source *source);
+    /* What `open` will read first, judging by the head. Remote shards fetch it side by side. */
+    tslt_extent (*locate_header)(const tslt_source *source);
     /* Reads metadata only. A fault in one tensor marks that tensor, and the file still opens. */
     tslt_status (*open)(tslt_file *file, tslt_error *error);
     /* Adds what only the format knows. The job itself reports tensor faults, loads each tensor,

@@ -113,6 +113,7 @@ tslt_status tslt_graph_open(const tslt_file *file, tslt_graph **out, tslt_error 
     *out = NULL;
     if (!file->has_graph || !file->format->graph)
         return TSLT_OK;
+    TSLT_TRY(tslt_file_check_sizes(file, error));
     tslt_arena *arena = tslt_arena_new();
     TSLT_NEED(arena, error);
     owned_graph *owned = TSLT_NEW(arena, owned_graph);

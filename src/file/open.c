@@ -66,12 +66,15 @@ static tslt_status run_reader(tslt_file *file, tslt_error *error) {
 }
 
 tslt_status tslt_file_read(tslt_file *file, tslt_error *error) {
+    const tslt_source *source = file->source;
     TSLT_TRY(check_download(file, error));
     tslt_status status = file->format ? TSLT_OK : recognise(file, error);
     if (status == TSLT_OK)
         status = run_reader(file, error);
     if (status == TSLT_ERROR_INVALID)
         tslt_explain_zeros(file->source, error);
+    /* A probe takes a failed read for a mismatch. */
+    TSLT_TRY(tslt_source_recall_failure(source, error));
     return status;
 }
 

@@ -1,6 +1,7 @@
 #include "jobs/convert.h"
 
 #include "base/context.h"
+#include "base/float_mode.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "file/collection/collection.h"
@@ -145,6 +146,7 @@ tslt_status tslt_conversion_begin(const tslt_file *file, const char *path,
                                   tslt_error *error) {
     options = tslt_options_or_defaults(options);
     *out = (tslt_conversion){0};
+    TSLT_TRY(tslt_file_check_sizes(file, error));
     TSLT_TRY(tslt_in_file(choose_target(file, path, options, &out->target, error), path, error));
     TSLT_TRY(check_options(options, out->target, error));
     if (!file->source)
@@ -223,6 +225,7 @@ static tslt_status save_folder(const tslt_file *file, const char *path, const ts
 
 tslt_status tslt_file_save(const tslt_file *file, const char *path, const tslt_options *options,
                            tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     options = tslt_options_or_defaults(options);
     TSLT_TRY(tslt_in_file(tslt_check_variant(file, options, error), file->name, error));
     if (tslt_is_folder_output(file, path, options))
@@ -235,6 +238,7 @@ tslt_status tslt_file_save(const tslt_file *file, const char *path, const tslt_o
 
 tslt_status tslt_convert(const char *input, const char *output, const tslt_options *options,
                          tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_file *file;
     tslt_options opening = *tslt_options_or_defaults(options);
     opening.notes_losses = true;
@@ -273,6 +277,7 @@ static tslt_status select_tensors(tslt_arena *arena, const tslt_file *file,
 
 tslt_status tslt_file_select(const tslt_file *file, const tslt_options *options, tslt_file **out,
                              tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     tslt_arena *arena = tslt_arena_new();
     TSLT_NEED(arena, error);
     tslt_status status = select_tensors(arena, file, tslt_options_or_defaults(options), out, error);

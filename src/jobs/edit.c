@@ -1,5 +1,6 @@
 /* Changing weights, names and metadata, and keeping all the rest. */
 #include "base/context.h"
+#include "base/float_mode.h"
 #include "base/text.h"
 #include "file/collection/collection.h"
 #include "file/folder/folder.h"
@@ -243,6 +244,8 @@ static tslt_status open_weights(const tslt_file *model, const tslt_options *opti
 
 tslt_status tslt_file_edit(const tslt_file *file, const tslt_file *weights, const char *path,
                            const tslt_options *options, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
+    TSLT_TRY(tslt_file_check_sizes(file, error));
     options = tslt_options_or_defaults(options);
     TSLT_TRY(tslt_in_file(check_request(file, weights || options->weights, path, options, error),
                           file->name, error));

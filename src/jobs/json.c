@@ -45,6 +45,7 @@ static tslt_status dump(const tslt_file *file, const char *path, const tslt_opti
 tslt_status tslt_file_dump(const tslt_file *file, const char *path, const tslt_options *options,
                            tslt_error *error) {
     TSLT_DEFAULT_FLOAT_MODE;
+    TSLT_TRY(tslt_file_check_sizes(file, error));
     return tslt_in_file(dump(file, path, tslt_options_or_defaults(options), error), file->name,
                         error);
 }

@@ -325,6 +325,10 @@ static tslt_status examine_file(const tslt_file *file, const tslt_options *optio
     if (!file->format)
         return tslt_verify_folder(file, options, findings, error);
     const tslt_format *named = file->path ? tslt_format_of_path(file->path) : NULL;
+    tslt_error shrunk;
+    tslt_status status = tslt_file_check_sizes(file, &shrunk);
+    if (status != TSLT_OK)
+        return tslt_findings_catch(findings, status, &shrunk, error);
     TSLT_TRY(examine_tensors(file, options, findings, error));
     tslt_error caught;
     TSLT_TRY(tslt_findings_catch(findings, tslt_file_verify_format(file, findings, &caught),

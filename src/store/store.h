@@ -4,6 +4,9 @@
 
 #include "base/source.h"
 
+/* Requests for small parts of remote files that run side by side. */
+#define TSLT_MOST_REQUESTS 32
+
 typedef struct tslt_store tslt_store;
 
 /* What a path or a URL leads to. */

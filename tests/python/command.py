@@ -12,11 +12,14 @@ TENSLATE = BUILD / "tenslate"
 
 
 def run(*arguments, status=0, **options):
-    """The finished process. `out` and `err` are its output as text; `stdout` stays bytes."""
+    """The finished process. `out` and `err` are its output as text; `stdout` stays bytes.
+
+    With `status=None` it may end in any way.
+    """
     done = subprocess.run([TENSLATE, *map(str, arguments)], capture_output=True, **options)
     done.out = done.stdout.decode(errors="replace")
     done.err = done.stderr.decode()
-    assert done.returncode == status, done.err or done.out
+    assert status in (None, done.returncode), done.err or done.out
     return done
 
 

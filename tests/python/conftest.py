@@ -1,5 +1,8 @@
+import os
+import re
 import sys
 
+import pytest
 from command import BUILD, ROOT
 from hypothesis import HealthCheck, settings
 
@@ -20,3 +23,13 @@ settings.load_profile("seeded")
 def pytest_itemcollected(item):
     if item.path.parent.name == "heavy":
         item.add_marker("heavy")
+
+
+@pytest.fixture
+def no_outside_settings(monkeypatch, tmp_path):
+    """Keeps a test of URLs from the user's proxy, token, cache and Hub."""
+    for name in list(os.environ):
+        if re.search("^HF_|^HUGGING|_proxy$|^SSL_CERT|_CA_BUNDLE|_OFFLINE", name, re.IGNORECASE):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "huggingface"))
+    monkeypatch.setenv("HF_ENDPOINT", "none://no-hub")

@@ -131,6 +131,8 @@ static tslt_status read_directory(tslt_arena *arena, tslt_arena *scratch, tslt_z
 tslt_status tslt_zip_open(tslt_arena *arena, const tslt_source *source, tslt_zip *out,
                           tslt_error *error) {
     *out = (tslt_zip){.source = source};
+    if (source->prefetch)
+        TSLT_NEED(out->opened_count = TSLT_NEW(arena, atomic_size_t), error);
     tslt_arena *scratch = tslt_arena_new();
     TSLT_NEED(scratch, error);
     tslt_status status = read_directory(arena, scratch, out, error);

@@ -9,6 +9,8 @@
 
 #include <stdlib.h>
 
+/* It covers a local header, and the header of an npy array after it. */
+#define HEADER_GUESS 512
 #define ENCRYPTED 0x41 /* in the old way or the strong one */
 #define PATCHED 0x20   /* the data is a difference from another file */
 
@@ -88,9 +90,29 @@ static void close_cursor(void *state) {
 static const tslt_decoder inflating = {
     .open = open_cursor, .read = read_inflated, .close = close_cursor};
 
+/* Each local header of a remote archive costs a request. Whoever has opened several members will
+ * open more, so each time that their count doubles, the next headers are fetched side by side. */
+static tslt_status prefetch_headers(const tslt_zip *zip, const tslt_zip_member *member,
+                                    tslt_error *error) {
+    size_t opened_count = zip->opened_count ? ++*zip->opened_count : 0;
+    size_t first = ((uintptr_t)member - (uintptr_t)zip->members.items) / sizeof *member;
+    if (opened_count < 8 || opened_count & (opened_count - 1) || first >= zip->members.count)
+        return TSLT_OK;
+    size_t count = tslt_min(4 * opened_count, zip->members.count - first);
+    tslt_extent *headers = malloc(count * sizeof *headers);
+    TSLT_NEED(headers, error);
+    for (size_t i = 0; i < count; i++)
+        headers[i] =
+            (tslt_extent){.offset = member[i].offset, .size = member[i].name.size + HEADER_GUESS};
+    tslt_status status = tslt_source_prefetch(zip->source, headers, count, error);
+    free(headers);
+    return status;
+}
+
 tslt_status tslt_zip_member_packed(const tslt_zip *zip, const tslt_zip_member *member,
                                    tslt_blob *out, tslt_error *error) {
     tslt_zip_local local;
+    TSLT_TRY(prefetch_headers(zip, member, error));
     TSLT_TRY(tslt_source_read(zip->source, member->offset, sizeof local, &local, error));
     uint64_t start = member->offset + sizeof local + local.facts.name_size + local.facts.extra_size;
     if (local.signature != TSLT_ZIP_LOCAL || local.facts.name_size != member->name.size ||

@@ -22,6 +22,7 @@ typedef struct tslt_zip_member {
 typedef struct tslt_zip {
     const tslt_source *source;
     TSLT_LIST(tslt_zip_member) members; /* without folders */
+    atomic_size_t *opened_count;        /* for a remote archive only */
 } tslt_zip;
 
 bool tslt_zip_has_magic(const tslt_source *source);

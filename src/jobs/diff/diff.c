@@ -118,6 +118,9 @@ static tslt_status compare(tslt_diff *diff, tslt_arena *scratch, const tslt_file
 tslt_status tslt_file_diff(const tslt_file *first, const tslt_file *second,
                            const tslt_options *options, tslt_diff **out, tslt_error *error) {
     TSLT_DEFAULT_FLOAT_MODE;
+    *out = NULL;
+    TSLT_TRY(tslt_file_check_sizes(first, error));
+    TSLT_TRY(tslt_file_check_sizes(second, error));
     tslt_arena *arena = tslt_arena_new(), *scratch = tslt_arena_new();
     tslt_diff *diff = arena ? TSLT_NEW(arena, tslt_diff) : NULL;
     if (diff)

@@ -121,6 +121,7 @@ static tslt_status write_page(const tslt_file *file, tslt_sink *sink, tslt_error
 tslt_status tslt_file_report(const tslt_file *file, const char *path, const tslt_options *options,
                              tslt_error *error) {
     TSLT_DEFAULT_FLOAT_MODE;
+    TSLT_TRY(tslt_file_check_sizes(file, error));
     tslt_output *output;
     TSLT_TRY(
         tslt_destination_open_apart(file, path, tslt_options_or_defaults(options), &output, error));

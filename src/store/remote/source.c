@@ -96,6 +96,10 @@ static cursor take_cursor(remote *self, tslt_extent wanted) {
     }
     if (!at.stream.transfer)
         at.stream.position = wanted.offset;
+    /* A directory at the end of a file is read backwards. */
+    uint64_t tail = self->file.size - tslt_min(self->file.size, LEAST_REQUEST);
+    if (!is_found && wanted.offset > tail)
+        at.stream.position = tail;
     return at;
 }
 

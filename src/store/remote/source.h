@@ -3,9 +3,7 @@
 #define TSLT_STORE_REMOTE_SOURCE_H
 
 #include "store/remote/http.h"
-
-/* Requests for small parts that run side by side. */
-#define TSLT_MOST_REQUESTS 32
+#include "store/store.h"
 
 /* Makes a source from the first answer to `request`, which asked for the file's start, and takes
  * that answer over. A server without ranges sends the whole file, which is kept in a temporary one.
