@@ -15,7 +15,7 @@ tslt_status tslt_destination_spare(const tslt_file *file, const char *path, tslt
         const tslt_companion *companion = file->companions.items[i];
         /* A model may keep its data in its own file. */
         if (companion->source && tslt_source_is_at(companion->source, path) &&
-            !tslt_source_is_at(file->source, path))
+            !(file->source && tslt_source_is_at(file->source, path)))
             return tslt_in_file(tslt_fail_refused(error, "%s keeps its data in this file",
                                                   tslt_quote(tslt_string_of(file->name)).text),
                                 path, error);

@@ -93,7 +93,13 @@ static tslt_status verify_entry(walk *self, const tslt_folder *folder, const cha
 static tslt_status read_claimed(tslt_file *file, const char *name, tslt_error *error) {
     (void)name;
     file->format = tslt_folder_claimant(&file->folder->entries, NULL);
-    return file->format ? file->format->open_folder(file, &file->folder->entries, error) : TSLT_OK;
+    tslt_status status =
+        file->format ? file->format->open_folder(file, &file->folder->entries, error) : TSLT_OK;
+    /* Where the user would have to choose among several, each file is verified by itself. */
+    if (status != TSLT_ERROR_ARGUMENT)
+        return status;
+    file->format = NULL;
+    return TSLT_OK;
 }
 
 /* All kinds of programs use these extensions. */

@@ -18,6 +18,7 @@ typedef struct tslt_component {
 } tslt_component;
 
 typedef struct tslt_folder {
+    const char *variant; /* from --variant, for `open_folder`: only a table has such variants */
     tslt_input input;
     tslt_store_entries entries;
     const char

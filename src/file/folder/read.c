@@ -144,11 +144,13 @@ static tslt_status read_model(tslt_file *file, const char *variant, tslt_error *
     const char *name = tslt_folder_choose_usual(entries, file->format, variant);
     if (!variant && candidates.count > 1)
         TSLT_TRY(consult_config(file, &name, error));
-    const tslt_format *claimant =
-        name || variant ? NULL : tslt_folder_claimant(entries, file->format);
+    const tslt_format *claimant = name ? NULL : tslt_folder_claimant(entries, file->format);
     if (claimant) {
         file->format = claimant;
-        return claimant->open_folder(file, entries, error);
+        file->folder->variant = variant;
+        TSLT_TRY(claimant->open_folder(file, entries, error));
+        return variant && !file->table ? tslt_folder_fail_choice(&candidates, variant, error)
+                                       : TSLT_OK;
     }
     if (!name && !variant && candidates.count == 1)
         name = candidates.items[0];

@@ -6,6 +6,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "file/table/compare.h"
+#include "file/table/parts.h"
 #include "formats/arrow/column_write.h"
 #include "formats/arrow/json.h"
 
@@ -272,6 +273,8 @@ static tslt_status verify_buffer(const tslt_ipc *ipc, size_t batch_index, size_t
 
 static tslt_status verify(const tslt_file *file, tslt_findings *findings, tslt_error *error) {
     const tslt_ipc *ipc = file->state;
+    if (!ipc)
+        return tslt_table_verify_parts(file, findings, error);
     for (size_t i = 0; i < ipc->batches.count; i++)
         for (size_t j = 0; j < tslt_arrow_record_batch_buffers_count(ipc->batches.items[i].header);
              j++)
@@ -283,6 +286,8 @@ static tslt_status verify(const tslt_file *file, tslt_findings *findings, tslt_e
 
 static tslt_status list_facts(const tslt_file *file, tslt_facts *facts, tslt_error *error) {
     const tslt_ipc *ipc = file->state;
+    if (!ipc)
+        return tslt_table_list_facts(file, facts, error);
     for (size_t i = 0; i < ipc->batches.count; i++) {
         const tslt_arrow_message *message = ipc->batches.items[i].frame.message;
         for (size_t j = 0; j < tslt_arrow_message_custom_metadata_count(message); j++) {
@@ -304,6 +309,12 @@ static tslt_status list_facts(const tslt_file *file, tslt_facts *facts, tslt_err
     return tslt_table_list_facts(file, facts, error);
 }
 
+extern const tslt_format tslt_format_arrow;
+
+static tslt_match probe_folder(const tslt_store_entries *entries) {
+    return tslt_table_probe_folder(&tslt_format_arrow, entries);
+}
+
 const tslt_format tslt_format_arrow = {
     .name = "arrow",
     .extensions = {".arrow", ".feather", ".arrows"},
@@ -315,6 +326,8 @@ const tslt_format tslt_format_arrow = {
               .dim_names = true},
     .probe = probe,
     .open = open_ipc,
+    .probe_folder = probe_folder,
+    .open_folder = tslt_table_open_folder,
     .facts = list_facts,
     .verify = verify,
     .write = tslt_ipc_write,

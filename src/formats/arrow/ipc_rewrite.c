@@ -283,6 +283,10 @@ static tslt_status write_schema(rewriter *to, tslt_error *error) {
 
 tslt_status tslt_ipc_rewrite(const tslt_file *file, const tslt_changes *changes,
                              const tslt_options *options, tslt_output *output, tslt_error *error) {
+    if (!file->state)
+        return tslt_fail_refused(error,
+                                 "a folder of parts cannot be edited as one; edit each part, "
+                                 "or convert the folder to one file");
     bool is_stream = wants_stream(file, options->to.variant, output->path);
     rewriter to = {.builder = {.arena = output->arena},
                    .ipc = file->state,

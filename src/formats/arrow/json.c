@@ -71,6 +71,8 @@ tslt_status tslt_arrow_tensor_dump(const tslt_file *file, tslt_sink *sink, tslt_
 
 tslt_status tslt_ipc_dump(const tslt_file *file, tslt_sink *sink, tslt_error *error) {
     const tslt_ipc *ipc = file->state;
+    if (!ipc)
+        return tslt_fail_refused(error, "a folder of parts is no one message; dump each part");
     if (ipc->footer)
         TSLT_TRY(require_known(&tslt_arrow_footer_descriptor, ipc->footer_bytes, error));
     tslt_json_writer json = tslt_json_start(sink, error);

@@ -1,6 +1,7 @@
 #include "file/format.h"
 #include "base/text.h"
 #include "file/table/compare.h"
+#include "file/table/parts.h"
 #include "formats/parquet/parquet.h"
 
 static tslt_match probe(const tslt_source *source) {
@@ -30,8 +31,9 @@ static tslt_status open_parquet(tslt_file *file, tslt_error *error) {
 
 /* The job reads each column, and that tests its pages' checksums and counts. */
 static tslt_status verify(const tslt_file *file, tslt_findings *findings, tslt_error *error) {
-    (void)error;
     const tslt_parquet *parquet = file->state;
+    if (!parquet)
+        return tslt_table_verify_parts(file, findings, error);
     uint64_t rows = tslt_table_rows(&parquet->table);
     if ((uint64_t)parquet->declared_rows != rows)
         tslt_findings_add(findings, TSLT_SEVERITY_ERROR, "bad_length", (tslt_string){0},
@@ -41,12 +43,20 @@ static tslt_status verify(const tslt_file *file, tslt_findings *findings, tslt_e
     return TSLT_OK;
 }
 
+extern const tslt_format tslt_format_parquet;
+
+static tslt_match probe_folder(const tslt_store_entries *entries) {
+    return tslt_table_probe_folder(&tslt_format_parquet, entries);
+}
+
 const tslt_format tslt_format_parquet = {
     .name = "parquet",
     .extensions = {".parquet"},
     .holds = {.many = true, .metadata = true, .dim_names = true},
     .probe = probe,
     .open = open_parquet,
+    .probe_folder = probe_folder,
+    .open_folder = tslt_table_open_folder,
     .facts = tslt_table_list_facts,
     .verify = verify,
 };
