@@ -1,5 +1,6 @@
 /* sweep cut FILE      exercises FILE cut at every length, and prints those that still verify
  * sweep memory FILE TO  exercises FILE with each allocation failing in turn, and prints their count
+ * sweep replace IN OUT [OPTION VALUE]...  the same for replacing OUT, and verifying IN
  * sweep replay FILE   gives FILE to the fuzz target that FUZZ_TARGET names
  * Each ends with an abort on a broken promise, or on a leak of memory or of a descriptor. */
 #include "exercise.h"
@@ -134,6 +135,39 @@ static void sweep_allocations(const char *path, const char *to) {
     }
 }
 
+static bool replace(char *const *arguments) {
+    tslt_options *options = NULL;
+    tslt_findings *findings = NULL;
+    tslt_error error;
+    tslt_status status = tslt_options_new(&options, &error);
+    if (status == TSLT_OK)
+        status = tslt_options_set(options, "force", NULL, &error);
+    for (char *const *option = arguments + 2; status == TSLT_OK && *option; option += 2)
+        status = tslt_options_set(options, option[0], option[1], &error);
+    if (status == TSLT_OK)
+        status = tslt_convert(arguments[0], arguments[1], options, &error);
+    if (status == TSLT_OK)
+        status = tslt_verify(arguments[0], NULL, &findings, &error);
+    if (status != TSLT_OK && status != TSLT_ERROR_MEMORY)
+        broken_promise("only memory runs out", error.message);
+    tslt_findings_free(findings);
+    tslt_options_free(options);
+    return status == TSLT_OK;
+}
+
+static void sweep_replacement(char *const *arguments) {
+    size_t descriptors = open_descriptors();
+    for (failing = 0;; failing++) {
+        allocations = 0;
+        bool done = replace(arguments);
+        expect_no_leak(descriptors, failing);
+        if (allocations <= failing) {
+            printf("%zu\n", done ? allocations : 0);
+            return;
+        }
+    }
+}
+
 int main(int argc, char **argv) {
     tslt_context_use(&(tslt_context){sizeof(tslt_context), .threads = 1});
     json_set_alloc_funcs(__wrap_malloc, __wrap_free);
@@ -143,6 +177,8 @@ int main(int argc, char **argv) {
         replay(argv[2]);
     else if (argc == 4 && strcmp(argv[1], "memory") == 0)
         sweep_allocations(argv[2], argv[3]);
+    else if (argc >= 4 && argc % 2 == 0 && strcmp(argv[1], "replace") == 0)
+        sweep_replacement(argv + 2);
     else
         return 2;
     return 0;

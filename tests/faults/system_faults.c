@@ -78,6 +78,10 @@ int unlink(const char *path) {
     return (int)syscall(SYS_unlinkat, AT_FDCWD, path, 0);
 }
 
+int mkdir(const char *path, mode_t mode) {
+    return disturb("mkdir") ? -1 : (int)syscall(SYS_mkdirat, AT_FDCWD, path, mode);
+}
+
 int renameat2(int from_folder, const char *from, int to_folder, const char *to, unsigned flags) {
     return disturb("rename") ? -1
                              : (int)syscall(SYS_renameat2, from_folder, from, to_folder, to, flags);

@@ -52,7 +52,7 @@ def test_each_command_has_help_with_an_example():
         ("ls m.safetensors --threads 0", "--threads"),
         ("ls absent.onnx", "absent.onnx: cannot open: No such file"),
         ("verify absent.onnx", "absent.onnx: cannot open: No such file"),
-        ("ls .", "Is a directory"),
+        ("pack . out.onnx", "Is a directory"),
         ("cat m.safetensors x", "no tensor called 'x'"),
     ],
 )

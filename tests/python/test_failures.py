@@ -122,6 +122,64 @@ def test_every_file_is_synced_before_the_rename_and_the_folder_after(replacement
     assert calls[switch + 1] == "sync"
 
 
+def contents(folder):
+    """Without what a killed job may leave hidden."""
+    paths = [path for path in folder.rglob("*") if path.is_file() and path.name[0] != "."]
+    return {path.relative_to(folder): path.read_bytes() for path in paths}
+
+
+@pytest.fixture
+def folders(tmp_path):
+    """Two models that differ in their weights and in their attachments."""
+    for value in 1, 2:
+        tenslate.save(f"{tmp_path}/{value}/", weights(value), shard_size="200KB")
+        (tmp_path / f"{value}/config.json").write_text(f'{{"value": {value}}}')
+        (tmp_path / f"{value}/pooling").mkdir()
+        (tmp_path / f"{value}/pooling/config.json").write_text(f'{{"value": {value}}}')
+    return tmp_path / "1", tmp_path / "2"
+
+
+@pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.parametrize("fault", ["kill", "interrupt", "full"])
+def test_a_folder_is_whole_after_a_fault_at_each_step(folders, tmp_path, fault, exists):
+    old, new = folders
+    out = tmp_path / "parent" / "out"
+
+    def reset():
+        shutil.rmtree(out.parent, ignore_errors=True)
+        shutil.copytree(old, out) if exists else out.parent.mkdir()
+
+    arguments = ["convert", new, f"{out}/", "--force"]
+    states, outcomes = [contents(old) if exists else {}, contents(new)], set()
+    reset()
+    for step in range(len(calls_of(arguments, tmp_path)) + 1):
+        reset()
+        done = disturbed(*arguments, FAULT=fault, FAULT_STEP=step)
+        outcomes.add(outcome := states.index(contents(out)))
+        assert outcome == 1 or done.returncode != 0
+        assert out.exists() == (exists or outcome == 1)
+        if fault != "kill" and "can be deleted" not in done.stderr:
+            assert list(out.parent.rglob(".*")) == []
+    assert outcomes == {0, 1}
+
+
+def test_a_folder_is_replaced_on_a_file_system_without_links(folders):
+    old, new = folders
+    settings = FILE_SYSTEMS["no links and no fsync"]
+    assert disturbed("convert", new, f"{old}/", "--force", **settings).returncode == 0
+    assert contents(old) == contents(new)
+    assert list(old.parent.rglob(".*")) == []
+
+
+@pytest.mark.parametrize("job", ["1/ shard-size 100KB dtype float16", "new/", "m.onnx"])
+def test_each_allocation_of_a_replacement_failing_in_turn(folders, tmp_path, job):
+    tenslate.convert(folders[0], tmp_path / "m.onnx", external=True)
+    source = "m.onnx" if job == "m.onnx" else "2"
+    sweep = [BUILD / "tests/faults/sweep", "replace", source, *job.split()]
+    assert int(subprocess.check_output(sweep, cwd=tmp_path)) > 10
+    assert tenslate.verify(tmp_path / job.split()[0]).findings == []
+
+
 def test_short_and_interrupted_writes_are_finished(replacement):
     arguments, out, _ = replacement
     assert disturbed(*arguments, FAULT="short").returncode == 0

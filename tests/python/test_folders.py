@@ -139,6 +139,16 @@ def test_every_command_takes_a_folder(model):
     assert pickle.loads(pickle.dumps(tenslate.open("old")["b"])).numpy()[0] == 1
 
 
+def test_diff_compares_the_attachments_of_two_folders(model):
+    run("convert", "old", "new/", "--shard-size", "400")
+    write("new/README.md", "A copy.")
+    run("diff", "old", "new")
+    write("new/1_Pooling/config.json", "{}")
+    assert [found.name for found in tenslate.diff("old", "new").differences] == [
+        "1_Pooling/config.json"
+    ]
+
+
 def as_cache(folder):
     snapshot = Path("cache/snapshots/0123abc")
     write("cache/refs/main", snapshot.name)

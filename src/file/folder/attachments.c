@@ -9,7 +9,7 @@ typedef struct walk {
     tslt_arena *arena;
     const tslt_file *file;
     tslt_input top; /* its store keeps attachments inside */
-    const char *skipped;
+    const char *destination;
     tslt_map own; /* the locations of the model's files */
     tslt_map visited;
     tslt_attachments *found;
@@ -69,10 +69,13 @@ static const tslt_file *component_at(const tslt_file *file, const char *location
 }
 
 static tslt_status add_file(walk *self, const char *location, tslt_error *error) {
-    tslt_attachment attachment = {.location = location};
-    TSLT_TRY(tslt_store_open(self->top.store, self->arena, tslt_string_of(location),
-                             &attachment.source, error));
-    TSLT_NEED(TSLT_PUSH(self->arena, self->found->files, attachment), error);
+    tslt_input input = {0};
+    TSLT_TRY(self->destination ? tslt_store_open(self->top.store, self->arena,
+                                                 tslt_string_of(location), &input.source, error)
+                               : tslt_store_enter(self->top.store, self->arena,
+                                                  tslt_string_of(location), &input, error));
+    tslt_attachment attachment = {.location = location, .source = input.source};
+    TSLT_NEED(!input.source || TSLT_PUSH(self->arena, self->found->files, attachment), error);
     return tslt_progress(self->found->files.count, 0, error);
 }
 
@@ -88,14 +91,15 @@ static tslt_status add_subfolder(walk *self, const char *location, size_t depth,
     tslt_store_entries entries;
     TSLT_TRY(
         tslt_store_enter(self->top.store, self->arena, tslt_string_of(location), &input, error));
-    if (!input.store->is_remote && tslt_path_is_same(input.path, self->skipped))
+    if (self->destination && !input.store->is_remote &&
+        tslt_path_is_same(input.path, self->destination))
         return TSLT_OK;
     bool is_first;
     TSLT_TRY(tslt_folder_visit(self->arena, &self->visited, &input, depth, &is_first, error));
     if (!is_first)
-        return tslt_fail_refused(error,
-                                 "%s is a link to a folder that is copied already; remove it",
-                                 tslt_quote(tslt_string_of(location)).text);
+        return tslt_fail_refused(
+            error, "%s leads, through a link, to a folder that is among the attachments already",
+            tslt_quote(tslt_string_of(location)).text);
     TSLT_TRY(tslt_store_list(input.store, self->arena, &entries, error));
     return add_entries(self, location, &entries, NULL, depth, error);
 }
@@ -126,12 +130,15 @@ static tslt_status mark_own(walk *self, tslt_string location, tslt_error *error)
     return TSLT_OK;
 }
 
-tslt_status tslt_attachments_open(tslt_arena *arena, const tslt_file *file, const char *skipped,
+tslt_status tslt_attachments_open(tslt_arena *arena, const tslt_file *file, const char *destination,
                                   tslt_attachments *out, tslt_error *error) {
     const tslt_folder *folder = file->folder;
     *out = (tslt_attachments){0};
-    walk self = {
-        .arena = arena, .file = file, .top = folder->input, .skipped = skipped, .found = out};
+    walk self = {.arena = arena,
+                 .file = file,
+                 .top = folder->input,
+                 .destination = destination,
+                 .found = out};
     /* In the Hub's cache, "inside" includes the folder of blobs that the main file leads to. */
     if (folder->anchor)
         TSLT_TRY(tslt_input_open(arena, folder->anchor, TSLT_SOURCE_REGULAR, &self.top, error));

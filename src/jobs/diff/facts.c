@@ -1,5 +1,7 @@
 /* Comparing the facts that formats list. */
+#include "base/path.h"
 #include "base/text.h"
+#include "file/folder/attachments.h"
 #include "jobs/diff/diff.h"
 
 typedef struct job {
@@ -34,8 +36,39 @@ static void compare(tslt_diff *diff, const job *self, const tslt_fact *before,
                                           .after = after ? after->value : (tslt_string){0}});
 }
 
-static tslt_status list_facts(const tslt_file *file, tslt_facts *facts, tslt_error *error) {
-    tslt_status status = file->format->facts ? file->format->facts(file, facts, error) : TSLT_OK;
+static tslt_status list_own_facts(const tslt_file *file, tslt_facts *facts, tslt_error *error) {
+    for (size_t i = 0; file->collection && i < file->companions.count; i++)
+        if (file->companions.items[i]->part)
+            TSLT_TRY(list_own_facts(file->companions.items[i]->part, facts, error));
+    return file->format->facts && !file->collection ? file->format->facts(file, facts, error)
+                                                    : TSLT_OK;
+}
+
+static tslt_status list_attachments(const tslt_file *file, tslt_facts *facts, tslt_error *error) {
+    tslt_attachments attachments;
+    TSLT_TRY(tslt_attachments_open(facts->arena, file, NULL, &attachments, error));
+    for (size_t i = 0; i < attachments.files.count; i++) {
+        const tslt_attachment *found = &attachments.files.items[i];
+        /* No loader reads these. */
+        if (tslt_path_has_extension(found->location, ".md") ||
+            *tslt_path_base(found->location) == '.')
+            continue;
+        TSLT_TRY(tslt_facts_add_data(facts, tslt_string_of(found->location),
+                                     tslt_blob_of_source(found->source, 0, found->source->size),
+                                     error));
+    }
+    return TSLT_OK;
+}
+
+static tslt_status list_facts(job *self, const tslt_file *const files[2], size_t side,
+                              tslt_error *error) {
+    const tslt_file *file = files[side];
+    tslt_facts *facts = &self->sides[side];
+    tslt_status status = self->have_one_format || file->format->has_data_facts
+                             ? list_own_facts(file, facts, error)
+                             : TSLT_OK;
+    if (status == TSLT_OK && files[0]->folder && files[1]->folder)
+        status = list_attachments(file, facts, error);
     tslt_buffer_free(&facts->text);
     return tslt_in_file(status, file->name, error);
 }
@@ -45,8 +78,7 @@ tslt_status tslt_diff_facts(tslt_diff *diff, tslt_arena *arena, const tslt_file 
     job self = {.sides = {{.arena = arena}, {.arena = arena}},
                 .have_one_format = files[0]->format == files[1]->format};
     for (size_t side = 0; side < 2; side++)
-        if (self.have_one_format || files[side]->format->has_data_facts)
-            TSLT_TRY(list_facts(files[side], &self.sides[side], error));
+        TSLT_TRY(list_facts(&self, files, side, error));
     const tslt_fact *first = self.sides[0].list.items, *second = self.sides[1].list.items;
     tslt_pairing pairing;
     TSLT_TRY(tslt_pairing_init(&pairing, arena, self.sides[0].list.count, self.sides[1].list.count,
