@@ -179,22 +179,24 @@ static PyObject *pack(PyObject *Py_UNUSED(module), PyObject *arguments) {
 
 /* Gives the format of the parts. */
 static PyObject *prepare_shards(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    PyObject *path, *keywords;
-    if (!PyArg_ParseTuple(arguments, "OO!", &path, &PyDict_Type, &keywords))
+    PyObject *source, *path, *keywords;
+    if (!PyArg_ParseTuple(arguments, "OOO!", &source, &path, &PyDict_Type, &keywords))
         return NULL;
     job self;
     const char *format = NULL;
     bool done = job_start(&self, path, keywords, TSLT_JOB_CONVERT | TSLT_JOB_WRITE) &&
+                tslt_py_input_open(source, &self.options, &self.input) &&
                 TSLT_PY_RUN(self.options.threads, true,
-                            tslt_shards_prepare(self.path, self.options.library, &format, error));
+                            tslt_shards_prepare(self.input.handle, self.path, self.options.library,
+                                                &format, error));
     Py_XDECREF(job_finish(&self, done));
     return done ? PyUnicode_FromString(format) : NULL;
 }
 
 /* Takes the parts as a tuple of bytes. */
 static PyObject *join_shards(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    PyObject *tuple, *path, *keywords;
-    if (!PyArg_ParseTuple(arguments, "O!OO!", &PyTuple_Type, &tuple, &path, &PyDict_Type,
+    PyObject *source, *tuple, *path, *keywords;
+    if (!PyArg_ParseTuple(arguments, "OO!OO!", &source, &PyTuple_Type, &tuple, &path, &PyDict_Type,
                           &keywords))
         return NULL;
     size_t count = PyTuple_Size(tuple);
@@ -202,12 +204,13 @@ static PyObject *join_shards(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!parts)
         return PyErr_NoMemory();
     job self;
-    bool done = job_start(&self, path, keywords, TSLT_JOB_CONVERT | TSLT_JOB_WRITE);
+    bool done = job_start(&self, path, keywords, TSLT_JOB_CONVERT | TSLT_JOB_WRITE) &&
+                tslt_py_input_open(source, &self.options, &self.input);
     for (size_t i = 0; done && i < count; i++)
         done = PyArg_Parse(PyTuple_GetItem(tuple, i), "y", &parts[i]);
-    done =
-        done && TSLT_PY_RUN(self.options.threads, true,
-                            tslt_shards_join(parts, count, self.path, self.options.library, error));
+    done = done && TSLT_PY_RUN(self.options.threads, true,
+                               tslt_shards_join_like(self.input.handle, parts, count, self.path,
+                                                     self.options.library, error));
     PyMem_Free(parts);
     return job_finish(&self, done);
 }

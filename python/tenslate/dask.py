@@ -85,11 +85,11 @@ def convert(src: Path, dst: Path, *, force: bool = False, **options: Any) -> Del
     """
     src, dst = _absolute(src), _absolute(dst)
     writing = {"force": force, "to": options.pop("to", None)}
-    part_format = _core.prepare_shards(dst, writing)
     if options.get("map"):
         options["map"] = _absolute(options["map"])
-    with _core.open(src) as file:
+    with _core.open(src, variant=options.pop("variant", None)) as file:
         groups = _names_by_shard(src, file, options)
+        part_format = _core.prepare_shards(file, dst, writing)
         source = Deferred(file)
     stem = os.path.join(os.path.dirname(dst), f".tenslate-{uuid.uuid4().hex}")
     parts = {f"{stem}-{number}": names for number, names in enumerate(groups)}
@@ -97,7 +97,10 @@ def convert(src: Path, dst: Path, *, force: bool = False, **options: Any) -> Del
         delayed(functools.partial(convert_shard, source, names, options, part_format))(part)
         for part, names in parts.items()
     ]
-    return cast(Delayed, delayed(join_shards)(list(parts), failures, dst, writing))
+    return cast(
+        Delayed,
+        delayed(functools.partial(join_shards, source, writing))(list(parts), failures, dst),
+    )
 
 
 def _names_by_shard(index: str, file: File, options: dict[str, Any]) -> list[list[str]]:
@@ -126,12 +129,16 @@ def convert_shard(
 
 
 def join_shards(
-    parts: list[str], failures: list[Exception | None], dst: str, options: dict[str, Any]
+    source: Deferred,
+    options: dict[str, Any],
+    parts: list[str],
+    failures: list[Exception | None],
+    dst: str,
 ) -> None:
     try:
         for failure in filter(None, failures):
             raise failure
-        _core.join_shards(tuple(map(os.fsencode, parts)), dst, options)
+        _core.join_shards(source.value, tuple(map(os.fsencode, parts)), dst, options)
     finally:
         for part in parts:
             with contextlib.suppress(FileNotFoundError):

@@ -1,4 +1,5 @@
 /* Shards that are written apart, as by the workers of a cluster, and joined at the end. */
+#include "base/context.h"
 #include "base/float_mode.h"
 #include "base/text.h"
 #include "file/collection/collection.h"
@@ -20,14 +21,33 @@ static tslt_status open_index(const char *path, const tslt_options *options,
     return status;
 }
 
-tslt_status tslt_shards_prepare(const char *path, const tslt_options *options,
-                                const char **format_name, tslt_error *error) {
+/* A part is saved from its tensors and the metadata of the whole. */
+static const char *first_loss(const tslt_file *input) {
+    if (input->extras.count)
+        return input->extras.items[0];
+    return input->collection && input->collection->metadata_differs
+               ? "the metadata in which the shards differ"
+               : NULL;
+}
+
+tslt_status tslt_shards_prepare(const tslt_file *input, const char *path,
+                                const tslt_options *options, const char **format_name,
+                                tslt_error *error) {
     TSLT_DEFAULT_FLOAT_MODE;
     const tslt_format *format;
     tslt_output *output;
     TSLT_TRY(open_index(path, options, &format, &output, error));
+    bool replaces_input = tslt_replace_takes(output, input->source);
     tslt_output_close(output);
     *format_name = format->name;
+    const char *loss = first_loss(input);
+    if (loss && replaces_input)
+        return tslt_in_file(
+            tslt_fail_refused(error, "replacing the input would lose %s; write to another file",
+                              loss),
+            path, error);
+    if (loss)
+        tslt_note("not carried over to %s: %s", format->name, loss);
     return TSLT_OK;
 }
 
@@ -60,8 +80,11 @@ static tslt_status join_part(joiner *self, const char *part, const char *name, t
     return tslt_index_add(self->index, tensors, file->tensors.count, NULL, error);
 }
 
-static tslt_status join(joiner *self, const char *const *parts, size_t count, tslt_error *error) {
-    TSLT_TRY(tslt_index_start(self->output, self->format, NULL, &self->index, error));
+static tslt_status join(joiner *self, const tslt_file *input, const char *const *parts,
+                        size_t count, tslt_error *error) {
+    bool has_index = input && input->collection && input->collection->has_index;
+    TSLT_TRY(tslt_index_start(self->output, self->format, has_index ? input->source : NULL,
+                              &self->index, error));
     for (size_t i = 0; i < count; i++) {
         const char *name;
         TSLT_TRY(tslt_index_name_shard(self->index, i + 1, count, &name, error));
@@ -70,10 +93,16 @@ static tslt_status join(joiner *self, const char *const *parts, size_t count, ts
     return tslt_index_finish(self->index, error);
 }
 
-tslt_status tslt_shards_join(const char *const *parts, size_t count, const char *path,
-                             const tslt_options *options, tslt_error *error) {
+tslt_status tslt_shards_join_like(const tslt_file *input, const char *const *parts, size_t count,
+                                  const char *path, const tslt_options *options,
+                                  tslt_error *error) {
     TSLT_DEFAULT_FLOAT_MODE;
     joiner self = {0};
     TSLT_TRY(open_index(path, options, &self.format, &self.output, error));
-    return tslt_output_finish(self.output, join(&self, parts, count, error), error);
+    return tslt_output_finish(self.output, join(&self, input, parts, count, error), error);
+}
+
+tslt_status tslt_shards_join(const char *const *parts, size_t count, const char *path,
+                             const tslt_options *options, tslt_error *error) {
+    return tslt_shards_join_like(NULL, parts, count, path, options, error);
 }

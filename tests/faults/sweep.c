@@ -6,6 +6,7 @@
 #include "exercise.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,6 +25,8 @@ static void *live[MOST_BLOCKS];
 static size_t live_count, allocations, failing = SIZE_MAX;
 
 static bool may_allocate(void) {
+    if (allocations == failing)
+        errno = ENOMEM;
     return allocations++ != failing;
 }
 

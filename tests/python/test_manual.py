@@ -38,7 +38,7 @@ def test_links(page):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/command.md", "docs/sparse.md", "docs/arrow.md"]
+    "page", ["README.md", "docs/command.md", "docs/folders.md", "docs/sparse.md", "docs/arrow.md"]
 )
 def test_commands_and_python(shell, tmp_path, page):
     for name in "counts.mtx.gz", "weights.npy", "old.tensor":

@@ -121,10 +121,12 @@ def test_convert_in_place_replaces_the_shards(index, tmp_path):
     renaming = tenslate.dask.convert(index, index, map=tmp_path / "map.json", force=True)
     with pytest.warns(tenslate.Note, match="is kept, as it is not named after"):
         renaming.compute(scheduler="sync")
+    index.write_text(json.dumps(json.loads(index.read_text()) | {"tied": ["w1"]}))
     names = sorted(os.listdir(tmp_path))
     tenslate.dask.convert(index, index, dtype="float64", force=True).compute(scheduler="sync")
     assert_same(read_checkpoint(index)["first"], VALUES.astype(np.float64))
     assert sorted(os.listdir(tmp_path)) == names
+    assert json.loads(index.read_text())["tied"] == ["w1"]
 
 
 def test_convert_leaves_no_single_file_beside_its_index(index, tmp_path):

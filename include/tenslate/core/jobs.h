@@ -18,15 +18,21 @@ TSLT_API tslt_status tslt_convert(const char *input, const char *output,
 TSLT_API tslt_status tslt_file_select(const tslt_file *file, const tslt_options *options,
                                       tslt_file **out, tslt_error *error);
 
-/* Makes the refusals that tslt_shards_join would make of `path`, and gives the name of the format
- * in which to write the parts. */
-TSLT_API tslt_status tslt_shards_prepare(const char *path, const tslt_options *options,
-                                         const char **format_name, tslt_error *error);
+/* Comes before the shards of `input` are converted apart, to be joined at `path`. It refuses or
+ * notes what would be lost, and gives the name of the format in which to write the parts. */
+TSLT_API tslt_status tslt_shards_prepare(const tslt_file *input, const char *path,
+                                         const tslt_options *options, const char **format_name,
+                                         tslt_error *error);
 
 /* Makes a sharded checkpoint of files that were written apart, in the folder of `path`: it gives
  * them the names of shards, then writes the index. A failure may remove them. */
 TSLT_API tslt_status tslt_shards_join(const char *const *parts, size_t count, const char *path,
                                       const tslt_options *options, tslt_error *error);
+
+/* The same, and the index keeps the other members of that of `input`. */
+TSLT_API tslt_status tslt_shards_join_like(const tslt_file *input, const char *const *parts,
+                                           size_t count, const char *path,
+                                           const tslt_options *options, tslt_error *error);
 
 /* Writes `file` in its own format with the changes in `options`, and keeps everything else.
  * `weights` may stand in for the option of that name, or be NULL. */

@@ -3,6 +3,7 @@
  * then each is put back as a reference to the source. */
 #include "base/context.h"
 #include "base/limits.h"
+#include "os/os.h"
 #include "wire/json/base64.h"
 #include "wire/json/spelling.h"
 
@@ -21,6 +22,7 @@ typedef struct feeder {
     const uint8_t *text;
     uint64_t position;
     bool lifts, in_string, is_escaped;
+    bool lacked_memory;
     uint64_t string_count;
     uint64_t cost; /* about what jansson has allocated */
     tslt_buffer lifted;
@@ -151,8 +153,12 @@ static tslt_status fail_syntax(const tslt_source *source, const json_error_t *pr
 
 static tslt_status parse(feeder *f, json_t **out) {
     json_error_t problem;
+    errno = 0;
     *out = json_load_callback(feed, f, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &problem);
+    f->lacked_memory = errno == ENOMEM;
     TSLT_TRY(f->status);
+    /* jansson reports most failed allocations as faults of syntax. */
+    TSLT_NEED(*out || !f->lacked_memory, f->error);
     if (!*out)
         return fail_syntax(f->source, &problem, f->error);
     f->string_count = 0;
@@ -160,16 +166,15 @@ static tslt_status parse(feeder *f, json_t **out) {
     return TSLT_OK;
 }
 
-static tslt_status load(tslt_arena *arena, const tslt_source *source, bool lifts, json_t **out,
-                        tslt_error *error) {
-    *out = NULL;
-    TSLT_TRY(tslt_source_in_place(arena, source, &source, error));
+static tslt_status load_once(const tslt_source *source, bool lifts, json_t **out,
+                             bool *lacked_memory, tslt_error *error) {
     feeder f = {.source = source,
                 .text = tslt_blob_of_source(source, 0, source->size).data,
                 .position = tslt_string_starts(source->head, "\xEF\xBB\xBF") ? 3 : 0,
                 .lifts = lifts,
                 .error = error};
     tslt_status status = parse(&f, out);
+    *lacked_memory = f.lacked_memory;
     tslt_buffer_free(&f.lifted);
     tslt_resident_close(&f.resident);
     if (status != TSLT_OK) {
@@ -177,6 +182,27 @@ static tslt_status load(tslt_arena *arena, const tslt_source *source, bool lifts
         *out = NULL;
     }
     return status;
+}
+
+/* Where jansson cannot grow its buffer, it drops a character and goes on. malloc may also set errno
+ * and succeed, so a document that is in doubt is parsed again and compared. */
+static tslt_status load(tslt_arena *arena, const tslt_source *source, bool lifts, json_t **out,
+                        tslt_error *error) {
+    *out = NULL;
+    bool in_doubt;
+    TSLT_TRY(tslt_source_in_place(arena, source, &source, error));
+    TSLT_TRY(load_once(source, lifts, out, &in_doubt, error));
+    if (!in_doubt)
+        return TSLT_OK;
+    json_t *again;
+    bool agrees =
+        load_once(source, lifts, &again, &in_doubt, error) == TSLT_OK && json_equal(*out, again);
+    json_decref(again);
+    if (agrees)
+        return TSLT_OK;
+    json_decref(*out);
+    *out = NULL;
+    return tslt_fail_memory(error);
 }
 
 tslt_status tslt_json_load(const tslt_source *source, json_t **out, tslt_error *error) {
