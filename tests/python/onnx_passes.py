@@ -107,6 +107,9 @@ def with_rounding(whole):
     for graph in list(graphs_of(whole.graph)):
         types = {each.name: each.type.tensor_type.elem_type for each in graph.value_info}
         del graph.value_info[:]
+        for each in graph.input:
+            if each.type.tensor_type.elem_type in NARROW:
+                each.type.tensor_type.elem_type = TensorProto.FLOAT
         stored = [attribute.t for each in graph.node for attribute in each.attribute]
         for each in *graph.initializer, *stored:
             if each.data_type in NARROW:

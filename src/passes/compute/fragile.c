@@ -37,7 +37,8 @@ enum {
     GROWS = 2,      /* its result is RISKY */
     BOUNDS = 4,     /* its result is in range, whatever it is given */
     STAYS_WIDE = 8, /* though its result is no worse than its inputs */
-    NO_VALUES = 16  /* it reads only shapes */
+    NO_VALUES = 16, /* it reads only shapes */
+    MAY_SUM = 32
 };
 
 typedef struct traits {
@@ -69,6 +70,7 @@ static const traits table[] = {
     {" Expand Pad Reshape Split Tile TopK Upsample ", .length_inputs = 2},
     {" Resize Slice ", .length_inputs = 0x1E},
     {" Shape Size ", NO_VALUES},
+    {" BatchNormalization ScatterElements ScatterND ", MAY_SUM},
 };
 
 typedef struct finder {
@@ -188,12 +190,17 @@ static bool is_square(const tslt_edit_node *node) {
     return tslt_edit_is(node, "Mul") && tslt_edit_input(node, 0) == tslt_edit_input(node, 1);
 }
 
-/* A mask that is fed as floats may be extreme. */
-static bool takes_fed_mask(const tslt_edit_node *node, unsigned flags) {
-    if (flags & LAYER && tslt_string_ends(node->op, "Attention"))
-        return node->is_standard && facts_of(tslt_edit_input(node, 3)).is_fed;
-    const tslt_edit_value *scores = tslt_edit_is(node, "Softmax") ? tslt_edit_input(node, 0) : NULL;
-    return scores && tslt_edit_is(scores->producer, "Add") && facts_of(scores).is_fed;
+/* Scores or a mask that are fed as floats may be extreme. */
+static bool takes_fed_mask(const tslt_edit_node *node) {
+    bool is_attention = tslt_edit_is(node, "Attention");
+    return (is_attention || tslt_edit_is(node, "Softmax") || tslt_edit_is(node, "LogSoftmax")) &&
+           facts_of(tslt_edit_input(node, is_attention ? 3 : 0)).is_fed;
+}
+
+/* Sums that an attribute asks for. ONNX Runtime also fails on these in float16. */
+static bool accumulates(const tslt_edit_node *node, unsigned flags) {
+    return flags & MAY_SUM && (!tslt_string_is(tslt_edit_text(node, "reduction", "none"), "none") ||
+                               tslt_edit_int(node, "training_mode", 0) || node->output_count > 1);
 }
 
 /* The values at the ends of a subgraph or a function are linked to those of the node. */
@@ -239,14 +246,15 @@ static void look_forward(tslt_editor *editor, tslt_edit_node *node, void *user) 
     if (node->callee || node->first_body)
         return;
     reach result = worst.reach;
-    if (self->is_half && (flags & GROWS || is_square(node) || makes_floats_of_counts(node)))
+    if (self->is_half && (flags & GROWS || accumulates(node, flags) || is_square(node) ||
+                          makes_floats_of_counts(node)))
         result = tslt_max(result, RISKY);
     if (tslt_edit_is(node, "ConstantOfShape"))
         result = reach_of_fill(editor, self, node);
     if (tslt_edit_is(node, "Constant") && !(tslt_edit_result(node, 0) && node->outputs[0]->tensor))
         result = EXTREME;
     node->mark |= result != IN_RANGE || is_kept || (self->is_half && flags & STAYS_WIDE);
-    if (self->is_half && takes_fed_mask(node, flags)) {
+    if (self->is_half && takes_fed_mask(node)) {
         node->mark = true;
         learn(self, tslt_edit_input(node, flags & LAYER ? 3 : 0), (facts){.need = EXACT});
     }

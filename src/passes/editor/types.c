@@ -9,8 +9,13 @@ void tslt_edit_infer(tslt_editor *editor, tslt_edit_node *nodes, const tslt_edit
                                             editor->error)))
         return;
     editor->inference = inference;
-    for (uint32_t i = 0; i < editor->graph->node_count; i++)
-        nodes[i].schema = inference->operators[i];
+    for (uint32_t i = 0; i < editor->graph->node_count; i++) {
+        tslt_edit_node *node = &nodes[i];
+        node->schema = inference->operators[i];
+        /* Inference passes over a function that nothing calls. */
+        if (!node->schema && node->is_standard && !node->callee)
+            node->schema = tslt_operator_find(TSLT_DOMAIN_DEFAULT, node->op, node->scope->opset);
+    }
     for (uint32_t i = 0; i < editor->graph->value_count; i++) {
         tslt_edit_value *value = &editor->values[i];
         value->type = inference->types[i];

@@ -19,21 +19,15 @@
 typedef struct raiser {
     int64_t to, ir;
     const char *reason; /* the option that needs it */
+    tslt_op_table steps;
     tslt_problems problems;
     size_t refused;
 } raiser;
 
-static const char *raise_node(tslt_raised_node *raised, int64_t from) {
+static const char *take_steps(raiser *self, tslt_raised_node *raised, int64_t from) {
     tslt_edit_node *node = raised->node;
-    if (from < OLDEST_RAISED)
-        return "operators before opset 7 mean something else";
-    /* Most operators have no new version in between. */
-    const tslt_operator *next = node->schema ? tslt_operator_next(node->schema) : NULL;
-    if (node->callee ||
-        (node->schema && (!next || next->since > raised->to) && !node->schema->is_runtime_only))
-        return NULL;
-    for (const tslt_opset_step *step = tslt_opset_steps;
-         step < tslt_opset_steps + tslt_opset_step_count; step++) {
+    const tslt_opset_step *step = tslt_op_table_find(raised->editor, &self->steps, node);
+    for (; step && step < tslt_opset_steps + tslt_opset_step_count; step++) {
         if (step->opset <= from || step->opset > raised->to ||
             !tslt_op_is_among(node->op, step->ops))
             continue;
@@ -43,7 +37,19 @@ static const char *raise_node(tslt_raised_node *raised, int64_t from) {
         if (cause)
             return cause;
     }
-    const tslt_operator *schema = tslt_operator_find(TSLT_DOMAIN_DEFAULT, node->op, raised->to);
+    return NULL;
+}
+
+/* Gives NULL, or why the node cannot be raised. */
+static const char *raise_node(raiser *self, tslt_editor *editor, tslt_edit_node *node) {
+    if (node->scope->opset < OLDEST_RAISED)
+        return "operators before opset 7 mean something else";
+    const char *cause =
+        take_steps(self, &(tslt_raised_node){.editor = editor, .node = node, .to = self->to},
+                   node->scope->opset);
+    if (cause)
+        return cause;
+    const tslt_operator *schema = tslt_operator_find(TSLT_DOMAIN_DEFAULT, node->op, self->to);
     if (!schema)
         return "it is not a known operator";
     return schema->is_removed ? "the operator has been removed" : NULL;
@@ -51,10 +57,9 @@ static const char *raise_node(tslt_raised_node *raised, int64_t from) {
 
 static void visit_node(tslt_editor *editor, tslt_edit_node *node, void *user) {
     raiser *self = user;
-    if (!node->is_standard || node->is_new || node->scope->opset >= self->to)
+    if (!node->is_standard || node->is_new || node->callee || node->scope->opset >= self->to)
         return;
-    tslt_raised_node raised = {.editor = editor, .node = node, .to = self->to};
-    const char *cause = raise_node(&raised, node->scope->opset);
+    const char *cause = raise_node(self, editor, node);
     if (cause && self->refused++ < MOST_LISTED)
         tslt_problems_add(&self->problems, "%s: %s", tslt_edit_node_text(node).text, cause);
 }
@@ -100,6 +105,9 @@ static void raise_versions(tslt_editor *editor, void *user) {
         TSLT_EDIT(editor, tslt_onnx_model_set_ir_version(editor->model, self->ir, editor->error));
     if (from >= self->to)
         return;
+    self->steps = (tslt_op_table){.rows = tslt_opset_steps,
+                                  .count = tslt_opset_step_count,
+                                  .row_size = sizeof *tslt_opset_steps};
     tslt_edit_visit(editor, visit_node, self);
     raise_imports(editor, self->to);
     if (self->refused > MOST_LISTED)

@@ -193,11 +193,23 @@ static const char *drop_spatial(tslt_raised_node *self) {
     return NULL;
 }
 
+/* From here on onnx.checker fails on the default. */
+static const char *spell_out_axes(tslt_raised_node *self) {
+    if (!has(self, "axes"))
+        tslt_edit_set_ints(self->editor, self->node, "axes", (int64_t[]){0, 2, 3}, 3);
+    return NULL;
+}
+
 /* ---- New meanings ---- */
 
 static const char *has_other_meaning(tslt_raised_node *self) {
     (void)self;
     return "it means something else there";
+}
+
+static const char *has_no_kernel(tslt_raised_node *self) {
+    (void)self;
+    return "ONNX Runtime runs it only at the opset that brought it";
 }
 
 static const char *drop_mask(tslt_raised_node *self) {
@@ -300,34 +312,35 @@ static const char *check_last_window(tslt_raised_node *self) {
 }
 
 const tslt_opset_step tslt_opset_steps[] = {
-    {9, " BatchNormalization ", drop_spatial},
-    {9, " MeanVarianceNormalization Scan ", has_other_meaning},
-    {9, " Upsample ", scales_to_input},
-    {10, " Dropout ", drop_mask},
-    {10, " Slice ", slice_to_inputs},
-    {10, " TopK ", k_to_input},
-    {10, " Upsample ", upsample_to_resize},
-    {11, " Clip ", bounds_to_inputs},
-    {11, " Pad ", pads_to_inputs},
-    {11, " Resize ", keep_resize_grid},
-    {11, " Scatter ", rename_scatter},
-    {12, " Dropout ", drop_mask},
-    {12, " Dropout ", ratio_to_input},
-    {13, " Hardmax LogSoftmax Softmax ", flatten_around},
-    {13, " ReduceSum Squeeze Unsqueeze ", axes_to_input},
-    {13, " Resize ", omit_empty_scales},
-    {13, " Split ", split_to_input},
-    {14, " BatchNormalization ", keep_inference_mode},
-    {16, " RoiAlign ", keep_roi_grid},
-    {18,
-     " ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
+    {" BatchNormalization ", 9, drop_spatial},
+    {" MeanVarianceNormalization Scan ", 9, has_other_meaning},
+    {" Upsample ", 9, scales_to_input},
+    {" Dropout ", 10, drop_mask},
+    {" Slice ", 10, slice_to_inputs},
+    {" TopK ", 10, k_to_input},
+    {" Upsample ", 10, upsample_to_resize},
+    {" Clip ", 11, bounds_to_inputs},
+    {" Pad ", 11, pads_to_inputs},
+    {" Resize ", 11, keep_resize_grid},
+    {" Scatter ", 11, rename_scatter},
+    {" Dropout ", 12, drop_mask},
+    {" Dropout ", 12, ratio_to_input},
+    {" Hardmax LogSoftmax Softmax ", 13, flatten_around},
+    {" ReduceSum Squeeze Unsqueeze ", 13, axes_to_input},
+    {" Resize ", 13, omit_empty_scales},
+    {" Split ", 13, split_to_input},
+    {" BatchNormalization ", 14, keep_inference_mode},
+    {" RoiAlign ", 16, keep_roi_grid},
+    {" ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
      "ReduceSumSquare ",
-     axes_to_input},
-    {18, " Split ", count_splits},
-    {20, " DFT ", axis_to_input},
-    {20, " GridSample ", rename_sampling},
-    {21, " GroupNormalization ", repeat_for_channels},
-    {22, " AveragePool LpPool MaxPool ", check_last_window},
+     18, axes_to_input},
+    {" Split ", 18, count_splits},
+    {" MeanVarianceNormalization ", 18, spell_out_axes},
+    {" DFT ", 20, axis_to_input},
+    {" GridSample ", 20, rename_sampling},
+    {" GroupNormalization ", 21, repeat_for_channels},
+    {" AveragePool LpPool MaxPool ", 22, check_last_window},
+    {" Swish ", 25, has_no_kernel},
 };
 
 const size_t tslt_opset_step_count = TSLT_COUNT(tslt_opset_steps);

@@ -12,8 +12,8 @@ typedef struct tslt_raised_node {
 } tslt_raised_node;
 
 typedef struct tslt_opset_step {
-    int64_t opset;
     const char *ops;
+    int64_t opset;
     /* Gives NULL, or why the node cannot be made to mean the same. */
     const char *(*rewrite)(tslt_raised_node *raised);
 } tslt_opset_step;
