@@ -1,10 +1,10 @@
 /* A table has labels, dates and ragged lists beside its tensors. A job that was not asked for them
  * leaves out those that it cannot carry, and says so. */
+#include "jobs/columns.h"
 #include "base/context.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "file/table/table.h"
-#include "jobs/plan.h"
 #include "tensor/values/walk.h"
 
 /* Strings that are padded to the longest may grow to this size, or else by this factor. */
@@ -80,24 +80,18 @@ static void make_room(const tslt_plan *plan, const char **reasons) {
     }
 }
 
-tslt_status tslt_plan_columns(tslt_plan *plan, const tslt_capacity *holds, tslt_error *error) {
-    if (!plan->file->table || plan->options->only.count)
-        return TSLT_OK;
-    const char **reasons = TSLT_NEW_ARRAY(plan->arena, const char *, plan->count);
-    TSLT_NEED(reasons, error);
-    if (!holds->many)
-        make_room(plan, reasons);
-    size_t chosen = 0, remaining = 0;
+static size_t count_remaining(const tslt_plan *plan, const char *const *reasons) {
+    size_t count = 0;
     for (size_t i = 0; i < plan->count; i++)
-        chosen += !plan->entries[i].left_out && !reasons[i];
+        count += !plan->entries[i].left_out && !reasons[i];
+    return count;
+}
+
+/* If they are all there is, they stay, and are refused like any other tensor. */
+static tslt_status drop(tslt_plan *plan, const char *const *reasons, tslt_error *error) {
+    if (!count_remaining(plan, reasons))
+        return TSLT_OK;
     for (size_t i = 0; i < plan->count; i++) {
-        const tslt_plan_entry *entry = &plan->entries[i];
-        if (is_candidate(entry) && !reasons[i] && chosen > 1)
-            TSLT_TRY(find_reason(plan->arena, entry->tensor, holds, &reasons[i], error));
-        remaining += !entry->left_out && !reasons[i];
-    }
-    /* If they are all there is, they are refused like any other tensor. */
-    for (size_t i = 0; remaining && i < plan->count; i++) {
         if (!reasons[i])
             continue;
         plan->entries[i].left_out = true;
@@ -107,6 +101,41 @@ tslt_status tslt_plan_columns(tslt_plan *plan, const tslt_capacity *holds, tslt_
         TSLT_NEED(phrase && TSLT_PUSH(plan->arena, plan->dropped, phrase), error);
     }
     return TSLT_OK;
+}
+
+tslt_status tslt_plan_columns(tslt_plan *plan, const tslt_capacity *holds, tslt_error *error) {
+    if (!plan->file->table || plan->options->only.count)
+        return TSLT_OK;
+    const char **reasons = TSLT_NEW_ARRAY(plan->arena, const char *, plan->count);
+    TSLT_NEED(reasons, error);
+    if (!holds->many)
+        make_room(plan, reasons);
+    size_t chosen = count_remaining(plan, reasons);
+    for (size_t i = 0; chosen > 1 && i < plan->count; i++)
+        if (is_candidate(&plan->entries[i]) && !reasons[i])
+            TSLT_TRY(find_reason(plan->arena, plan->entries[i].tensor, holds, &reasons[i], error));
+    return drop(plan, reasons, error);
+}
+
+tslt_status tslt_plan_columns_as_weights(tslt_plan *plan, const tslt_file *model,
+                                         tslt_error *error) {
+    static const tslt_capacity anything = {.dtypes = TSLT_ALL_DTYPES};
+    if (!plan->file->table || plan->options->only.count)
+        return TSLT_OK;
+    const char **reasons = TSLT_NEW_ARRAY(plan->arena, const char *, plan->count);
+    TSLT_NEED(reasons, error);
+    for (size_t i = 0; i < plan->count; i++) {
+        const tslt_tensor *column = plan->file->tensors.items[i];
+        if (plan->entries[i].left_out || !tslt_table_is_optional(column))
+            continue;
+        if (column->dtype == TSLT_STRING &&
+            tslt_file_index_of(model, plan->entries[i].name) == TSLT_ABSENT)
+            reasons[i] = "text";
+        else
+            TSLT_TRY(find_reason(plan->arena, column, &anything, &reasons[i], error));
+    }
+    TSLT_TRY(drop(plan, reasons, error));
+    return tslt_plan_note_dropped(plan, error);
 }
 
 void tslt_list_phrases(tslt_buffer *list, const tslt_texts *phrases) {

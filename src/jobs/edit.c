@@ -5,6 +5,7 @@
 #include "file/collection/collection.h"
 #include "file/folder/folder.h"
 #include "file/metadata.h"
+#include "jobs/columns.h"
 #include "jobs/folder_output.h"
 #include "jobs/plan.h"
 #include "tensor/cast/cast.h"
@@ -70,6 +71,7 @@ static tslt_status apply_weights(tslt_plan *plan, const tslt_file *file, tslt_er
     TSLT_TRY(tslt_plan_start(plan->arena, file, plan->options, &weights, error));
     TSLT_TRY(tslt_in_file(tslt_plan_select(&weights, error), file->name, error));
     TSLT_TRY(tslt_plan_map(&weights, error));
+    TSLT_TRY(tslt_plan_columns_as_weights(&weights, plan->file, error));
     weights.is_for_graph = plan->file->has_graph;
     TSLT_TRY(tslt_in_file(tslt_plan_cast(&weights, error), file->name, error));
     TSLT_TRY(tslt_in_file(check_weights(plan, &weights, error), file->name, error));

@@ -304,3 +304,114 @@ def test_the_streaming_writer(tmp_path, name):
         for rows, key in itertools.product([np.s_[:3], np.s_[3:]], arrays):
             writer.write(key, arrays[key][rows])
     assert_holds(tmp_path / name, arrays)
+
+
+def repacked(path, change):
+    """The file with `change` applied to its JSON view."""
+    document = json.loads(run("dump", path).stdout)
+    change([item["message"] for item in document["data"]["messages"]])
+    run("pack", "-", path, "--force", input=json.dumps(document).encode())
+    return path
+
+
+def as_arrow_0_17(name):
+    def change(messages):
+        for message in messages:
+            if (
+                message["header"].get("data", message["header"]).pop("compression", None)
+                is not None
+            ):
+                message["version"] = "V4"
+                pair = {"key": "ARROW:experimental_compression", "value": name}
+                message["custom_metadata"] = [pair]
+
+    return change
+
+
+@both_kinds
+@pytest.mark.parametrize("codec", ["LZ4", "zstd"])
+def test_the_compression_of_arrow_0_17(tmp_path, name, codec):
+    words = np.array(["a", "b"] * 5, object)
+    table = pa.table({"x": lists_of(BLOCK), "kind": pa.array(words).dictionary_encode()})
+    path = repacked(write_table(tmp_path / name, table, 4, compression=codec), as_arrow_0_17(codec))
+    assert read_table(path).equals(table)
+    assert_holds(path, {"x": BLOCK.reshape(10, 24), "kind": words})
+    tenslate.edit(path, path, weights={"x": -BLOCK.reshape(10, 24)}, force=True)
+    assert read_table(path)["x"].combine_chunks().equals(lists_of(-BLOCK))
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (as_arrow_0_17("snappy"), "unknown compression, 'snappy'"),
+        (lambda messages: messages[2]["header"]["compression"].update(codec=9), "compression"),
+        (lambda messages: messages[2]["header"]["compression"].update(method=1), "compression"),
+        (lambda messages: messages[0]["header"].update(endianness=2), "byte order"),
+        (lambda messages: messages[0]["header"].update(features=["3"]), "feature 3"),
+        (lambda m: m[0]["header"]["fields"][0]["dictionary"].update(dictionaryKind=1), "kind of"),
+    ],
+)
+def test_an_unknown_flag_is_not_skipped(tmp_path, change, words):
+    table = pa.table({"x": pa.array([5, 6]).dictionary_encode()})
+    path = repacked(write_table(tmp_path / "t.arrows", table, compression="lz4"), change)
+    assert words in refusal("cat", path, "x")
+    assert codes(path) == ["unsupported"]
+
+
+def test_big_endian(tmp_path):
+    """Each buffer is written as a plain column of swapped values, and then given its true type."""
+
+    def change(messages):
+        messages[0]["header"] = true[0]["header"] | {"endianness": "Big"}
+        messages[1]["header"]["nodes"] = true[1]["header"]["nodes"]
+
+    true = []
+    table = pa.table({"x": pa.array([[1, 2], [3, 4]], pa.list_(pa.int32()))})
+    repacked(write_table(tmp_path / "true.arrows", table), true.extend)
+    swapped = {"offsets": [0, 2, 4, 4], "values": [1, 2, 3, 4]}
+    columns = {name: np.array(values, np.int32).byteswap() for name, values in swapped.items()}
+    path = write_table(tmp_path / "t.arrows", pa.table(columns))
+    repacked(path, lambda messages: (change(messages), messages[1]["header"].update(length="2")))
+    assert read_table(path).equals(table)
+    assert_holds(path, {"x": np.array([[1, 2], [3, 4]], np.int32)})
+
+
+@pytest.mark.parametrize(("name", "deltas"), [("t.arrow", True), ("t.arrows", False)])
+@pytest.mark.parametrize("codec", CODECS)
+def test_dictionaries_that_grow_or_are_replaced(tmp_path, name, deltas, codec):
+    chunks = [
+        pa.DictionaryArray.from_arrays(pa.array(indices, pa.uint8()), list(entries))
+        for indices, entries in [([1, 0], "ab"), ([3, 0, 2], "abcd" if deltas else "xyzw")]
+    ]
+    table = pa.table({"x": pa.chunked_array(chunks)})
+    path = write_table(tmp_path / name, table, emit_dictionary_deltas=deltas, compression=codec)
+    assert_holds(path, {"x": np.array(table["x"].to_pylist(), object)})
+
+
+def test_an_index_past_its_dictionary(tmp_path):
+    column = pa.DictionaryArray.from_arrays(pa.array([0, 2]), ["a", "b"], safe=False)
+    assert codes(write_table(tmp_path / "t.arrow", pa.table({"x": column}))) == ["dictionary_range"]
+
+
+def test_shuffled_views_in_large_compressed_buffers(tmp_path):
+    texts = pl.Series("x", [f"{i:0100}" for i in range(60_000)]).shuffle(0)
+    texts.to_frame().write_ipc(tmp_path / "t.arrow", compression="zstd")
+    assert_holds(tmp_path / "t.arrow", {"x": texts.to_numpy()})
+
+
+@pytest.mark.parametrize("kind", ["sparse_union", "dense_union", "runs", "dictionary_of_dates"])
+def test_diff_compares_the_types_that_only_arrow_has(tmp_path, kind):
+    def write(name, last, rows=None):
+        numbers, tags = pa.array([1, 2, last], pa.int32()), pa.array([1, 0, 0], pa.int8())
+        offsets = pa.array([0, 1, 2], pa.int32())
+        column = {
+            "sparse_union": pa.UnionArray.from_sparse(tags, [numbers, pa.array(list("abc"))]),
+            "dense_union": pa.UnionArray.from_dense(tags, offsets, [numbers, pa.array(["a"])]),
+            "runs": pa.RunEndEncodedArray.from_arrays([2, 5, 6], numbers),
+            "dictionary_of_dates": numbers.cast(pa.date32()).dictionary_encode(),
+        }[kind]
+        return write_table(tmp_path / name, pa.table({"x": column}), rows)
+
+    assert findings(write("a.arrow", 3), status=0) == []
+    run("diff", tmp_path / "a.arrow", write("b.arrow", 3, rows=2))
+    run("diff", tmp_path / "a.arrow", write("b.arrow", 4), status=1)

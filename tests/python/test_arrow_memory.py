@@ -149,3 +149,82 @@ def test_polars_strings():
     pairs = [["a", "b" * 30], ["", "c"]]
     assert tenslate.tensor(pl.Series(pairs[0])).numpy().tolist() == pairs[0]
     assert tenslate.tensor(pl.Series(pairs, dtype=pl.Array(pl.String, 2))).numpy().tolist() == pairs
+
+
+def test_lists_are_views_and_dictionaries_are_decoded():
+    rows = pa.ListArray.from_arrays(np.arange(6) * 24, BLOCK.ravel())
+    assert tenslate.tensor(rows[2:]).numpy().ctypes.data == BLOCK[2:].ctypes.data
+    assert tenslate.tensor(pa.array([5, 6, 5]).dictionary_encode()).numpy().tolist() == [5, 6, 5]
+    assert_array_equal(tenslate.tensor(pl.Series([[1.5, None]])).numpy(), [[1.5, np.nan]])
+
+
+def test_a_table_opens_as_a_file():
+    frame = pl.DataFrame({"s": [{"a": 1, "b": "x"}], "day": [0]}).cast({"day": pl.Date})
+    file = tenslate.open(frame)
+    assert list(file) == ["s.a", "s.b", "day"]
+    with pytest.warns(tenslate.Note, match="'day'"):
+        assert {k: v.tolist() for k, v in tenslate.load(file).items()} == {"s.a": [1], "s.b": ["x"]}
+    with pytest.raises(tenslate.Error, match="not a table"):
+        tenslate.open(frame["day"])
+
+
+@pytest.mark.parametrize("shift", range(1, 8))
+def test_a_misaligned_view_is_exported_as_an_aligned_copy(shift):
+    array = np.frombuffer(bytes(shift) + np.arange(5.0).tobytes(), np.float64, offset=shift)
+    exported = pa.array(tenslate.tensor(array))
+    assert exported.buffers()[1].address % 8 == 0
+    assert exported.to_pylist() == array.tolist()
+
+
+def export_as(value, kind):
+    """Unlike pyarrow.array, this casts nothing itself."""
+    capsules = tenslate.tensor(value).__arrow_c_array__(kind.__arrow_c_schema__())
+    array = pa.Array._import_from_c_capsule(*capsules)
+    array.validate(full=True)
+    return array
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"),
+    [
+        (np.arange(3), pa.int8()),
+        (np.arange(3), pa.float64()),
+        (np.arange(3).astype(ml_dtypes.bfloat16), pa.float32()),
+        (BLOCK[:, 0, 0], pa.list_(pa.float32(), 4)),
+        (BLOCK[:, 0, 0], pa.list_(pa.field("v", pa.float64(), nullable=False))),
+        (BLOCK[:, 0], pa.large_list(pa.list_(pa.float16(), 4))),
+        (BLOCK[:, 0] > 9, pa.list_(pa.list_(pa.bool_()))),
+        (np.array([["a", "é"]], object), pa.list_(pa.large_string())),
+        (np.array([b"a"], object), pa.binary()),
+    ],
+)
+def test_the_requested_type_is_honoured(value, kind):
+    exported = export_as(value, kind)
+    assert exported.type == kind
+    assert exported.to_pylist() == value.tolist()
+
+
+def test_a_request_for_flat_rows_or_for_the_extension():
+    assert export_as(BLOCK, pa.list_(pa.float32(), 24)).equals(lists_of(BLOCK))
+    kind = pa.fixed_shape_tensor(pa.float64(), [2, 3, 4])
+    assert export_as(BLOCK, kind).type == kind
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pa.float32(),
+        pa.list_(pa.float32(), 23),
+        pa.list_(pa.int32(), 24),
+        pa.list_(pa.string()),
+        pa.fixed_shape_tensor(pa.float32(), [4, 3, 2]),
+        pa.run_end_encoded(pa.int32(), pa.float32()),
+    ],
+)
+def test_a_request_that_cannot_be_met_gives_the_usual_type(kind):
+    assert export_as(BLOCK, kind).equals(pa.array(tenslate.tensor(BLOCK)))
+
+
+def test_a_requested_cast_never_changes_a_value_in_silence():
+    with pytest.raises(tenslate.Error, match="300"):
+        export_as(np.array([300]), pa.int8())

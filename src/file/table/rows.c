@@ -149,9 +149,10 @@ tslt_status tslt_rows_fill(tslt_rows *rows, tslt_error *error) {
     return next_run(rows, error);
 }
 
-static tslt_status pass_over(tslt_rows *rows, uint64_t slot, tslt_error *error) {
+/* With `in_page`, it stops at the end of the page in hand. */
+static tslt_status pass_over(tslt_rows *rows, uint64_t slot, bool in_page, tslt_error *error) {
     const tslt_table_reader *reader = rows->leaf->table->reader;
-    while (rows->slot < slot) {
+    while (rows->slot < slot && (rows->run.count || !in_page || !rows->run.ends_page)) {
         if (!rows->run.count)
             TSLT_TRY(next_run(rows, error));
         uint64_t count = tslt_min(rows->run.count, slot - rows->slot);
@@ -163,9 +164,13 @@ static tslt_status pass_over(tslt_rows *rows, uint64_t slot, tslt_error *error) 
 }
 
 tslt_status tslt_rows_seek(tslt_rows *rows, uint64_t slot, tslt_error *error) {
-    if (!rows->cursor || slot < rows->slot || slot >= rows->end || slot - rows->slot > NEAR_SLOTS)
-        TSLT_TRY(jump(rows, slot, error));
-    return pass_over(rows, slot, error);
+    if (rows->cursor && slot < rows->end && slot - rows->slot <= NEAR_SLOTS) {
+        TSLT_TRY(pass_over(rows, slot, true, error));
+        if (rows->slot == slot)
+            return TSLT_OK;
+    }
+    TSLT_TRY(jump(rows, slot, error));
+    return pass_over(rows, slot, false, error);
 }
 
 tslt_status tslt_rows_pause(tslt_rows *rows, tslt_error *error) {
