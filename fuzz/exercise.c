@@ -177,6 +177,33 @@ static void edit(trial *run, const tslt_file *file) {
     tslt_options_free(options);
 }
 
+/* The first row is the one that runs when memory is scarce. */
+static void change_graph(trial *run, const tslt_file *file) {
+    static const char *const choices[][6] = {
+        {"opset=20", "simplify", "compute=float16", "infer", "ir=lowest", "shape=x=n,4,6,6"},
+        {"simplify"},
+        {"opset=24", "dtype=bfloat16"},
+        {"compute=float16"},
+        {"compute=float32", "dtype=float32", "simplify"},
+        {"inputs=a", "outputs=y", "dim=n=2", "simplify"}};
+    const char *const *chosen =
+        choices[run->how->scarce_memory ? 0 : choose(run, sizeof choices / sizeof *choices)];
+    tslt_options *options = OPTIONS(run, "to", "onnx");
+    bool is_set = options;
+    for (size_t i = 0; is_set && i < sizeof *choices / sizeof **choices && chosen[i]; i++) {
+        char name[16] = "";
+        const char *equals = strchr(chosen[i], '=');
+        memcpy(name, chosen[i], strcspn(chosen[i], "="));
+        is_set =
+            succeeds(run, tslt_options_set(options, name, equals ? equals + 1 : NULL, &run->error));
+    }
+    scratch out = open_scratch();
+    if (is_set && succeeds(run, tslt_file_save(file, out.path, options, &run->error)))
+        check_output(run, file, out.path, "onnx", false);
+    tslt_options_free(options);
+    close(out.fd);
+}
+
 static bool run_jobs(trial *run, tslt_file *file) {
     tslt_findings *findings = NULL;
     tslt_graph *graph = NULL;
@@ -194,6 +221,8 @@ static bool run_jobs(trial *run, tslt_file *file) {
         for (size_t i = 0; i < tslt_file_tensor_count(file); i++)
             read_tensor(run, tslt_file_tensor_at(file, i));
         convert(run, file);
+        if (strcmp(tslt_file_format(file), "onnx") == 0)
+            change_graph(run, file);
         if (run->how->scarce_memory || !choose(run, 4))
             dump_and_pack(run, file);
         if (run->how->scarce_memory || !choose(run, 4))

@@ -268,7 +268,7 @@ bool tslt_fold_node(tslt_editor *editor, tslt_edit_node *node) {
     for (size_t i = 0; i < node->output_count && editor->status == TSLT_OK; i++) {
         tslt_edit_value *result = node->outputs[i];
         tslt_edit_set_tensor(editor, result, tensors[i]);
-        result->mark = tslt_blob_is_computed(&result->tensor->bytes) ? depth + 1 : 0;
+        result->mark = tslt_blob_is_computed(&tensors[i]->bytes) ? depth + 1 : 0;
     }
     tslt_edit_remove(editor, node);
     return true;
