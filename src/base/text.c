@@ -7,6 +7,13 @@
 #include <math.h>
 #include <stdio.h>
 
+bool tslt_string_among(tslt_string string, const char *words) {
+    for (const char *end; (end = strchr(++words, ' ')); words = end)
+        if (tslt_string_equal(string, (tslt_string){words, (size_t)(end - words)}))
+            return true;
+    return false;
+}
+
 int tslt_string_compare(tslt_string a, tslt_string b) {
     size_t shared = tslt_min(a.size, b.size);
     int order = shared ? memcmp(a.data, b.data, shared) : 0;

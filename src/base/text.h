@@ -27,6 +27,9 @@ static inline bool tslt_string_ends(tslt_string string, const char *suffix) {
     return string.size >= size && memcmp(string.data + string.size - size, suffix, size) == 0;
 }
 
+/* Whether it is one of `words`, which has a space before and after each: " Add Sub ". */
+bool tslt_string_among(tslt_string string, const char *words);
+
 /* Orders by bytes, as memcmp does. */
 int tslt_string_compare(tslt_string a, tslt_string b);
 

@@ -146,6 +146,8 @@ size_t tslt_file_index_of(const tslt_file *file, tslt_string name) {
 tslt_status tslt_file_find(const tslt_file *file, tslt_string name, const tslt_tensor **out,
                            tslt_error *error) {
     *out = tslt_file_tensor_at(file, tslt_file_index_of(file, name));
+    if (!*out && file->uncut)
+        *out = tslt_file_tensor_at(file->uncut, tslt_file_index_of(file->uncut, name));
     if (*out)
         return TSLT_OK;
     return tslt_in_file(tslt_fail(error, TSLT_ERROR_NOT_FOUND, "not_found",

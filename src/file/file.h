@@ -43,6 +43,8 @@ struct tslt_file {
     tslt_texts extras;
 
     bool has_graph;
+    /* If some tensors are parts of one stored array: the file with that array in their place. */
+    const tslt_file *uncut;
     const tslt_table *table; /* if its tensors are columns; see table/table.h */
     const char *message;     /* the root's type, for `dump`: "ModelProto" */
     void *state;             /* the reader's own */

@@ -192,6 +192,8 @@ static const option table[] = {
     ONCE(CONVERT, "ir", "N", tslt_option_ir, ir, "set a model's IR version, or the lowest"),
     ONCE(CONVERT, "infer", NULL, set_flag, infer, "store the inferred types and shapes"),
     ONCE(CONVERT, "simplify", NULL, set_flag, simplify, "fold, fuse and prune a graph"),
+    ONCE(CONVERT, "normalize", NULL, set_flag, normalize,
+         "put a DL4J model's normalizer in the translated graph"),
     ONCE(CONVERT, "compute", "TYPE", tslt_option_compute, compute,
          "compute in float16, bfloat16 or float32 where safe"),
     ONCE(EDIT, "weights", "FILE", set_text, weights,

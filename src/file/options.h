@@ -56,7 +56,7 @@ struct tslt_options {
     TSLT_LIST(tslt_input_shape) shapes;
     TSLT_LIST(tslt_axis) dims; /* each has both a symbol and a length */
     int64_t opset, ir;
-    bool infer, simplify;
+    bool infer, simplify, normalize;
     tslt_dtype compute;
 
     const char *weights;

@@ -23,6 +23,11 @@ typedef struct tslt_plan {
     tslt_texts dropped; /* a phrase for each column that was left out unasked */
 } tslt_plan;
 
+/* What a job with these options works on: `file`, or `file->uncut` if they name a tensor that only
+ * that has, or if the job takes one tensor and they choose none. */
+const tslt_file *tslt_plan_input(const tslt_file *file, const tslt_options *options,
+                                 bool takes_many);
+
 /* A plan that changes nothing. The arena keeps the file alive. */
 tslt_status tslt_plan_start(tslt_arena *arena, const tslt_file *file, const tslt_options *options,
                             tslt_plan *out, tslt_error *error);

@@ -63,7 +63,7 @@ const char *tslt_passes_option(const tslt_options *options) {
     for (const pass *row = passes; row < passes + TSLT_COUNT(passes); row++)
         if (row->asked_by && !row->is_optional && row->asked_by(options))
             return row->asked_by(options);
-    return NULL;
+    return options->normalize ? "normalize" : NULL;
 }
 
 static tslt_status should_run(const pass *row, const tslt_file *file, const tslt_options *options,
