@@ -64,6 +64,8 @@ static tslt_status prefetch_header(void *user, size_t index, size_t worker, tslt
 static tslt_status prefetch_parts(tslt_file *file, const tslt_format *format,
                                   const tslt_string *locations, size_t count, tslt_error *error) {
     TSLT_TRY(tslt_store_prefetch(file->store, file->arena, locations, count, error));
+    if (!format)
+        format = tslt_format_of_path(file->name);
     headers all = {.format = format};
     for (size_t i = 0; format && format->locate_header && i < count; i++) {
         const tslt_source *source;

@@ -25,7 +25,7 @@ typedef struct walk {
     tslt_error *error;
 } walk;
 
-/* Each read at least doubles what is held, so that a remote file needs few. */
+/* Each read adds to what is held in proportion, so that a remote file needs few. */
 static tslt_status read_more(walk *w, uint64_t size) {
     TSLT_INVARIANT(w->source);
     if (!tslt_range_fits(w->at, size, w->source->size))
@@ -35,7 +35,8 @@ static tslt_status read_more(walk *w, uint64_t size) {
                             size, w->source->size);
     if (w->at + size > TSLT_MAX_HEADER_SIZE)
         return tslt_fail_limit(w->error, "the header is past the limit of 100 MB");
-    uint64_t wanted = tslt_max(w->held * (w->held < TSLT_MIB ? 4 : 2), w->at + size + FIRST_READ);
+    uint64_t wanted =
+        tslt_max(w->held + w->held / (w->held < TSLT_MIB ? 1 : 2), w->at + size + FIRST_READ);
     wanted = tslt_min(wanted, tslt_min(w->source->size, TSLT_MAX_HEADER_SIZE));
     uint8_t *grown = realloc(w->bytes, wanted);
     TSLT_NEED(grown, w->error);

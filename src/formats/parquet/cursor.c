@@ -92,6 +92,11 @@ static tslt_status seek(void *owner, size_t group, uint64_t slot, uint64_t row_s
         place = index->places[page];
         at->dictionary_header = index->dictionary;
     }
+    const tslt_source *source = at->parquet->source;
+    if (source->expect && place.offset < chunk->start + chunk->size &&
+        place.offset != at->header.offset)
+        source->expect(source, (tslt_extent){.offset = place.offset,
+                                             .size = chunk->start + chunk->size - place.offset});
     at->next_page = place.offset;
     at->chunk_left = (uint64_t)chunk->slots - place.slot;
     at->lists_open = place.slot ? at->leaf->lists : 0;

@@ -36,6 +36,11 @@ static tslt_match probe(const tslt_source *source) {
     return header_size <= source->size - 8 ? TSLT_MATCH_CERTAIN : TSLT_MATCH_LIKELY;
 }
 
+static tslt_extent locate_header(const tslt_source *source) {
+    return (tslt_extent){.offset = 8,
+                         .size = source->size >= 8 ? tslt_load_u64(source->head.data) : 0};
+}
+
 const tslt_format tslt_format_safetensors = {
     .name = "safetensors",
     .extensions = {".safetensors"},
@@ -50,6 +55,7 @@ const tslt_format tslt_format_safetensors = {
               .metadata = true,
               .framework = true},
     .probe = probe,
+    .locate_header = locate_header,
     .open = tslt_safetensors_open,
     .verify = tslt_safetensors_verify,
     .check = tslt_safetensors_check,

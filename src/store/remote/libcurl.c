@@ -82,7 +82,7 @@ tslt_status tslt_curl_take(tslt_curl_handles *out, tslt_error *error) {
     return TSLT_OK;
 }
 
-void tslt_curl_give_back(tslt_curl_handles *handles) {
+void tslt_curl_give_back(tslt_curl_handles *handles, bool went_well) {
     tslt_curl_handles given = *handles;
     *handles = (tslt_curl_handles){0};
     if (!given.easy || given.process != tslt_os_process_id())
@@ -90,7 +90,7 @@ void tslt_curl_give_back(tslt_curl_handles *handles) {
     tslt_curl.multi_remove_handle(given.multi, given.easy);
     tslt_curl.easy_reset(given.easy);
     lock_idle();
-    bool is_kept = idle_count < MOST_IDLE;
+    bool is_kept = went_well && idle_count < MOST_IDLE;
     if (is_kept)
         idle[idle_count++] = given;
     unlock_idle();

@@ -50,7 +50,7 @@ typedef struct tslt_curl_handles {
 
 /* Handles that were given back, or else new ones. */
 tslt_status tslt_curl_take(tslt_curl_handles *out, tslt_error *error);
-/* Ends their transfer. Zeroed ones are fine. */
-void tslt_curl_give_back(tslt_curl_handles *handles);
+/* Ends their transfer, and keeps them for the next if it went well. Zeroed ones are fine. */
+void tslt_curl_give_back(tslt_curl_handles *handles, bool went_well);
 
 #endif

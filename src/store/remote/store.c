@@ -339,6 +339,7 @@ static tslt_status open_on_hub(site *home, const char *path, tslt_input *out, ts
 
 /* The query may be a signature of this one file, so its siblings are asked for without it. */
 static tslt_status open_on_server(site *home, const char *url, tslt_input *out, tslt_error *error) {
+    TSLT_NEED(url = tslt_url_encode(home->arena, url, "%/:?#[]@!$&'()*+,;="), error);
     tslt_url_parts parts = tslt_url_split(url);
     const char *slash = memrchr(parts.path.data, '/', parts.path.size);
     const char *end = parts.path.data + parts.path.size, *base = slash ? slash + 1 : end;
@@ -351,8 +352,7 @@ static tslt_status open_on_server(site *home, const char *url, tslt_input *out, 
     TSLT_TRY(find_opening(home, path, &file, error));
     /* An escaped slash in the name makes no folder. */
     file->path = "";
-    file->url = tslt_url_encode(home->arena, url, "%/:?#[]@!$&'()*+,;=");
-    TSLT_NEED(file->url, error);
+    file->url = url;
     home->input = parts.user.size || parts.has_query ? "" : file->url;
     return enter_file(home, file, out, error);
 }

@@ -85,7 +85,7 @@ static bool has_what_is_wanted(const tslt_transfer *self) {
 static void end(tslt_transfer *self, CURLcode failure) {
     self->failure = failure;
     self->has_ended = true;
-    tslt_curl_give_back(&self->handles);
+    tslt_curl_give_back(&self->handles, !failure);
 }
 
 /* The clock runs only here, since a transfer may rest for any time between two reads. */
@@ -168,7 +168,7 @@ static bool set_options(tslt_transfer *self, const tslt_request *request) {
 
 static void release(void *owner) {
     tslt_transfer *self = owner;
-    tslt_curl_give_back(&self->handles);
+    tslt_curl_give_back(&self->handles, self->has_headers);
     tslt_curl.slist_free_all(self->sent_headers);
     tslt_buffer_free(&self->early);
 }
