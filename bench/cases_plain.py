@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import huggingface_hub
 import numpy as np
 import safetensors.numpy
 import tenslate
@@ -112,3 +113,32 @@ def start() -> Iterator[Row]:
     peer = best(lambda: subprocess.check_output([sys.executable, "-c", listing, path]))
     ours = best(command("ls", path), loops=20)
     yield Row("ls a small file, whole process", "command", ours, "Python + safetensors", peer)
+
+
+@case
+def folder() -> Iterator[Row]:
+    source = large_safetensors().parent
+    out = scratch("new")
+    job = ("convert", source, f"{out}/", "--dtype", "float16", "--shard-size", "200MB")
+
+    def by_hand() -> None:
+        out.mkdir()
+        arrays = safetensors.numpy.load_file(large_safetensors())
+        halves = {name: array.astype(np.float16) for name, array in arrays.items()}
+        split = huggingface_hub.split_state_dict_into_shards_factory(
+            halves,
+            get_storage_size=lambda array: array.nbytes,
+            filename_pattern="model{suffix}.safetensors",
+            max_shard_size="200MB",
+        )
+        for shard, names in split.filename_to_tensors.items():
+            safetensors.numpy.save_file({name: halves[name] for name in names}, out / shard)
+
+    yield Row(
+        "folder: 1 GiB to float16 shards",
+        "command",
+        best(command(*job)),
+        "safetensors + huggingface_hub",
+        best(by_hand),
+        peak_mib=peak_mib(*job),
+    )

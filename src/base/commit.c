@@ -14,6 +14,7 @@
 
 #define LOCK_PATIENCE_MS 10000
 #define LOCK_POLL_MS 5
+#define CHEAP_COPY ((uint64_t)16 << 20)
 
 /* Where one added file goes. */
 typedef struct move {
@@ -157,13 +158,18 @@ static void sync_folder(const commit *self) {
         tslt_os_sync_folder(self->output->folder);
 }
 
+static bool may_link(const commit *self, const move *step) {
+    return !self->output->avoids_links || step->file->sink.position > CHEAP_COPY;
+}
+
 static tslt_status name_data(commit *self, tslt_error *error) {
     size_t count = self->output->added.count;
     if (self->interim_main)
         TSLT_TRY(tslt_staged_hide(self->main, error));
     for (move *step = self->moves; step < self->moves + count; step++)
         TSLT_TRY(step->interim_path
-                     ? tslt_staged_duplicate(step->file, step->interim_path, &step->interim, error)
+                     ? tslt_staged_duplicate(step->file, step->interim_path, may_link(self, step),
+                                             &step->interim, error)
                      : tslt_staged_place(step->file, step->path, false, error));
     if (count)
         sync_folder(self);

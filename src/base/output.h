@@ -40,6 +40,8 @@ struct tslt_output {
     void *write_main_user;
     bool needs_usual_names; /* in the end; `write_main` gets others only for a moment */
 
+    bool avoids_links; /* a reader refuses a data file with two, as a killed job may leave it */
+
     const char *folder;    /* absolute, so that a change of directory does no harm */
     bool is_private;       /* until the commit gives the files the old model's permissions */
     bool must_finish;      /* the commit cannot be cancelled, since others go with it */

@@ -187,12 +187,12 @@ tslt_status tslt_staged_hide(tslt_staged *file, tslt_error *error) {
     return TSLT_OK;
 }
 
-tslt_status tslt_staged_duplicate(tslt_staged *file, const char *path, tslt_staged **out,
-                                  tslt_error *error) {
+tslt_status tslt_staged_duplicate(tslt_staged *file, const char *path, bool may_link,
+                                  tslt_staged **out, tslt_error *error) {
     TSLT_TRY(tslt_staged_hide(file, error));
     *out = tslt_staged_new(file->arena, file->folder, file->sink.name);
     TSLT_NEED(*out, error);
-    int failure = tslt_os_link(file->path, path);
+    int failure = may_link ? tslt_os_link(file->path, path) : ENOTSUP;
     if (!calls_for_a_copy(failure)) {
         (*out)->path = failure ? NULL : path;
         return check(failure, file, "cannot create", error);

@@ -46,9 +46,10 @@ tslt_status tslt_staged_inherit(tslt_staged *file, const char *older, tslt_error
 /* Gives a nameless file a hidden name, from which a rename needs no more space. */
 tslt_status tslt_staged_hide(tslt_staged *file, tslt_error *error);
 
-/* The same content at the free `path` too: a link, or a copy on a file system without links. */
-tslt_status tslt_staged_duplicate(tslt_staged *file, const char *path, tslt_staged **out,
-                                  tslt_error *error);
+/* The same content at the free `path` too: a link if `may_link` and the file system has them,
+ * or else a copy. */
+tslt_status tslt_staged_duplicate(tslt_staged *file, const char *path, bool may_link,
+                                  tslt_staged **out, tslt_error *error);
 
 /* Gives it its name. Without `replace`, fails with EEXIST if that is taken. */
 tslt_status tslt_staged_place(tslt_staged *file, const char *path, bool replace, tslt_error *error);

@@ -16,6 +16,7 @@
 typedef struct model {
     tslt_model_place place;
     const tslt_format *target;
+    const char *location;
     const char *config; /* the location of the config.json to be made true, or NULL */
 } model;
 
@@ -98,8 +99,30 @@ static tslt_model_name usual_name(const tslt_format *format, const tslt_usual_na
     return name;
 }
 
-static tslt_status add_forms(tslt_arena *arena, const tslt_format *format,
+static bool is_form_of(const char *name, const tslt_format *format, const tslt_usual_name *family,
+                       tslt_form form) {
+    tslt_usual_name found;
+    return tslt_usual_name_of(name, &found) && found.format == format && found.form == form &&
+           found.loader == family->loader && tslt_string_equal(found.variant, family->variant);
+}
+
+static bool has_form(const tslt_names *names, const tslt_format *format,
+                     const tslt_usual_name *family, tslt_form form) {
+    for (size_t i = 0; i < names->count; i++)
+        if (is_form_of(names->items[i], format, family, form))
+            return true;
+    return false;
+}
+
+/* Every form that the model may have in one format. The two usual ones need not exist yet. */
+static tslt_status add_forms(tslt_arena *arena, const tslt_names *names, const tslt_format *format,
                              const tslt_usual_name *family, tslt_texts *twins, tslt_error *error) {
+    /* An index may be spelled in an older way, and shards may have lost theirs. */
+    tslt_form other =
+        has_form(names, format, family, TSLT_FORM_INDEX) ? TSLT_FORM_INDEX : TSLT_FORM_SHARD;
+    for (size_t i = 0; i < names->count; i++)
+        if (is_form_of(names->items[i], format, family, other))
+            TSLT_NEED(TSLT_PUSH(arena, *twins, names->items[i]), error);
     const char *index = tslt_index_name(arena, usual_name(format, family));
     const char *single = tslt_single_name(arena, usual_name(format, family));
     TSLT_NEED(index && single && TSLT_PUSH(arena, *twins, index) &&
@@ -108,38 +131,20 @@ static tslt_status add_forms(tslt_arena *arena, const tslt_format *format,
     return TSLT_OK;
 }
 
-/* Older spellings of an index, and shards that have lost theirs. */
-static tslt_status add_other_forms(const tslt_output *output, const tslt_usual_name *family,
-                                   tslt_texts *twins, tslt_error *error) {
+/* Lists the old model, and all else that a loader would pick instead of the output. What loaders
+ * prefer goes last, so that nothing else is theirs to pick meanwhile. */
+static tslt_status list_twins(const tslt_output *output, const tslt_format *target,
+                              const tslt_usual_name *family, tslt_texts *twins, tslt_error *error) {
     tslt_names names;
     TSLT_TRY(tslt_path_list(output->arena, output->folder, &names, error));
-    bool has_index = false;
-    for (tslt_form form = TSLT_FORM_INDEX; form <= TSLT_FORM_SHARD && !has_index; form++)
-        for (size_t i = 0; i < names.count; i++) {
-            tslt_usual_name found;
-            if (!tslt_usual_name_of(names.items[i], &found) || found.form != form ||
-                found.loader != family->loader ||
-                !tslt_string_equal(found.variant, family->variant))
-                continue;
-            has_index = form == TSLT_FORM_INDEX;
-            TSLT_NEED(TSLT_PUSH(output->arena, *twins, names.items[i]), error);
-        }
-    return TSLT_OK;
-}
-
-/* Every form in which the folder may hold the old model. The one that loaders prefer goes last,
- * so that no other is theirs to pick meanwhile. */
-static tslt_status name_twins(tslt_output *output, const tslt_usual_name *family,
-                              const char *old_main, tslt_error *error) {
-    tslt_texts twins = {0};
-    const tslt_format *format;
-    for (size_t i = 0; (format = tslt_format_at(i)); i++)
-        if (format->usual_names[0] && format != tslt_format_default())
-            TSLT_TRY(add_forms(output->arena, format, family, &twins, error));
-    TSLT_TRY(add_forms(output->arena, tslt_format_default(), family, &twins, error));
-    TSLT_TRY(add_other_forms(output, family, &twins, error));
-    TSLT_NEED(!old_main || TSLT_PUSH(output->arena, twins, old_main), error);
-    return tslt_replace_twins(output, twins.items, twins.count, error);
+    const tslt_format *format, *preferred = tslt_format_default();
+    bool others_stay =
+        target == preferred && (has_form(&names, preferred, family, TSLT_FORM_SINGLE) ||
+                                has_form(&names, preferred, family, TSLT_FORM_INDEX));
+    for (size_t i = 0; !others_stay && (format = tslt_format_at(i)); i++)
+        if (format->usual_names[0] && format != preferred)
+            TSLT_TRY(add_forms(output->arena, &names, format, family, twins, error));
+    return add_forms(output->arena, &names, preferred, family, twins, error);
 }
 
 /* NULL if memory runs out. `family` is NULL unless the weights get a usual name. */
@@ -150,11 +155,13 @@ static const char *name_weights(const tslt_folder_output *self, const tslt_file 
             self->arena, usual_name(target, family));
     const char *own = file->folder && file->format == target ? file->folder->main_name : NULL;
     tslt_shard_number shard;
-    /* Shards that had lost their index get one. */
-    if (own && target->has_index && tslt_shard_number_of(own, &shard))
-        return tslt_index_name(self->arena,
-                               (tslt_model_name){.stem = shard.stem, .extension = shard.extension});
-    return own ? own : tslt_arena_printf(self->arena, "model%s", target->extensions[0]).data;
+    if (!own)
+        return tslt_arena_printf(self->arena, "model%s", target->extensions[0]).data;
+    if (!tslt_shard_number_of(own, &shard) || (self->is_edit && !target->has_index))
+        return own;
+    /* Shards that had lost their index get one. Other splits merge, unless they are split again. */
+    tslt_model_name whole = {.stem = shard.stem, .extension = shard.extension};
+    return (target->has_index ? tslt_index_name : tslt_single_name)(self->arena, whole);
 }
 
 static tslt_status open_model(tslt_folder_output *self, const tslt_file *file,
@@ -173,7 +180,7 @@ static tslt_status open_model(tslt_folder_output *self, const tslt_file *file,
     const char *location = name ? tslt_path_join(self->arena, subfolder, name) : NULL;
     model *added = TSLT_NEW(self->arena, model);
     TSLT_NEED(location && added && TSLT_PUSH(self->arena, self->models, added), error);
-    *added = (model){.place = {.options = *self->options}, .target = target};
+    *added = (model){.place = {.options = *self->options}, .target = target, .location = location};
     added->place.options.prefers_one_file = true;
     if (is_usual && !self->is_edit && !family.variant.size)
         TSLT_NEED(added->config = tslt_path_join(self->arena, subfolder, TSLT_CONFIG_NAME), error);
@@ -181,11 +188,14 @@ static tslt_status open_model(tslt_folder_output *self, const tslt_file *file,
     TSLT_TRY(tslt_output_folder_prepare(&self->files, location, &path, error));
     TSLT_TRY(tslt_replace_open(path, self->options->force, &to->output, error));
     TSLT_TRY(tslt_output_folder_add(&self->files, location, to->output, error));
-    /* An input such as an ONNX graph is no form of the weights, and stays. */
-    bool replaces_own =
-        self->is_input && !was_usual && file->format->has_index && !file->extras.count;
+    tslt_texts twins = {0};
     if (is_usual)
-        TSLT_TRY(name_twins(to->output, &family, replaces_own ? own : NULL, error));
+        TSLT_TRY(list_twins(to->output, target, &family, &twins, error));
+    /* An input under another name goes too, unless it is more than a form of the weights. */
+    if (self->is_input && own && !was_usual &&
+        (is_usual ? file->format->has_index && !file->extras.count : file->format == target))
+        TSLT_NEED(TSLT_PUSH(to->output->arena, twins, own), error);
+    TSLT_TRY(tslt_replace_twins(to->output, twins.items, twins.count, error));
     return tslt_destination_relate(file, to, error);
 }
 
@@ -314,6 +324,24 @@ static tslt_status keep_losses(const tslt_folder_output *self, tslt_error *error
     return TSLT_OK;
 }
 
+/* Whether a file of the input's own folder has the name of new weights, or of one of their shards.
+ */
+static bool is_written(const tslt_folder_output *self, const char *location) {
+    size_t start = (size_t)(tslt_path_base(location) - location);
+    for (size_t i = 0; i < self->models.count; i++) {
+        const model *weights = self->models.items[i];
+        tslt_model_name own = tslt_model_name_of(weights->location),
+                        other = tslt_model_name_of(location);
+        if (strncmp(weights->location, location, start) == 0 &&
+            tslt_format_claims(weights->target, location) &&
+            (tslt_is_shard_of(location, weights->location) ||
+             (tslt_string_equal(own.stem, other.stem) &&
+              tslt_string_equal(own.variant, other.variant))))
+            return true;
+    }
+    return false;
+}
+
 static void give_notes(const tslt_folder_output *self) {
     const char *noted = "";
     for (size_t i = 0; i < self->models.count; i++) {
@@ -322,15 +350,22 @@ static void give_notes(const tslt_folder_output *self) {
             tslt_note("not carried over to %s: %s", weights->target->name,
                       noted = weights->place.losses);
     }
-    const tslt_texts *stale = &self->attachments.stale;
     tslt_buffer list = {0};
-    for (size_t i = 0; !self->is_input && i < tslt_min(stale->count, MOST_STALE_NAMED); i++)
-        tslt_buffer_printf(&list, "%s%s", i ? ", " : "",
-                           tslt_quote(tslt_string_of(stale->items[i])).text);
-    if (list.size && stale->count > MOST_STALE_NAMED)
-        tslt_buffer_printf(&list, " and %zu more", stale->count - MOST_STALE_NAMED);
-    if (list.size && tslt_buffer_string(&list).data)
-        tslt_note("other copies of the weights are not carried over: %s", list.data);
+    size_t count = 0;
+    for (size_t i = 0; i < self->attachments.stale.count; i++) {
+        const char *location = self->attachments.stale.items[i];
+        const char *path = tslt_path_join(self->arena, self->files.place, location);
+        if (self->is_input && (!path || !tslt_os_kind_at(path) || is_written(self, location)))
+            continue;
+        if (count++ < MOST_STALE_NAMED)
+            tslt_buffer_printf(&list, "%s%s", list.size ? ", " : "",
+                               tslt_quote(tslt_string_of(location)).text);
+    }
+    if (count > MOST_STALE_NAMED)
+        tslt_buffer_printf(&list, " and %zu more", count - MOST_STALE_NAMED);
+    if (count && tslt_buffer_string(&list).data)
+        tslt_note("other copies of the weights %s: %s",
+                  self->is_input ? "stay as they were" : "are not carried over", list.data);
     tslt_buffer_free(&list);
 }
 

@@ -1,5 +1,6 @@
 /* Preloaded into the command, it counts the calls that change the disk and disturbs one of them.
  *   FAULT=kill|interrupt|full  FAULT_STEP=N   at call N: SIGKILL, SIGINT, or ENOSPC from then on
+ *   FAULT=pause  FAULT_STEP=N                 at call N: SIGSTOP
  *   FAULT=short                               every write takes at most 7 bytes, or gets EINTR
  *   FAULT=shrink  FAULT_FILE=PATH             that file is cut as soon as it is mapped
  *   FAULT_LOG=PATH                            the calls' names are appended there
@@ -37,7 +38,7 @@ static bool disturb(const char *call) {
         fclose(file);
     }
     if (step == chosen && !fault_is("full"))
-        kill(getpid(), fault_is("kill") ? SIGKILL : SIGINT);
+        kill(getpid(), fault_is("kill") ? SIGKILL : fault_is("pause") ? SIGSTOP : SIGINT);
     errno = fault_is("short") ? EINTR : ENOSPC;
     return (fault_is("full") && step >= chosen) ||
            (fault_is("short") && strstr(call, "write") && step % 3 == 0);

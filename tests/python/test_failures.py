@@ -8,6 +8,7 @@ import signal
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 import tenslate
 from command import BUILD, TENSLATE, findings, refusal, run
@@ -48,6 +49,8 @@ def value_of(path):
     """Of a single file if there is one, or else of its index, as loaders choose."""
     path = path if path.exists() else path.with_name(path.name + ".index.json")
     assert tenslate.verify(path).ok
+    if path.suffix == ".onnx":
+        onnx.load(path)  # which is stricter about links
     (value,) = np.unique(np.concatenate(list(tenslate.load(path).values())))
     return value
 
@@ -161,6 +164,21 @@ def test_a_folder_is_whole_after_a_fault_at_each_step(folders, tmp_path, fault, 
         if fault != "kill" and "can be deleted" not in done.stderr:
             assert list(out.parent.rglob(".*")) == []
     assert outcomes == {0, 1}
+
+
+def test_a_folder_that_appears_during_the_job_is_replaced_by_force(folders, tmp_path):
+    old, new = folders
+    preload = str(BUILD / "tests/faults/libsystem_faults.so")
+    environment = os.environ | {"LD_PRELOAD": preload, "FAULT": "pause", "FAULT_STEP": "2"}
+    job = subprocess.Popen(
+        [TENSLATE, "convert", new, f"{tmp_path}/out/", "--force"], env=environment
+    )
+    os.waitid(os.P_PID, job.pid, os.WSTOPPED)
+    old.rename(tmp_path / "out")
+    job.send_signal(signal.SIGCONT)
+    assert job.wait() == 0
+    assert contents(tmp_path / "out") == contents(new)
+    assert list(tmp_path.rglob(".*")) == []
 
 
 def test_a_folder_is_replaced_on_a_file_system_without_links(folders):

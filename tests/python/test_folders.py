@@ -237,7 +237,7 @@ def test_a_failed_job_leaves_no_folder(model):
 
 def test_in_a_folder_that_exists_only_the_model_is_replaced(model):
     put("new/pytorch_model.bin.index.json", 2, shard_size=400)
-    put("new/model.safetensors", 2)
+    put("new/pytorch_model.bin", 2)
     write("new/config.json", "{}")
     write("new/logs/run.txt", "mine")
     before, inode = tree("new"), os.stat("new").st_ino
@@ -248,6 +248,25 @@ def test_in_a_folder_that_exists_only_the_model_is_replaced(model):
     assert tree("new") == tree("first") | {"logs/run.txt": b"mine"}
     assert os.stat("new").st_ino == inode
     assert sorted(os.listdir()) == ["first", "new", "old"]
+
+
+def test_another_format_goes_only_if_a_loader_would_pick_it(model):
+    put("old/pytorch_model.bin", 2)
+    note = run("convert", "old", "old/", "--dtype", "float16", "--force").err
+    assert "stay as they were: 'pytorch_model.bin'" in note
+    assert value_of("old/pytorch_model.bin") == 2
+    assert run("convert", "old", "old/", "--to", "torch", "--force").err == ""
+    assert sorted(os.listdir("old")) == ["1_Pooling", "config.json", "pytorch_model.bin"]
+    assert value_of("old") == 1
+
+
+def test_the_splits_of_a_gguf_model_are_replaced_as_one(model):
+    run("convert", "old", "g/", "--to", "gguf", "--shard-size", "400")
+    run("edit", "g", "g/", "--set-meta", "k=v", "--force")
+    assert len(list(Path("g").glob("model-*-of-00002.gguf"))) == 2
+    run("convert", "g", "g/", "--to", "gguf", "--force")
+    assert sorted(os.listdir("g")) == ["1_Pooling", "config.json", "model.gguf"]
+    assert tenslate.open("g").metadata["k"] == "v"
 
 
 def test_a_folder_is_converted_in_place_from_inside(model):

@@ -286,6 +286,7 @@ tslt_status tslt_onnx_store_finish(tslt_onnx_store *store, const tslt_pb_message
     data->root = root;
     store->output->write_main = write_with_other_name;
     store->output->write_main_user = data;
+    store->output->avoids_links = true;
     for (size_t i = 0; i < store->payloads.count; i++) {
         tslt_onnx_payload *payload = &store->payloads.items[i];
         TSLT_TRY(tslt_in_tensor(place(store, data, payload, error), payload->content, error));
