@@ -10,6 +10,10 @@ struct tslt_findings {
     TSLT_LIST(tslt_finding) list;
     uint64_t unlisted; /* past TSLT_MAX_FINDINGS */
     bool is_strict;    /* warnings become errors */
+    /* Errors are to be what ONNX Runtime refuses. The format that it reads then names the release.
+     */
+    bool is_for_runtime;
+    const char *runtime;
     bool has_error;
     bool failed;
 };

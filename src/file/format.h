@@ -93,17 +93,8 @@ typedef struct tslt_changes {
     bool in_place; /* the output replaces the input, so unchanged external data stays put */
 } tslt_changes;
 
-/* A `graph` function adds nodes, whose parts live in `arena` or in the file. */
-typedef struct tslt_graph_builder {
-    tslt_arena *arena;
-    TSLT_LIST(tslt_node) nodes;
-    /* For each tensor of the file, preset to its name: the value by which nodes refer to it, and
-     * the scope in which that holds. */
-    tslt_string *tensor_values;
-    tslt_string *tensor_scopes;
-    uint64_t *tensor_anchors; /* preset to 0 */
-    tslt_pairs functions;
-} tslt_graph_builder;
+/* See file/graph.h. */
+typedef struct tslt_graph_builder tslt_graph_builder;
 
 enum {
     TSLT_LOADER_TRANSFORMERS,

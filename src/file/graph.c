@@ -1,61 +1,41 @@
-/* The neutral view of a graph: a format lists the nodes, and the uses and op counts follow. */
+#include "file/graph.h"
+
 #include "base/float_mode.h"
 #include "base/text.h"
-#include "file/format.h"
 
 #include <stdlib.h>
 
-typedef struct owned_graph {
-    tslt_graph graph;
-    tslt_arena *arena;
-} owned_graph;
-
-/* A scope and a value name, joined by a NUL. */
-static tslt_string scoped_key(tslt_buffer *key, tslt_string scope, tslt_string value) {
-    if (!scope.size)
-        return value;
-    key->size = 0;
-    tslt_buffer_append(key, scope.data, scope.size);
-    tslt_buffer_fill(key, '\0', 1);
-    tslt_buffer_append(key, value.data, value.size);
-    return (tslt_string){key->data, key->size};
-}
-
-/* Looks in the node's scope, then in each one around it. */
-static size_t find_tensor(const tslt_map *tensors, tslt_buffer *key, tslt_string scope,
-                          tslt_string value) {
-    for (;;) {
-        size_t tensor = tslt_map_get(tensors, scoped_key(key, scope, value));
-        if (tensor != TSLT_ABSENT || !scope.size)
-            return tensor;
-        const char *dot = memrchr(scope.data, '.', scope.size);
-        scope.size = dot ? (size_t)(dot - scope.data) : 0;
+tslt_status tslt_graph_reserve(tslt_graph_builder *builder, size_t node_count, tslt_error *error) {
+    if (builder->parts & TSLT_GRAPH_NODES) {
+        builder->nodes = TSLT_NEW_ARRAY(builder->arena, tslt_node, node_count);
+        TSLT_NEED(builder->nodes, error);
     }
-}
-
-static tslt_status find_uses(const tslt_graph_builder *built, size_t tensor_count, tslt_use *uses,
-                             tslt_buffer *key, tslt_error *error) {
-    tslt_map tensors = {0};
-    TSLT_NEED(tslt_map_reserve(&tensors, built->arena, tensor_count), error);
-    for (size_t i = 0; i < tensor_count; i++) {
-        if (!built->tensor_values[i].size)
-            continue;
-        tslt_string name = tslt_arena_string(
-            built->arena, scoped_key(key, built->tensor_scopes[i], built->tensor_values[i]));
-        size_t *index = name.data ? tslt_map_at(&tensors, built->arena, name) : NULL;
-        TSLT_NEED(index, error);
-        *index = i;
+    if (builder->parts & TSLT_GRAPH_TYPES) {
+        builder->types = tslt_arena_zeroed(builder->arena, node_count, sizeof *builder->types);
+        TSLT_NEED(builder->types, error);
     }
-    for (size_t n = 0; n < built->nodes.count && tensor_count; n++) {
-        const tslt_node *node = &built->nodes.items[n];
-        for (size_t input = 0; input < node->input_count; input++) {
-            size_t tensor = find_tensor(&tensors, key, node->scope, node->inputs[input]);
-            if (tensor != TSLT_ABSENT && !uses[tensor].count++)
-                uses[tensor] = (tslt_use){node, input, 1};
-        }
-    }
-    TSLT_NEED(!key->failed, error);
     return TSLT_OK;
+}
+
+tslt_status tslt_graph_count_node(tslt_graph_builder *builder, tslt_string *op, tslt_error *error) {
+    size_t index = tslt_map_get(&builder->op_names, *op);
+    if (index == TSLT_ABSENT) {
+        tslt_op_count first = {.op = tslt_arena_string(builder->arena, *op)};
+        size_t *slot =
+            first.op.data ? tslt_map_at(&builder->op_names, builder->arena, first.op) : NULL;
+        TSLT_NEED(slot, error);
+        *slot = index = builder->ops.count;
+        TSLT_NEED(TSLT_PUSH(builder->arena, builder->ops, first), error);
+    }
+    builder->ops.items[index].count++;
+    builder->graph.node_count++;
+    *op = builder->ops.items[index].op;
+    return TSLT_OK;
+}
+
+tslt_node *tslt_graph_last_node(tslt_graph_builder *builder) {
+    return builder->nodes ? &builder->nodes[builder->graph.node_count - 1]
+                          : TSLT_NEW(builder->arena, tslt_node);
 }
 
 static int by_frequency(const void *first, const void *second) {
@@ -64,69 +44,61 @@ static int by_frequency(const void *first, const void *second) {
                                 : tslt_string_compare(a->op, b->op);
 }
 
-static tslt_status count_ops(tslt_graph *graph, tslt_arena *arena, tslt_error *error) {
-    TSLT_LIST(tslt_op_count) ops = {0};
-    tslt_map names = {0};
-    for (size_t n = 0; n < graph->node_count; n++) {
-        size_t *index = tslt_map_at(&names, arena, graph->nodes[n].op);
-        TSLT_NEED(index, error);
-        if (*index >= ops.count) {
-            *index = ops.count;
-            TSLT_NEED(TSLT_PUSH(arena, ops, (tslt_op_count){graph->nodes[n].op, 0}), error);
-        }
-        ops.items[*index].count++;
-    }
-    if (ops.count)
-        qsort(ops.items, ops.count, sizeof *ops.items, by_frequency);
-    graph->ops = ops.items;
-    graph->op_count = ops.count;
+static tslt_status build(const tslt_file *file, tslt_graph_builder *built, tslt_error *error) {
+    built->uses = TSLT_NEW_ARRAY(built->arena, tslt_use, file->tensors.count);
+    built->anchors = TSLT_NEW_ARRAY(built->arena, uint64_t, file->tensors.count);
+    TSLT_NEED(built->uses && built->anchors && tslt_arena_hold(built->arena, file->arena), error);
+    TSLT_TRY(file->format->graph(file, built, error));
+    if (built->ops.count)
+        qsort(built->ops.items, built->ops.count, sizeof *built->ops.items, by_frequency);
+    built->graph = (tslt_graph){.nodes = built->nodes,
+                                .node_count = built->graph.node_count,
+                                .uses = built->uses,
+                                .ops = built->ops.items,
+                                .op_count = built->ops.count,
+                                .functions = built->functions.items,
+                                .function_count = built->functions.count,
+                                .anchors = built->anchors};
     return TSLT_OK;
 }
 
-static tslt_status build(const tslt_file *file, tslt_arena *arena, tslt_graph *graph,
-                         tslt_error *error) {
-    size_t count = file->tensors.count;
-    tslt_graph_builder built = {arena, .tensor_values = TSLT_NEW_ARRAY(arena, tslt_string, count),
-                                .tensor_scopes = TSLT_NEW_ARRAY(arena, tslt_string, count),
-                                .tensor_anchors = TSLT_NEW_ARRAY(arena, uint64_t, count)};
-    tslt_use *uses = TSLT_NEW_ARRAY(arena, tslt_use, count);
-    TSLT_NEED(built.tensor_values && built.tensor_scopes && built.tensor_anchors && uses &&
-                  tslt_arena_hold(arena, file->arena),
-              error);
-    for (size_t i = 0; i < count; i++)
-        built.tensor_values[i] = file->tensors.items[i]->name;
-    TSLT_TRY(file->format->graph(file, &built, error));
-    *graph = (tslt_graph){built.nodes.items,
-                          built.nodes.count,
-                          uses,
-                          .functions = built.functions.items,
-                          .function_count = built.functions.count,
-                          .anchors = built.tensor_anchors};
-    tslt_buffer key = {0};
-    tslt_status status = find_uses(&built, count, uses, &key, error);
-    tslt_buffer_free(&key);
-    return status == TSLT_OK ? count_ops(graph, arena, error) : status;
-}
-
-tslt_status tslt_graph_open(const tslt_file *file, tslt_graph **out, tslt_error *error) {
+tslt_status tslt_graph_open_with(const tslt_file *file, unsigned parts, tslt_graph **out,
+                                 tslt_error *error) {
     TSLT_DEFAULT_FLOAT_MODE;
     *out = NULL;
     if (!file->has_graph || !file->format->graph)
         return TSLT_OK;
-    TSLT_TRY(tslt_file_check_sizes(file, error));
     tslt_arena *arena = tslt_arena_new();
     TSLT_NEED(arena, error);
-    owned_graph *owned = TSLT_NEW(arena, owned_graph);
-    owned->arena = arena;
-    tslt_status status = tslt_in_file(build(file, arena, &owned->graph, error), file->name, error);
+    tslt_graph_builder *built = TSLT_NEW(arena, tslt_graph_builder);
+    built->arena = arena;
+    built->parts = parts ? parts | TSLT_GRAPH_NODES : 0;
+    tslt_status status = tslt_in_file(build(file, built, error), file->name, error);
     if (status == TSLT_OK)
-        *out = &owned->graph;
+        *out = &built->graph;
     else
         tslt_arena_release(arena);
     return status;
 }
 
+tslt_status tslt_graph_open(const tslt_file *file, tslt_graph **out, tslt_error *error) {
+    return tslt_graph_open_with(file, TSLT_GRAPH_ATTRIBUTES, out, error);
+}
+
 void tslt_graph_close(tslt_graph *graph) {
     if (graph)
-        tslt_arena_release(((owned_graph *)graph)->arena);
+        tslt_arena_release(((tslt_graph_builder *)graph)->arena);
+}
+
+const tslt_node *tslt_graph_node_at(const tslt_graph *graph, size_t index) {
+    return graph->nodes && index < graph->node_count ? &graph->nodes[index] : NULL;
+}
+
+const tslt_output_type *tslt_graph_output_type(const tslt_graph *graph, size_t node,
+                                               size_t output) {
+    static const tslt_output_type unknown = {.rank = -1};
+    const tslt_graph_builder *built = (const tslt_graph_builder *)graph;
+    bool is_known = built->types && node < graph->node_count && built->types[node] &&
+                    output < graph->nodes[node].output_count;
+    return is_known ? built->types[node][output] : &unknown;
 }

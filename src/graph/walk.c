@@ -170,3 +170,24 @@ tslt_string tslt_onnx_place_value_name(const tslt_onnx_place *tensor) {
         return tslt_onnx_node_output(node->message, 0);
     return TSLT_LITERAL("");
 }
+
+static const uint8_t field_of_type[] = {
+#define HOLDS(type, field) [TSLT_ONNX_ATTRIBUTE_##type] = TSLT_ONNX_ATTRIBUTE_##field##_FIELD
+    HOLDS(FLOAT, F),
+    HOLDS(INT, I),
+    HOLDS(STRING, S),
+    HOLDS(TENSOR, T),
+    HOLDS(GRAPH, G),
+    HOLDS(FLOATS, FLOATS),
+    HOLDS(INTS, INTS),
+    HOLDS(STRINGS, STRINGS),
+    HOLDS(TENSORS, TENSORS),
+    HOLDS(GRAPHS, GRAPHS),
+    HOLDS(SPARSE_TENSOR, SPARSE_TENSOR),
+    HOLDS(SPARSE_TENSORS, SPARSE_TENSORS),
+    HOLDS(TYPE_PROTO, TP),
+    HOLDS(TYPE_PROTOS, TYPE_PROTOS)};
+
+uint32_t tslt_onnx_attribute_field(int32_t type) {
+    return (uint32_t)type < TSLT_COUNT(field_of_type) ? field_of_type[type] : 0;
+}

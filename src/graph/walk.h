@@ -81,4 +81,7 @@ const tslt_onnx_tensor *tslt_onnx_place_values(const tslt_onnx_place *tensor);
  * Constant that holds it. Empty for any other tensor. */
 tslt_string tslt_onnx_place_value_name(const tslt_onnx_place *tensor);
 
+/* The number of the field that holds an attribute of this type, or 0. */
+uint32_t tslt_onnx_attribute_field(int32_t type);
+
 #endif

@@ -31,7 +31,8 @@ typedef struct tslt_op_count {
 } tslt_op_count;
 
 typedef struct tslt_graph {
-    const tslt_node *nodes; /* those of subgraphs and functions too */
+    /* Those of subgraphs and functions too; NULL unless asked for. Prefer tslt_graph_node_at. */
+    const tslt_node *nodes;
     size_t node_count;
     const tslt_use *uses;     /* one for each tensor of the file */
     const tslt_op_count *ops; /* most frequent first */
@@ -43,8 +44,39 @@ typedef struct tslt_graph {
     const uint64_t *anchors;
 } tslt_graph;
 
-/* `*out` is NULL for a file without a graph. */
+/* A length is a number, or an expression in the symbols of the graph's inputs, or not known. */
+typedef struct tslt_axis_length {
+    int64_t number;         /* -1 unless it is a number */
+    tslt_string expression; /* such as "batch*(n + 1)//2"; `data` is NULL unless it is one */
+} tslt_axis_length;
+
+/* What is known of a node's output before the graph runs. */
+typedef struct tslt_output_type {
+    /* An element type's name, or a type such as "sequence<float32>". NULL if it is not known. */
+    const char *name;
+    tslt_dtype dtype; /* TSLT_DTYPE_UNKNOWN for what is no tensor */
+    int rank;         /* -1 if it is not known, and for what is no tensor */
+    const tslt_axis_length *shape;
+} tslt_output_type;
+
+/* What costs memory for each node, and so is made only if asked for. */
+enum {
+    TSLT_GRAPH_NODES = 1,
+    TSLT_GRAPH_ATTRIBUTES = 2, /* the nodes, with their attributes as text */
+    TSLT_GRAPH_TYPES = 4       /* the nodes, with the types of their outputs */
+};
+
+/* `*out` is NULL for a file without a graph. The first asks for TSLT_GRAPH_ATTRIBUTES. */
 TSLT_API tslt_status tslt_graph_open(const tslt_file *file, tslt_graph **out, tslt_error *error);
+TSLT_API tslt_status tslt_graph_open_with(const tslt_file *file, unsigned parts, tslt_graph **out,
+                                          tslt_error *error);
 TSLT_API void tslt_graph_close(tslt_graph *graph);
+
+/* NULL past the end, and if the nodes were not asked for. */
+TSLT_API const tslt_node *tslt_graph_node_at(const tslt_graph *graph, size_t index);
+
+/* Never NULL. Without TSLT_GRAPH_TYPES, and in a graph that is not ONNX, nothing is known. */
+TSLT_API const tslt_output_type *tslt_graph_output_type(const tslt_graph *graph, size_t node,
+                                                        size_t output);
 
 #endif

@@ -2,6 +2,7 @@
 #include "base/limits.h"
 #include "base/number.h"
 #include "formats/onnx/hooks.h"
+#include "formats/onnx/output_types.h"
 #include "formats/onnx/reader.h"
 
 #define F(name) TSLT_ONNX_ATTRIBUTE_##name##_FIELD
@@ -11,6 +12,9 @@
 
 typedef struct lister {
     tslt_graph_builder *graph;
+    tslt_resolved_graph *resolved;
+    tslt_onnx_output_types *types; /* NULL unless they are asked for */
+    uint32_t scope, next_scope;
     tslt_string scopes[TSLT_MAX_DEPTH]; /* the path of each body around the place */
     uint64_t contexts[TSLT_MAX_DEPTH];
     size_t depth, next_tensor;
@@ -82,23 +86,6 @@ static void append_value(tslt_buffer *text, const tslt_pb_field *field, tslt_pb_
         tslt_buffer_text(text, "tensor");
 }
 
-static const uint8_t field_of_type[] = {
-#define HOLDS(type, field) [TSLT_ONNX_ATTRIBUTE_##type] = F(field)
-    HOLDS(FLOAT, F),
-    HOLDS(INT, I),
-    HOLDS(STRING, S),
-    HOLDS(TENSOR, T),
-    HOLDS(GRAPH, G),
-    HOLDS(FLOATS, FLOATS),
-    HOLDS(INTS, INTS),
-    HOLDS(STRINGS, STRINGS),
-    HOLDS(TENSORS, TENSORS),
-    HOLDS(GRAPHS, GRAPHS),
-    HOLDS(SPARSE_TENSOR, SPARSE_TENSOR),
-    HOLDS(SPARSE_TENSORS, SPARSE_TENSORS),
-    HOLDS(TYPE_PROTO, TP),
-    HOLDS(TYPE_PROTOS, TYPE_PROTOS)};
-
 static void append_attribute(tslt_buffer *text, const tslt_pb_message *attribute) {
     for (uint32_t rest = tslt_pb_present(attribute) & VALUE_FIELDS; rest; rest &= rest - 1) {
         const tslt_pb_field *field =
@@ -116,7 +103,8 @@ static void append_attribute(tslt_buffer *text, const tslt_pb_message *attribute
     int32_t type = tslt_pb_get(attribute, F(TYPE), 0).i32;
     const char *name = tslt_pb_enum_name(
         tslt_pb_field_numbered(tslt_onnx_attribute_descriptor(), F(TYPE))->enumeration, type);
-    if (!name || (tslt_pb_present(attribute) & VALUE_FIELDS) != TSLT_BIT(field_of_type[type]))
+    if (!name ||
+        (tslt_pb_present(attribute) & VALUE_FIELDS) != TSLT_BIT(tslt_onnx_attribute_field(type)))
         tslt_buffer_printf(text, "(%s)", name ? name : "?");
 }
 
@@ -150,24 +138,50 @@ static const tslt_string *names_in(tslt_arena *arena, const void *node, uint32_t
     return names;
 }
 
+static tslt_status describe_node(lister *self, const tslt_graph_node *from, tslt_string op,
+                                 tslt_node **out, tslt_error *error) {
+    tslt_arena *arena = self->graph->arena;
+    tslt_node *node = *out = tslt_graph_last_node(self->graph);
+    TSLT_NEED(node, error);
+    *node = (tslt_node){.name = tslt_onnx_node_name(from->message),
+                        .op = op,
+                        .scope = self->scopes[self->depth],
+                        .context = self->contexts[self->depth]};
+    node->inputs = names_in(arena, from->message, TSLT_ONNX_NODE_INPUT_FIELD, &node->input_count);
+    node->outputs =
+        names_in(arena, from->message, TSLT_ONNX_NODE_OUTPUT_FIELD, &node->output_count);
+    TSLT_NEED(node->inputs && node->outputs, error);
+    if (self->types)
+        TSLT_TRY(tslt_onnx_output_types_of(self->types, from,
+                                           &self->graph->types[node - self->graph->nodes], error));
+    return self->graph->parts & TSLT_GRAPH_ATTRIBUTES
+               ? list_attributes(self, from->message, node, error)
+               : TSLT_OK;
+}
+
 static tslt_status list_node(void *user, tslt_onnx_place *place, tslt_error *error) {
     lister *self = user;
-    tslt_arena *arena = self->graph->arena;
-    const tslt_onnx_node *message = place->message;
-    tslt_node node = {tslt_onnx_node_name(message), tslt_onnx_node_op_type(message),
-                      self->scopes[self->depth], .context = self->contexts[self->depth]};
-    tslt_string domain = tslt_onnx_node_domain(message),
-                overload = tslt_onnx_node_overload(message);
-    if (!tslt_onnx_is_default_domain(domain) || overload.size) {
-        append_op(&self->text, domain, node.op, overload);
-        node.op = take_text(self);
+    const tslt_resolved_graph *resolved = self->resolved;
+    const tslt_graph_node *from =
+        &resolved->nodes[resolved->scopes[self->scope].first_node + place->index];
+    append_op(&self->text, tslt_onnx_node_domain(from->message),
+              tslt_onnx_node_op_type(from->message), tslt_onnx_node_overload(from->message));
+    tslt_string op = tslt_buffer_string(&self->text);
+    self->text.size = 0;
+    TSLT_NEED(op.data, error);
+    TSLT_TRY(tslt_graph_count_node(self->graph, &op, error));
+    tslt_node *node = NULL;
+    if (self->graph->parts)
+        TSLT_TRY(describe_node(self, from, op, &node, error));
+    for (size_t i = 0; i < from->input_count; i++) {
+        uint32_t value = from->inputs[i],
+                 tensor = value == TSLT_GRAPH_NONE ? value : resolved->values[value].tensor;
+        if (tensor == TSLT_GRAPH_NONE || self->graph->uses[tensor].count++)
+            continue;
+        if (!node)
+            TSLT_TRY(describe_node(self, from, op, &node, error));
+        self->graph->uses[tensor] = (tslt_use){.node = node, .input = i, .count = 1};
     }
-    node.inputs = names_in(arena, message, TSLT_ONNX_NODE_INPUT_FIELD, &node.input_count);
-    node.outputs = names_in(arena, message, TSLT_ONNX_NODE_OUTPUT_FIELD, &node.output_count);
-    TSLT_TRY(list_attributes(self, message, &node, error));
-    TSLT_NEED(node.op.data && node.inputs && node.outputs &&
-                  TSLT_PUSH(arena, self->graph->nodes, node),
-              error);
     return TSLT_OK;
 }
 
@@ -196,12 +210,11 @@ static tslt_status note_tensor(void *user, tslt_onnx_place *place, tslt_error *e
     (void)error;
     lister *self = user;
     size_t index = self->next_tensor++;
-    tslt_string value_name = self->graph->tensor_values[index] = tslt_onnx_place_value_name(place);
-    self->graph->tensor_scopes[index] = self->scopes[self->depth];
+    tslt_string value_name = tslt_onnx_place_value_name(place);
     if (!value_name.size)
-        self->graph->tensor_anchors[index] = context_of(self, place);
+        self->graph->anchors[index] = context_of(self, place);
     else if (self->contexts[self->depth])
-        self->graph->tensor_anchors[index] = hash_name(self->contexts[self->depth], value_name);
+        self->graph->anchors[index] = hash_name(self->contexts[self->depth], value_name);
     return TSLT_OK;
 }
 
@@ -241,6 +254,7 @@ static tslt_status enter_body(void *user, tslt_onnx_place *place, tslt_error *er
         is_main ? TSLT_LITERAL("") : tslt_onnx_place_path(self->graph->arena, place);
     uint64_t context = is_main ? 0 : context_of(self, place);
     TSLT_NEED(scope.data, error);
+    self->scope = self->next_scope++;
     self->scopes[++self->depth] = scope;
     self->contexts[self->depth] = context;
     return place->part == TSLT_ONNX_PART_FUNCTION ? list_function(self, place->message, error)
@@ -249,12 +263,14 @@ static tslt_status enter_body(void *user, tslt_onnx_place *place, tslt_error *er
 
 static tslt_status leave_body(void *user, tslt_onnx_place *place, tslt_error *error) {
     (void)place, (void)error;
-    ((lister *)user)->depth--;
+    lister *self = user;
+    self->depth--;
+    self->scope = self->resolved->scopes[self->scope].outer;
     return TSLT_OK;
 }
 
-tslt_status tslt_onnx_list_nodes(const tslt_file *file, tslt_graph_builder *graph,
-                                 tslt_error *error) {
+static tslt_status list_all(lister *self, const tslt_file *file, tslt_arena *scratch,
+                            tslt_error *error) {
     static const tslt_onnx_visitor visitor = {
         .enter = {[TSLT_ONNX_PART_TENSOR] = note_tensor,
                   [TSLT_ONNX_PART_SPARSE] = note_tensor,
@@ -262,9 +278,22 @@ tslt_status tslt_onnx_list_nodes(const tslt_file *file, tslt_graph_builder *grap
                   [TSLT_ONNX_PART_GRAPH] = enter_body,
                   [TSLT_ONNX_PART_NODE] = list_node},
         .leave = {[TSLT_ONNX_PART_FUNCTION] = leave_body, [TSLT_ONNX_PART_GRAPH] = leave_body}};
-    lister self = {graph};
     tslt_onnx_place root = tslt_onnx_root_of(file);
-    tslt_status status = tslt_onnx_walk(&root, &visitor, &self, error);
+    TSLT_TRY(tslt_graph_resolve(scratch, root.message, &self->resolved, error));
+    TSLT_TRY(tslt_graph_reserve(self->graph, self->resolved->node_count, error));
+    if (self->graph->parts & TSLT_GRAPH_TYPES)
+        TSLT_TRY(tslt_onnx_output_types_new(scratch, self->resolved, self->graph->arena,
+                                            &self->types, error));
+    return tslt_onnx_walk(&root, &visitor, self, error);
+}
+
+tslt_status tslt_onnx_list_nodes(const tslt_file *file, tslt_graph_builder *graph,
+                                 tslt_error *error) {
+    lister self = {.graph = graph};
+    tslt_arena *scratch = tslt_arena_new();
+    TSLT_NEED(scratch, error);
+    tslt_status status = list_all(&self, file, scratch, error);
+    tslt_arena_release(scratch);
     tslt_buffer_free(&self.text);
     return status;
 }

@@ -1,17 +1,12 @@
 #include "formats/onnx/revise.h"
 
 #include "base/context.h"
-
-typedef enum sense {
-    DEFINES,
-    DESCRIBES,
-    USES
-} sense;
+#include "graph/graph.h"
 
 /* The fields that lead from a part to the name of a value. A zero ends them. */
 typedef struct mention {
     tslt_onnx_part part;
-    sense sense;
+    bool is_use; /* and does not define or describe the value */
     uint32_t route[4];
     uint32_t scope; /* in a TrainingInfoProto, the graph in which the name holds */
 } mention;
@@ -22,173 +17,103 @@ typedef struct mention {
 #define ALGORITHM F(TRAINING_INFO_ALGORITHM)
 
 static const mention mentions[] = {
-    {TSLT_ONNX_PART_NODE, USES, {F(NODE_INPUT)}},
-    {TSLT_ONNX_PART_NODE, DEFINES, {F(NODE_OUTPUT)}},
+    {TSLT_ONNX_PART_NODE, true, {F(NODE_INPUT)}},
+    {TSLT_ONNX_PART_NODE, false, {F(NODE_OUTPUT)}},
     {TSLT_ONNX_PART_NODE,
-     USES,
+     true,
      {F(NODE_DEVICE_CONFIGURATIONS), F(NODE_DEVICE_CONFIGURATION_SHARDING_SPEC),
       F(SHARDING_SPEC_TENSOR_NAME)}},
-    {TSLT_ONNX_PART_GRAPH, DEFINES, {F(GRAPH_INPUT), F(VALUE_INFO_NAME)}},
-    {TSLT_ONNX_PART_GRAPH, DEFINES, {F(GRAPH_INITIALIZER), F(TENSOR_NAME)}},
+    {TSLT_ONNX_PART_GRAPH, false, {F(GRAPH_INPUT), F(VALUE_INFO_NAME)}},
+    {TSLT_ONNX_PART_GRAPH, false, {F(GRAPH_INITIALIZER), F(TENSOR_NAME)}},
     {TSLT_ONNX_PART_GRAPH,
-     DEFINES,
+     false,
      {F(GRAPH_SPARSE_INITIALIZER), F(SPARSE_TENSOR_VALUES), F(TENSOR_NAME)}},
-    {TSLT_ONNX_PART_GRAPH, USES, {F(GRAPH_OUTPUT), F(VALUE_INFO_NAME)}},
-    {TSLT_ONNX_PART_GRAPH, DESCRIBES, {F(GRAPH_VALUE_INFO), F(VALUE_INFO_NAME)}},
+    {TSLT_ONNX_PART_GRAPH, true, {F(GRAPH_OUTPUT), F(VALUE_INFO_NAME)}},
+    {TSLT_ONNX_PART_GRAPH, false, {F(GRAPH_VALUE_INFO), F(VALUE_INFO_NAME)}},
     {TSLT_ONNX_PART_GRAPH,
-     USES,
+     true,
      {F(GRAPH_QUANTIZATION_ANNOTATION), F(TENSOR_ANNOTATION_TENSOR_NAME)}},
     {TSLT_ONNX_PART_GRAPH,
-     USES,
+     true,
      {F(GRAPH_QUANTIZATION_ANNOTATION), F(TENSOR_ANNOTATION_QUANT_PARAMETER_TENSOR_NAMES), VALUE}},
-    {TSLT_ONNX_PART_FUNCTION, DEFINES, {F(FUNCTION_INPUT)}},
-    {TSLT_ONNX_PART_FUNCTION, USES, {F(FUNCTION_OUTPUT)}},
-    {TSLT_ONNX_PART_FUNCTION, DESCRIBES, {F(FUNCTION_VALUE_INFO), F(VALUE_INFO_NAME)}},
-    {TSLT_ONNX_PART_TRAINING, DESCRIBES, {F(TRAINING_INFO_INITIALIZATION_BINDING), KEY}, ALGORITHM},
+    {TSLT_ONNX_PART_FUNCTION, false, {F(FUNCTION_INPUT)}},
+    {TSLT_ONNX_PART_FUNCTION, true, {F(FUNCTION_OUTPUT)}},
+    {TSLT_ONNX_PART_FUNCTION, false, {F(FUNCTION_VALUE_INFO), F(VALUE_INFO_NAME)}},
+    {TSLT_ONNX_PART_TRAINING, false, {F(TRAINING_INFO_INITIALIZATION_BINDING), KEY}, ALGORITHM},
     {TSLT_ONNX_PART_TRAINING,
-     USES,
+     true,
      {F(TRAINING_INFO_INITIALIZATION_BINDING), VALUE},
      F(TRAINING_INFO_INITIALIZATION)},
-    {TSLT_ONNX_PART_TRAINING, DESCRIBES, {F(TRAINING_INFO_UPDATE_BINDING), KEY}, ALGORITHM},
-    {TSLT_ONNX_PART_TRAINING, USES, {F(TRAINING_INFO_UPDATE_BINDING), VALUE}, ALGORITHM},
+    {TSLT_ONNX_PART_TRAINING, false, {F(TRAINING_INFO_UPDATE_BINDING), KEY}, ALGORITHM},
+    {TSLT_ONNX_PART_TRAINING, true, {F(TRAINING_INFO_UPDATE_BINDING), VALUE}, ALGORITHM},
 };
 
-/* A value that hides a revised one of the same name. */
+#define NONE TSLT_GRAPH_NONE
+/* In a table of names, one that belongs to a value that keeps it. */
 #define UNREVISED (TSLT_ABSENT - 1)
 
-typedef struct reviser reviser;
-
-/* One name, at `index` in the `field` of `holder`. */
-typedef struct occurrence {
-    tslt_string name;
-    sense sense;
-    const tslt_onnx_place *scope;
-    tslt_onnx_place *holder;
-    uint32_t field;
-    size_t index;
-} occurrence;
-
-struct reviser {
+typedef struct reviser {
     tslt_arena *arena;
     tslt_pb_message *overlay;
     tslt_onnx_revision *revisions;
-    tslt_status (*handle)(reviser *self, const occurrence *found, tslt_error *error);
-    tslt_map old_names; /* to a revision with no body, or UNREVISED */
-    tslt_map values;    /* from a body and one of the old names to a revision, or UNREVISED */
-    tslt_map names[2];  /* those that are taken, outside and inside functions */
+    tslt_resolved_graph *graph;
+    uint32_t *revision_of; /* for each value, or none */
+    tslt_map names[2];     /* those that are taken, outside and inside functions */
     bool *is_found, *in_function;
-    tslt_buffer key;
-};
-
-/* ---- Finding the names ---- */
-
-static tslt_status follow(reviser *self, occurrence found, const uint32_t *route,
-                          tslt_error *error) {
-    tslt_onnx_place *holder = found.holder;
-    found.field = *route;
-    size_t count = tslt_pb_count(holder->message, *route);
-    for (found.index = 0; found.index < count; found.index++) {
-        tslt_pb_value value = tslt_pb_get(holder->message, *route, found.index);
-        if (route[1]) {
-            occurrence inner = found;
-            inner.holder = &(tslt_onnx_place){value.message, TSLT_ONNX_PART_COUNT, *route,
-                                              found.index, holder};
-            TSLT_TRY(follow(self, inner, route + 1, error));
-        } else if (value.string.size) {
-            found.name = value.string;
-            TSLT_TRY(self->handle(self, &found, error));
-        }
-    }
-    return TSLT_OK;
-}
-
-static tslt_status visit(void *user, tslt_onnx_place *place, tslt_error *error) {
-    for (const mention *next = mentions; next < mentions + TSLT_COUNT(mentions); next++) {
-        if (next->part != place->part)
-            continue;
-        tslt_onnx_place bound = {.part = TSLT_ONNX_PART_GRAPH, .parent = place};
-        if (next->scope)
-            bound.message = tslt_pb_get(place->message, next->scope, 0).message;
-        occurrence found = {.sense = next->sense,
-                            .scope = next->scope ? &bound : tslt_onnx_place_body(place),
-                            .holder = place};
-        TSLT_TRY(follow(user, found, next->route, error));
-    }
-    return TSLT_OK;
-}
-
-static tslt_status visit_all(reviser *self, const tslt_file *file, tslt_error *error) {
-    static const tslt_onnx_visitor visitor = {.enter = {[TSLT_ONNX_PART_TRAINING] = visit,
-                                                        [TSLT_ONNX_PART_FUNCTION] = visit,
-                                                        [TSLT_ONNX_PART_GRAPH] = visit,
-                                                        [TSLT_ONNX_PART_NODE] = visit}};
-    tslt_onnx_place root = tslt_onnx_root_of(file);
-    return tslt_onnx_walk(&root, &visitor, self, error);
-}
-
-/* Valid until the next call. On failure `data` is NULL. */
-static tslt_string key_of(reviser *self, const void *body, tslt_string name) {
-    self->key.size = 0;
-    tslt_buffer_append(&self->key, &body, sizeof body);
-    tslt_buffer_append(&self->key, name.data, name.size);
-    return tslt_buffer_string(&self->key);
-}
-
-static size_t *value_at(reviser *self, const void *body, tslt_string name) {
-    tslt_string key = key_of(self, body, name);
-    if (key.data)
-        key = tslt_arena_string(self->arena, key);
-    return key.data ? tslt_map_at(&self->values, self->arena, key) : NULL;
-}
+    uint32_t scope, next_scope;
+    uint32_t initialization, algorithm; /* the scopes of the current TrainingInfoProto */
+} reviser;
 
 static bool renames(const tslt_onnx_revision *revision) {
     return !tslt_string_equal(revision->name, revision->new_name);
 }
 
-/* ---- The first pass: what is defined where, and which names are free ---- */
+/* ---- Which values are revised, and which names are free ---- */
 
-static tslt_status index_revision(reviser *self, size_t index, tslt_error *error) {
-    const tslt_onnx_revision *revision = &self->revisions[index];
-    size_t *anywhere = tslt_map_at(&self->old_names, self->arena, revision->name);
-    TSLT_NEED(anywhere, error);
-    if (*anywhere == TSLT_ABSENT)
-        *anywhere = UNREVISED;
-    size_t *slot = revision->body ? value_at(self, revision->body, revision->name) : anywhere;
-    TSLT_NEED(slot, error);
-    if (!revision->body && *slot != UNREVISED)
-        return tslt_fail_refused(error, "%s is renamed twice", tslt_quote(revision->name).text);
-    *slot = index;
+static tslt_status assign_revisions(reviser *self, size_t count, tslt_error *error) {
+    const tslt_resolved_graph *graph = self->graph;
+    tslt_map by_name = {0};
+    for (uint32_t i = 0; i < count; i++) {
+        const tslt_onnx_revision *revision = &self->revisions[i];
+        if (revision->is_of_tensor) {
+            uint32_t scope = graph->values[graph->tensors[revision->tensor].value].scope;
+            self->revision_of[tslt_graph_find(graph, scope, revision->name)] = i;
+            continue;
+        }
+        size_t *index = tslt_map_at(&by_name, self->arena, revision->name);
+        TSLT_NEED(index, error);
+        if (*index != TSLT_ABSENT)
+            return tslt_fail_refused(error, "%s is renamed twice", tslt_quote(revision->name).text);
+        *index = i;
+    }
+    for (uint32_t i = 0; by_name.entries.count && i < graph->value_count; i++)
+        if (self->revision_of[i] == NONE && graph->scopes[graph->values[i].scope].function == NONE)
+            self->revision_of[i] = (uint32_t)tslt_map_get(&by_name, graph->values[i].name);
     return TSLT_OK;
 }
 
-static tslt_status note_definition(reviser *self, const occurrence *found, tslt_error *error) {
-    if (found->sense != DEFINES)
-        return TSLT_OK;
-    bool in_function = tslt_onnx_place_within(found->scope, TSLT_ONNX_PART_FUNCTION);
-    size_t index = tslt_map_get(&self->old_names, found->name);
-    if (index != TSLT_ABSENT) {
-        size_t *slot = value_at(self, found->scope->message, found->name);
-        TSLT_NEED(slot, error);
-        if (*slot == TSLT_ABSENT)
-            *slot = in_function ? UNREVISED : index;
-        index = *slot;
+static tslt_status note_taken_names(reviser *self, tslt_error *error) {
+    for (uint32_t i = 0; i < self->graph->value_count; i++) {
+        const tslt_graph_value *value = &self->graph->values[i];
+        bool in_function = self->graph->scopes[value->scope].function != NONE;
+        uint32_t index = self->revision_of[i];
+        if (index != NONE) {
+            self->is_found[index] = true;
+            self->in_function[index] = in_function;
+            if (renames(&self->revisions[index]))
+                continue;
+        }
+        size_t *taken = tslt_map_at(&self->names[in_function], self->arena, value->name);
+        TSLT_NEED(taken, error);
+        *taken = UNREVISED;
     }
-    if (index < UNREVISED) {
-        self->is_found[index] = true;
-        self->in_function[index] = in_function;
-        if (renames(&self->revisions[index]))
-            return TSLT_OK;
-    }
-    size_t *taken = tslt_map_at(&self->names[in_function], self->arena, found->name);
-    TSLT_NEED(taken, error);
-    *taken = UNREVISED;
     return TSLT_OK;
 }
 
 static tslt_status claim_new_name(reviser *self, size_t index, tslt_problems *problems,
                                   tslt_error *error) {
     const tslt_onnx_revision *revision = &self->revisions[index];
-    if (!revision->body && !self->is_found[index]) {
+    if (!revision->is_of_tensor && !self->is_found[index]) {
         tslt_problems_add(problems, "the model has nothing called %s",
                           tslt_quote(revision->name).text);
         return TSLT_OK;
@@ -238,22 +163,7 @@ static tslt_status claim_cast_name(reviser *self, size_t index, tslt_error *erro
     }
 }
 
-/* ---- The second pass: the changes ---- */
-
-static tslt_status look_up(reviser *self, const tslt_onnx_place *scope, tslt_string name,
-                           size_t *index, tslt_error *error) {
-    tslt_string key = key_of(self, scope->message, name);
-    TSLT_NEED(key.data, error);
-    *index = tslt_map_get(&self->values, key);
-    const tslt_onnx_place *around = scope->parent;
-    if (*index != TSLT_ABSENT || around->part == TSLT_ONNX_PART_MODEL)
-        return TSLT_OK;
-    if (around->part != TSLT_ONNX_PART_TRAINING)
-        return look_up(self, tslt_onnx_place_body(around), name, index, error);
-    tslt_onnx_place main = {tslt_onnx_model_graph(around->parent->message),
-                            .parent = around->parent};
-    return look_up(self, &main, name, index, error);
-}
+/* ---- The changes ---- */
 
 /* A sparse tensor's type has the field numbers of a dense one's. */
 static tslt_status redeclare(tslt_onnx_value_info *declared, const tslt_onnx_revision *revision,
@@ -275,17 +185,13 @@ static tslt_status redeclare(tslt_onnx_value_info *declared, const tslt_onnx_rev
                        &tslt_onnx_element_of(revision->dtype)->code, error);
 }
 
-static tslt_status apply(reviser *self, const occurrence *found, tslt_error *error) {
-    size_t index = tslt_map_get(&self->old_names, found->name);
-    if (index != TSLT_ABSENT)
-        TSLT_TRY(look_up(self, found->scope, found->name, &index, error));
-    if (index >= UNREVISED)
-        return TSLT_OK;
-    const tslt_onnx_revision *revision = &self->revisions[index];
-    bool sees_cast = revision->behind_cast && found->sense == USES;
+static tslt_status apply(reviser *self, const tslt_onnx_revision *revision, bool is_use,
+                         const tslt_onnx_place *place, uint32_t field, size_t index,
+                         tslt_error *error) {
+    bool sees_cast = revision->behind_cast && is_use;
     void *holder;
-    TSLT_TRY(tslt_onnx_place_mutable(found->holder, self->overlay, &holder, error));
-    TSLT_TRY(tslt_pb_set(holder, found->field, found->index,
+    TSLT_TRY(tslt_onnx_place_mutable(place, self->overlay, &holder, error));
+    TSLT_TRY(tslt_pb_set(holder, field, index,
                          sees_cast ? &revision->cast_name : &revision->new_name, error));
     bool is_declaration = tslt_pb_type_of(holder) == tslt_onnx_value_info_descriptor();
     if (sees_cast || !is_declaration || revision->dtype == TSLT_DTYPE_UNKNOWN)
@@ -293,26 +199,84 @@ static tslt_status apply(reviser *self, const occurrence *found, tslt_error *err
     return redeclare(holder, revision, error);
 }
 
-static tslt_status revise(reviser *self, const tslt_file *file, size_t count, tslt_error *error) {
-    self->is_found = TSLT_NEW_ARRAY(self->arena, bool, count);
-    self->in_function = TSLT_NEW_ARRAY(self->arena, bool, count);
-    TSLT_NEED(self->is_found && self->in_function, error);
-    for (size_t i = 0; i < count; i++)
-        TSLT_TRY(index_revision(self, i, error));
-    self->handle = note_definition;
-    TSLT_TRY(visit_all(self, file, error));
-    TSLT_TRY(claim_new_names(self, count, error));
-    for (size_t i = 0; i < count; i++)
-        if (self->revisions[i].behind_cast)
-            TSLT_TRY(claim_cast_name(self, i, error));
-    self->handle = apply;
-    return visit_all(self, file, error);
+/* Revises each name that `route` leads to from `holder`. */
+static tslt_status follow(reviser *self, bool is_use, uint32_t scope, tslt_onnx_place *holder,
+                          const uint32_t *route, tslt_error *error) {
+    for (size_t i = 0, count = tslt_pb_count(holder->message, *route); i < count; i++) {
+        tslt_pb_value found = tslt_pb_get(holder->message, *route, i);
+        if (route[1]) {
+            tslt_onnx_place inner = {.message = found.message,
+                                     .part = TSLT_ONNX_PART_COUNT,
+                                     .field = *route,
+                                     .index = i,
+                                     .parent = holder};
+            TSLT_TRY(follow(self, is_use, scope, &inner, route + 1, error));
+            continue;
+        }
+        uint32_t value = tslt_graph_find(self->graph, scope, found.string);
+        if (value != NONE && self->revision_of[value] != NONE)
+            TSLT_TRY(apply(self, &self->revisions[self->revision_of[value]], is_use, holder, *route,
+                           i, error));
+    }
+    return TSLT_OK;
+}
+
+static tslt_status revise_part(void *user, tslt_onnx_place *place, tslt_error *error) {
+    reviser *self = user;
+    for (const mention *next = mentions; next < mentions + TSLT_COUNT(mentions); next++) {
+        uint32_t scope = !next->scope               ? self->scope
+                         : next->scope == ALGORITHM ? self->algorithm
+                                                    : self->initialization;
+        if (next->part == place->part)
+            TSLT_TRY(follow(self, next->is_use, scope, place, next->route, error));
+    }
+    if (place->part == TSLT_ONNX_PART_TRAINING)
+        self->initialization = self->algorithm = TSLT_GRAPH_MAIN;
+    return TSLT_OK;
+}
+
+static tslt_status enter_scope(void *user, tslt_onnx_place *place, tslt_error *error) {
+    reviser *self = user;
+    self->scope = self->next_scope++;
+    if (place->parent->part == TSLT_ONNX_PART_TRAINING)
+        *(place->field == ALGORITHM ? &self->algorithm : &self->initialization) = self->scope;
+    return revise_part(self, place, error);
+}
+
+static tslt_status leave_scope(void *user, tslt_onnx_place *place, tslt_error *error) {
+    (void)place, (void)error;
+    reviser *self = user;
+    self->scope = self->graph->scopes[self->scope].outer;
+    return TSLT_OK;
 }
 
 tslt_status tslt_onnx_revise(tslt_arena *arena, const tslt_file *file, tslt_pb_message *overlay,
                              tslt_onnx_revision *revisions, size_t count, tslt_error *error) {
-    reviser self = {arena, overlay, revisions};
-    tslt_status status = count ? revise(&self, file, count, error) : TSLT_OK;
-    tslt_buffer_free(&self.key);
-    return status;
+    static const tslt_onnx_visitor visitor = {.enter = {[TSLT_ONNX_PART_FUNCTION] = enter_scope,
+                                                        [TSLT_ONNX_PART_GRAPH] = enter_scope,
+                                                        [TSLT_ONNX_PART_NODE] = revise_part},
+                                              .leave = {[TSLT_ONNX_PART_TRAINING] = revise_part,
+                                                        [TSLT_ONNX_PART_FUNCTION] = leave_scope,
+                                                        [TSLT_ONNX_PART_GRAPH] = leave_scope}};
+    if (!count)
+        return TSLT_OK;
+    tslt_onnx_place root = tslt_onnx_root_of(file);
+    reviser self = {.arena = arena, .overlay = overlay, .revisions = revisions};
+    /* A file that holds one value has no graph, and so nothing to rename. */
+    const void *model = root.part == TSLT_ONNX_PART_MODEL
+                            ? root.message
+                            : tslt_pb_default(tslt_onnx_model_descriptor());
+    TSLT_TRY(tslt_graph_resolve(arena, model, &self.graph, error));
+    self.revision_of = TSLT_NEW_ARRAY(arena, uint32_t, self.graph->value_count);
+    self.is_found = TSLT_NEW_ARRAY(arena, bool, count);
+    self.in_function = TSLT_NEW_ARRAY(arena, bool, count);
+    TSLT_NEED(self.revision_of && self.is_found && self.in_function, error);
+    memset(self.revision_of, 0xFF, self.graph->value_count * sizeof *self.revision_of);
+    TSLT_TRY(assign_revisions(&self, count, error));
+    TSLT_TRY(note_taken_names(&self, error));
+    TSLT_TRY(claim_new_names(&self, count, error));
+    for (size_t i = 0; i < count; i++)
+        if (revisions[i].behind_cast)
+            TSLT_TRY(claim_cast_name(&self, i, error));
+    return tslt_onnx_walk(&root, &visitor, &self, error);
 }

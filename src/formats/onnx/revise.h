@@ -5,9 +5,10 @@
 #include "formats/onnx/reader.h"
 
 typedef struct tslt_onnx_revision {
-    /* The graph or function that defines the value. NULL for each value of that name outside
-     * functions, of which there must be one. */
-    const void *body;
+    /* It is for the value of the file's tensor of this index, or else for each value of that name
+     * outside functions, of which there must be one. */
+    bool is_of_tensor;
+    size_t tensor;
     tslt_string name, new_name;
     tslt_dtype dtype; /* to declare it as; TSLT_DTYPE_UNKNOWN if it keeps its type */
     bool densified;

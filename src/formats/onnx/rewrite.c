@@ -124,7 +124,8 @@ static tslt_status revise_values(rewriter *self, tslt_error *error) {
             continue;
         tensor->revision = &revisions[count];
         revisions[count++] = (tslt_onnx_revision){
-            .body = tslt_onnx_place_body(place_of(tensor))->message,
+            .is_of_tensor = true,
+            .tensor = i,
             .name = name,
             .new_name = new_name.data ? new_name : name,
             .dtype = is_cast(tensor) || densified ? tensor->content->dtype : TSLT_DTYPE_UNKNOWN,

@@ -9,14 +9,24 @@
 static tslt_string name_at(const tslt_onnx_place *place) {
     if (place->part == TSLT_ONNX_PART_ATTRIBUTE)
         place = place->parent;
+    if (place->part == TSLT_ONNX_PART_COUNT &&
+        tslt_pb_type_of(place->message) == tslt_onnx_value_info_descriptor())
+        return tslt_onnx_value_info_name(place->message);
     if (place->part != TSLT_ONNX_PART_NODE)
         return (tslt_string){0};
     tslt_string name = tslt_onnx_node_name(place->message);
     return name.size ? name : tslt_onnx_node_output(place->message, 0);
 }
 
-void tslt_onnx_report(const tslt_onnx_verifier *verifier, const tslt_onnx_place *place,
-                      const char *code, const char *format, ...) {
+tslt_severity tslt_onnx_severity(const tslt_onnx_verifier *verifier, unsigned breaks) {
+    unsigned judge =
+        verifier->findings->is_for_runtime ? TSLT_BREAKS_RUNTIME : TSLT_BREAKS_STANDARD;
+    return breaks & judge ? TSLT_SEVERITY_ERROR : TSLT_SEVERITY_WARNING;
+}
+
+void tslt_onnx_add_finding(const tslt_onnx_verifier *verifier, unsigned breaks,
+                           const tslt_onnx_place *place, const char *code, const char *format,
+                           ...) {
     tslt_buffer text = {0};
     va_list arguments;
     va_start(arguments, format);
@@ -25,7 +35,8 @@ void tslt_onnx_report(const tslt_onnx_verifier *verifier, const tslt_onnx_place 
     const char *message = tslt_buffer_string(&text).data;
     tslt_string path = tslt_onnx_place_path(verifier->arena, place);
     if (message && path.data)
-        tslt_findings_add_named(verifier->findings, name_at(place), TSLT_SEVERITY_ERROR, code, path,
+        tslt_findings_add_named(verifier->findings, name_at(place),
+                                tslt_onnx_severity(verifier, breaks), code, path,
                                 tslt_pb_offset(place->message), "%s", message);
     else
         verifier->findings->failed = true;
@@ -35,17 +46,17 @@ void tslt_onnx_report(const tslt_onnx_verifier *verifier, const tslt_onnx_place 
 void tslt_onnx_verify_ir(const tslt_onnx_verifier *verifier, const tslt_onnx_place *place,
                          const char *type, int64_t needed) {
     if (needed > verifier->ir)
-        tslt_onnx_report(verifier, place, "type_needs_ir",
-                         "%s needs IR version %" PRId64 ", and the model says %" PRId64, type,
-                         needed, verifier->ir);
+        tslt_onnx_report_tolerated(verifier, place, "type_needs_ir",
+                                   "%s needs IR version %" PRId64 ", and the model says %" PRId64,
+                                   type, needed, verifier->ir);
 }
 
 /* ---- Tensors ---- */
 
-static void warn(const tslt_onnx_verifier *self, const tslt_tensor *tensor, const char *code,
-                 const char *message, tslt_string subject) {
-    tslt_findings_add(self->findings, TSLT_SEVERITY_WARNING, code, tensor->path, tensor->offset,
-                      "%s %s", message, tslt_quote(subject).text);
+static void warn(const tslt_onnx_verifier *self, unsigned breaks, const tslt_tensor *tensor,
+                 const char *code, const char *message, tslt_string subject) {
+    tslt_findings_add(self->findings, tslt_onnx_severity(self, breaks), code, tensor->path,
+                      tensor->offset, "%s %s", message, tslt_quote(subject).text);
 }
 
 static void verify_external(const tslt_onnx_verifier *self, const tslt_tensor *dense) {
@@ -55,17 +66,18 @@ static void verify_external(const tslt_onnx_verifier *self, const tslt_tensor *d
             tslt_onnx_string_string_entry_key(tslt_onnx_tensor_external_data(stored->message, i));
         if (!tslt_string_is(key, "location") && !tslt_string_is(key, "offset") &&
             !tslt_string_is(key, "length") && !tslt_string_is(key, "checksum"))
-            warn(self, dense, "external_key", "ONNX Runtime refuses the external data key", key);
+            warn(self, TSLT_BREAKS_RUNTIME, dense, "external_key",
+                 "ONNX Runtime refuses the external data key", key);
     }
     tslt_string location = tslt_onnx_external_key(stored->message, "location");
     tslt_string length = tslt_onnx_external_key(stored->message, "length");
     if (!dense->count)
-        warn(self, dense, "external_length", "ONNX Runtime may abort on an empty tensor in",
+        warn(self, 0, dense, "external_length", "ONNX Runtime may abort on an empty tensor in",
              location);
     else if (length.data ? tslt_string_is(length, "0")
                          : dense->bytes.source &&
                                dense->bytes.offset + dense->bytes.size < stored->data_file->size)
-        warn(self, dense, "external_length",
+        warn(self, 0, dense, "external_length",
              "without a length, the onnx package cannot load this part of", location);
 }
 
@@ -73,7 +85,7 @@ static void verify_strings(const tslt_onnx_verifier *self, const tslt_onnx_place
                            const tslt_onnx_tensor *message) {
     for (size_t i = 0; i < tslt_onnx_tensor_count_string_data(message); i++)
         if (!tslt_utf8_valid(tslt_onnx_tensor_string_data(message, i))) {
-            tslt_onnx_report(self, place, "bad_utf8", "element %zu is not UTF-8", i);
+            tslt_onnx_report_tolerated(self, place, "bad_utf8", "element %zu is not UTF-8", i);
             return;
         }
 }
@@ -88,11 +100,11 @@ static tslt_status verify_dense(const tslt_onnx_verifier *self, const tslt_onnx_
     if (!tslt_pb_blob(message, TSLT_ONNX_TENSOR_RAW_DATA_FIELD, 0).size)
         filled &= ~TSLT_BIT(TSLT_ONNX_TENSOR_RAW_DATA_FIELD);
     if (__builtin_popcount(filled) + (stored->data_file != NULL) > 1)
-        tslt_onnx_report(self, place, "two_data_fields",
-                         "the values are in two places, %s and %s; ONNX Runtime tolerates that",
-                         tslt_onnx_first_field(filled),
-                         stored->data_file ? "a data file"
-                                           : tslt_onnx_first_field(filled & (filled - 1)));
+        tslt_onnx_report_tolerated(
+            self, place, "two_data_fields",
+            "the values are in two places, %s and %s; ONNX Runtime tolerates that",
+            tslt_onnx_first_field(filled),
+            stored->data_file ? "a data file" : tslt_onnx_first_field(filled & (filled - 1)));
     if (stored->data_file)
         verify_external(self, dense);
     if (dense->dtype == TSLT_STRING)
@@ -110,11 +122,11 @@ static tslt_status verify_sparse(const tslt_onnx_verifier *self, const tslt_onnx
         tslt_onnx_report(self, place, "bad_dims",
                          "a sparse tensor has one axis or more, and none of length 0");
     if (stored->indices->dtype != TSLT_INT64)
-        tslt_onnx_report(self, place, "sparse_index_type",
-                         "the indices are %s, and not int64; ONNX Runtime tolerates that",
-                         tslt_dtype_name(stored->indices->dtype));
+        tslt_onnx_report_tolerated(self, place, "sparse_index_type",
+                                   "the indices are %s, and not int64; ONNX Runtime tolerates that",
+                                   tslt_dtype_name(stored->indices->dtype));
     if (!coo->sparse->canonical)
-        tslt_onnx_report(
+        tslt_onnx_report_tolerated(
             self, place, "sparse_order",
             "the indices are unsorted or have duplicates; ONNX Runtime tolerates that");
     TSLT_TRY(verify_dense(self, place, stored->values, error));
@@ -180,8 +192,9 @@ static tslt_status verify_unique(const tslt_onnx_verifier *self, tslt_onnx_place
         size_t *first = key.data ? tslt_map_at(&seen, self->arena, key) : NULL;
         TSLT_NEED(first, error);
         if (*first != TSLT_ABSENT)
-            tslt_onnx_report(self, &place, "duplicate_name", "the %s %s is given twice", what,
-                             tslt_quote(tslt_pb_get(place.message, *fields, 0).string).text);
+            tslt_onnx_report_tolerated(
+                self, &place, "duplicate_name", "the %s %s is given twice", what,
+                tslt_quote(tslt_pb_get(place.message, *fields, 0).string).text);
         *first = i;
     }
     return TSLT_OK;
@@ -199,6 +212,11 @@ static tslt_status verify_model(tslt_onnx_verifier *self, tslt_onnx_place *root,
         tslt_onnx_report(self, root, "ir_too_new",
                          "IR version %" PRId64 " is newer than %d, the newest that tenslate knows",
                          ir, TSLT_ONNX_NEWEST_IR);
+    else if (ir > tslt_releases.runtime_ir)
+        tslt_onnx_add_finding(self, TSLT_BREAKS_RUNTIME, root, "ir_too_new",
+                              "IR version %" PRId64
+                              " is newer than %d, the newest that ONNX Runtime %s loads",
+                              ir, tslt_releases.runtime_ir, tslt_releases.runtime);
     if (!tslt_onnx_model_has_graph(model))
         tslt_onnx_report(self, root, "missing_graph",
                          "the model has no graph; the file may be truncated");
@@ -214,15 +232,35 @@ static tslt_status verify_model(tslt_onnx_verifier *self, tslt_onnx_place *root,
                       (uint32_t[]){TSLT_ONNX_FUNCTION_NAME_FIELD, TSLT_ONNX_FUNCTION_DOMAIN_FIELD,
                                    TSLT_ONNX_FUNCTION_OVERLOAD_FIELD, 0},
                       "function", error));
-    return tslt_onnx_verify_graphs(self, error);
+    tslt_resolved_graph *graph;
+    TSLT_TRY(tslt_graph_resolve(self->arena, model, &graph, error));
+    self->graph = graph;
+    self->is_malformed = TSLT_NEW_ARRAY(self->arena, bool, graph->node_count);
+    TSLT_NEED(self->is_malformed, error);
+    TSLT_TRY(tslt_onnx_verify_wiring(self, error));
+    return tslt_onnx_verify_operators(self, error);
+}
+
+/* The job has graded the faults of tensors by the standard, and the runtime tests no checksums. */
+static void judge_as_runtime(tslt_findings *findings) {
+    findings->runtime = tslt_releases.runtime;
+    findings->has_error = findings->unlisted;
+    for (size_t i = 0; i < findings->list.count; i++) {
+        tslt_finding *finding = &findings->list.items[i];
+        if (!findings->is_strict && strcmp(finding->code, "external_checksum") == 0)
+            finding->severity = TSLT_SEVERITY_WARNING;
+        findings->has_error |= finding->severity == TSLT_SEVERITY_ERROR;
+    }
 }
 
 static tslt_status verify_file(tslt_onnx_verifier *self, tslt_error *error) {
     const tslt_file *file = self->file;
     tslt_onnx_place root = tslt_onnx_root_of(file);
+    if (self->findings->is_for_runtime && root.part == TSLT_ONNX_PART_MODEL)
+        judge_as_runtime(self->findings);
     if (file->source && file->source->size > TSLT_PB_MAX_SIZE)
-        tslt_findings_add(self->findings, TSLT_SEVERITY_WARNING, "too_large", TSLT_LITERAL(""),
-                          TSLT_NO_OFFSET,
+        tslt_findings_add(self->findings, tslt_onnx_severity(self, TSLT_BREAKS_RUNTIME),
+                          "too_large", TSLT_LITERAL(""), TSLT_NO_OFFSET,
                           "other ONNX readers stop at 2 GiB; `convert` would move the large "
                           "tensors to a data file");
     if (root.part == TSLT_ONNX_PART_MODEL)
@@ -241,7 +279,8 @@ static tslt_status verify_file(tslt_onnx_verifier *self, tslt_error *error) {
 }
 
 tslt_status tslt_onnx_verify(const tslt_file *file, tslt_findings *findings, tslt_error *error) {
-    tslt_onnx_verifier self = {file, findings, tslt_arena_new(), INT64_MAX};
+    tslt_onnx_verifier self = {
+        .file = file, .findings = findings, .arena = tslt_arena_new(), .ir = INT64_MAX};
     TSLT_NEED(self.arena, error);
     tslt_status status = verify_file(&self, error);
     tslt_arena_release(self.arena);

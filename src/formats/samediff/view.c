@@ -1,11 +1,13 @@
 /* The neutral view of a graph. */
 #include "base/number.h"
 #include "base/text.h"
+#include "file/graph.h"
 #include "formats/samediff/parts.h"
 #include "wire/flatbuffers/schema.h"
 
 typedef struct viewer {
     const tslt_file *file;
+    tslt_graph_builder *graph;
     tslt_arena *arena;
     tslt_samediff_values values;
     tslt_buffer text;
@@ -118,13 +120,31 @@ static bool view_node(viewer *v, const tslt_samediff_node *node, tslt_node *out)
         if (!names[i].data)
             return false;
     }
-    return view_attributes(v, node, out);
+    return !(v->graph->parts & TSLT_GRAPH_ATTRIBUTES) || view_attributes(v, node, out);
+}
+
+static bool add_node(viewer *v, const tslt_samediff_node *node) {
+    tslt_node viewed;
+    if (!view_node(v, node, &viewed) ||
+        tslt_graph_count_node(v->graph, &viewed.op, NULL) != TSLT_OK)
+        return false;
+    tslt_node *kept = tslt_graph_last_node(v->graph);
+    if (!kept)
+        return false;
+    *kept = viewed;
+    for (size_t i = 0; i < kept->input_count; i++) {
+        size_t tensor = tslt_map_get(&v->file->tensor_names, kept->inputs[i]);
+        if (tensor != TSLT_ABSENT && kept->inputs[i].size && !v->graph->uses[tensor].count++)
+            v->graph->uses[tensor] = (tslt_use){.node = kept, .input = i, .count = 1};
+    }
+    return true;
 }
 
 tslt_status tslt_samediff_view(const tslt_file *file, tslt_graph_builder *graph,
                                tslt_error *error) {
     const tslt_samediff_graph *root = tslt_samediff_file_graph(file);
-    viewer v = {.file = file, .arena = graph->arena};
+    viewer v = {.file = file, .graph = graph, .arena = graph->arena};
+    TSLT_TRY(tslt_graph_reserve(graph, tslt_samediff_graph_nodes_count(root), error));
     TSLT_TRY(tslt_samediff_values_of(file, v.arena, &v.values, error));
     tslt_resident resident;
     tslt_resident_start_scattered(&resident, file->source);
@@ -132,8 +152,7 @@ tslt_status tslt_samediff_view(const tslt_file *file, tslt_graph_builder *graph,
     for (size_t i = 0; ok && i < tslt_samediff_graph_nodes_count(root); i++) {
         const tslt_samediff_node *node = tslt_samediff_graph_nodes(root, i);
         tslt_resident_touch_place(&resident, node);
-        tslt_node viewed;
-        ok = view_node(&v, node, &viewed) && TSLT_PUSH(v.arena, graph->nodes, viewed);
+        ok = add_node(&v, node);
     }
     tslt_resident_close(&resident);
     tslt_buffer_free(&v.text);
