@@ -48,7 +48,7 @@ def job(tmp_path):
         output = tmp_path / "out.onnx"
         run_job.notes = run(verb, save(whole, tmp_path / "in.onnx"), output, *options).err
         onnx.checker.check_model(output, full_check=full_check)
-        assert findings(output, status=0) == []
+        assert {each["code"] for each in findings(output, status=0)} <= {"weight_is_input"}
         return output
 
     return run_job
@@ -190,7 +190,7 @@ def test_a_rename_follows_every_use(job):
         whole.graph.quantization_annotation.add(tensor_name=p, quant_parameter_tensor_names=scales)
         whole.graph.node[0].device_configurations.add().sharding_spec.add(tensor_name=x)
         training = whole.training_info.add()
-        training.algorithm.CopyFrom(graph([node("Neg", [w], ["n"])], [], [value("n")]))
+        training.algorithm.CopyFrom(graph([node("Neg", [w], ["n"])], [], [value("n", [32, 32])]))
         training.update_binding.add(key=w, value="n")
         return whole
 

@@ -4,10 +4,21 @@
 
 #define NONE TSLT_GRAPH_NONE
 
+typedef struct listener {
+    const tslt_onnx_verifier *verifier;
+    bool has_faulty_default; /* then it needs no warning as well */
+} listener;
+
 static void take_fault(void *user, const tslt_graph_fault *fault) {
-    const tslt_onnx_verifier *self = user;
+    listener *heard = user;
+    const tslt_onnx_verifier *self = heard->verifier;
+    heard->has_faulty_default |=
+        fault->node == NONE && fault->place->field == TSLT_ONNX_GRAPH_INPUT_FIELD;
+    /* Neither the checker nor the runtime looks into the graphs for training. */
+    unsigned breaks =
+        tslt_onnx_place_within(fault->place, TSLT_ONNX_PART_TRAINING) ? 0 : fault->breaks;
     if (fault->node == NONE || !self->is_malformed[fault->node])
-        tslt_onnx_add_finding(self, fault->breaks, fault->place, fault->code, "%s", fault->message);
+        tslt_onnx_add_finding(self, breaks, fault->place, fault->code, "%s", fault->message);
 }
 
 static tslt_string name_of(const tslt_resolved_graph *graph, uint32_t node) {
@@ -78,13 +89,16 @@ tslt_status tslt_onnx_verify_operators(const tslt_onnx_verifier *verifier, tslt_
     TSLT_NEED(slots && is_reported, error);
     for (uint32_t i = 0; i < graph->scope_count; i++)
         verify_node_names(verifier, &graph->scopes[i], slots, is_reported);
-    if (tslt_onnx_model_has_graph(graph->model) && verifier->ir >= TSLT_ONNX_FREE_INITIALIZER_IR)
-        verify_weights_are_constant(verifier);
+    listener heard = {.verifier = verifier};
     tslt_infer_options options = {.report = take_fault,
-                                  .user = (void *)verifier,
+                                  .user = &heard,
                                   .checks_declarations = true,
                                   .checks_kernels = verifier->findings->is_for_runtime,
                                   .uses_defaults = true};
     tslt_inference *inference;
-    return tslt_graph_infer(verifier->arena, graph, &options, &inference, error);
+    TSLT_TRY(tslt_graph_infer(verifier->arena, graph, &options, &inference, error));
+    if (tslt_onnx_model_has_graph(graph->model) && verifier->ir >= TSLT_ONNX_FREE_INITIALIZER_IR &&
+        !heard.has_faulty_default)
+        verify_weights_are_constant(verifier);
+    return TSLT_OK;
 }

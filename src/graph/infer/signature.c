@@ -130,10 +130,13 @@ static void report_type(tslt_call *call, bool is_output, size_t index,
     const char *text = tslt_buffer_string(&choices).data;
     tslt_string name = is_output ? tslt_onnx_node_output(call->message, index)
                                  : tslt_onnx_node_input(call->message, index);
-    if (tslt_engine_need(call->engine, text))
-        type_fault(call, "%s is %s, and the %s %s must be %s", tslt_quote(name).text,
-                   tslt_type_text(NULL, type).text, is_output ? "output" : "input", parameter->name,
-                   text);
+    /* What the standard allows of a type that is newer than the tables is not known. */
+    bool is_newer = tslt_onnx_element_of(type->dtype)->ir > tslt_releases.onnx_ir;
+    if (tslt_engine_need(call->engine, text) && (!is_newer || call->engine->options.checks_kernels))
+        tslt_call_fault(call, is_newer ? TSLT_BREAKS_RUNTIME : TSLT_BREAKS_BOTH, "type_mismatch",
+                        "%s is %s, and as %s %zu (%s) it must be %s", tslt_quote(name).text,
+                        tslt_type_text(NULL, type).text, is_output ? "output" : "input", index,
+                        parameter->name, text);
     tslt_buffer_free(&choices);
 }
 

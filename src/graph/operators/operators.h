@@ -78,7 +78,7 @@ typedef struct tslt_operator {
 
 typedef struct tslt_operator_releases {
     char onnx[16], runtime[16];
-    int runtime_ir;                        /* the newest that it loads */
+    int onnx_ir, runtime_ir;               /* the newest that each knows */
     int opsets[TSLT_DOMAIN_OTHER];         /* the newest in the tables */
     int runtime_opsets[TSLT_DOMAIN_OTHER]; /* the newest that it loads */
 } tslt_operator_releases;
