@@ -106,6 +106,7 @@ static tslt_status save_graph_or_tensors(const tslt_file *input, const tslt_opti
     const tslt_file *file;
     TSLT_TRY(tslt_metadata_check_changes(input, &options->set_meta, error));
     TSLT_TRY(tslt_quantize_start(arena, &options, error));
+    input = tslt_plan_input(input, options, job->target->holds.many);
     TSLT_TRY(tslt_passes_run(arena, input, job->target, options, &file, error));
     if (file->format != input->format && job->to.replaces_input)
         return tslt_fail_refused(
@@ -280,7 +281,9 @@ tslt_status tslt_file_select(const tslt_file *file, const tslt_options *options,
     TSLT_DEFAULT_FLOAT_MODE;
     tslt_arena *arena = tslt_arena_new();
     TSLT_NEED(arena, error);
-    tslt_status status = select_tensors(arena, file, tslt_options_or_defaults(options), out, error);
+    options = tslt_options_or_defaults(options);
+    tslt_status status =
+        select_tensors(arena, tslt_plan_input(file, options, true), options, out, error);
     tslt_arena_release(arena);
     return tslt_in_file(status, file->name, error);
 }

@@ -329,7 +329,9 @@ static tslt_status examine_file(const tslt_file *file, const tslt_options *optio
     tslt_status status = tslt_file_check_sizes(file, &shrunk);
     if (status != TSLT_OK)
         return tslt_findings_catch(findings, status, &shrunk, error);
-    TSLT_TRY(examine_tensors(file, options, findings, error));
+    /* One stored array is read once, and a fault in it is one finding. */
+    TSLT_TRY(examine_tensors(file->uncut && !options->finite ? file->uncut : file, options,
+                             findings, error));
     tslt_error caught;
     TSLT_TRY(tslt_findings_catch(findings, tslt_file_verify_format(file, findings, &caught),
                                  &caught, error));

@@ -14,6 +14,8 @@ typedef struct job {
 static tslt_translator *translator_of(const tslt_file *file, const tslt_format *target) {
     if (!file->has_graph || strcmp(target->name, "onnx") != 0)
         return NULL;
+    if (strcmp(file->format->name, "dl4j") == 0)
+        return tslt_translate_dl4j;
     return strcmp(file->format->name, "samediff") == 0 ? tslt_translate_samediff : NULL;
 }
 
@@ -46,6 +48,8 @@ tslt_status tslt_translate(const tslt_file *file, const tslt_format *target,
              .translator = translator_of(file, target),
              .file = file,
              .options = tslt_options_or_defaults(options)};
+    if (j.options->normalize && j.translator != tslt_translate_dl4j)
+        return tslt_fail_argument(error, "--normalize is for translating a DL4J network to ONNX");
     if (!j.translator)
         return TSLT_OK;
     j.ir.arena = tslt_arena_new();

@@ -9,6 +9,6 @@
 typedef tslt_onnx_model *tslt_translator(tslt_ir *ir, const tslt_file *file,
                                          const tslt_options *options);
 
-tslt_translator tslt_translate_samediff;
+tslt_translator tslt_translate_samediff, tslt_translate_dl4j;
 
 #endif

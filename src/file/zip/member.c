@@ -1,4 +1,5 @@
 /* Reading one member of a zip archive. */
+#include "base/chunks.h"
 #include "base/decoder.h"
 #include "base/origin.h"
 #include "base/text.h"
@@ -163,6 +164,18 @@ tslt_status tslt_zip_member_open(tslt_arena *arena, const tslt_zip *zip,
     *check = &entry->check;
     return tslt_blob_is_remote(out) ? tslt_crc_tally_new(arena, out, &entry->tally, error)
                                     : TSLT_OK;
+}
+
+tslt_status tslt_zip_member_read(tslt_arena *arena, const tslt_zip *zip,
+                                 const tslt_zip_member *member, tslt_string *out,
+                                 tslt_error *error) {
+    tslt_blob content;
+    const tslt_check *check;
+    const uint8_t *bytes;
+    TSLT_TRY(tslt_zip_member_open(arena, zip, member, &content, &check, error));
+    TSLT_TRY(tslt_blob_hold(arena, &content, &bytes, error));
+    *out = (tslt_string){bytes ? (const char *)bytes : "", content.size};
+    return check ? tslt_check_run(check, error) : TSLT_OK;
 }
 
 tslt_status tslt_zip_add_fact(const tslt_zip *zip, const tslt_zip_member *member, tslt_facts *facts,

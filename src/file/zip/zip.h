@@ -40,6 +40,11 @@ tslt_status tslt_zip_member_open(tslt_arena *arena, const tslt_zip *zip,
                                  const tslt_zip_member *member, tslt_blob *out,
                                  const tslt_check **check, tslt_error *error);
 
+/* The same in memory, once it has passed its CRC. The caller has limited its size. */
+tslt_status tslt_zip_member_read(tslt_arena *arena, const tslt_zip *zip,
+                                 const tslt_zip_member *member, tslt_string *out,
+                                 tslt_error *error);
+
 /* Lists a member that tenslate does not interpret, for `diff`. */
 tslt_status tslt_zip_add_fact(const tslt_zip *zip, const tslt_zip_member *member, tslt_facts *facts,
                               tslt_error *error);

@@ -17,13 +17,7 @@ static const struct mode {
 } modes[] = {
     {"MIXED_DATA_TYPES", 8}, {"LONG_SHAPE", 8}, {"JAVACPP", 4}, {"HEAP", 4}, {"DIRECT", 4}};
 
-/* Once it runs out of bytes it gives zeros and empty text. */
-typedef struct cursor {
-    tslt_string rest;
-    bool ran_out;
-} cursor;
-
-static tslt_string take(cursor *from, size_t size) {
+static tslt_string take(tslt_java_input *from, size_t size) {
     TSLT_INVARIANT(from->rest.data);
     from->ran_out |= size > from->rest.size;
     tslt_string taken = {from->rest.data, from->ran_out ? 0 : size};
@@ -31,7 +25,7 @@ static tslt_string take(cursor *from, size_t size) {
     return taken;
 }
 
-static int64_t take_integer(cursor *from, size_t width) {
+int64_t tslt_java_integer(tslt_java_input *from, size_t width) {
     tslt_string bytes = take(from, width);
     uint64_t value = bytes.size && bytes.data[0] & 0x80 ? UINT64_MAX : 0;
     for (size_t i = 0; i < bytes.size; i++)
@@ -39,12 +33,12 @@ static int64_t take_integer(cursor *from, size_t width) {
     return (int64_t)value;
 }
 
-static tslt_string take_name(cursor *from) {
-    return take(from, (uint16_t)take_integer(from, 2));
+tslt_string tslt_java_text(tslt_java_input *from) {
+    return take(from, (uint16_t)tslt_java_integer(from, 2));
 }
 
-static const struct mode *take_mode(cursor *from) {
-    tslt_string name = take_name(from);
+static const struct mode *take_mode(tslt_java_input *from) {
+    tslt_string name = tslt_java_text(from);
     for (size_t i = 0; i < TSLT_COUNT(modes); i++)
         if (tslt_string_is(name, modes[i].name))
             return &modes[i];
@@ -57,17 +51,18 @@ tslt_status tslt_bin_head_read(const tslt_blob *blob, tslt_bin_head *out, tslt_e
 }
 
 bool tslt_bin_is_array(const tslt_bin_head *head) {
-    return take_mode(&(cursor){{head->bytes, head->size}});
+    return take_mode(&(tslt_java_input){{head->bytes, head->size}});
 }
 
 static tslt_status fail_header(tslt_error *error) {
     return tslt_fail_invalid(error, "truncated", "the array's header is truncated or damaged");
 }
 
-static tslt_status take_block(cursor *from, uint64_t *count, tslt_dtype *dtype, tslt_error *error) {
+static tslt_status take_block(tslt_java_input *from, uint64_t *count, tslt_dtype *dtype,
+                              tslt_error *error) {
     const struct mode *mode = take_mode(from);
-    *count = mode ? (uint64_t)take_integer(from, mode->count_width) : 0;
-    tslt_string name = take_name(from);
+    *count = mode ? (uint64_t)tslt_java_integer(from, mode->count_width) : 0;
+    tslt_string name = tslt_java_text(from);
     if (!mode || from->ran_out || *count > INT64_MAX)
         return fail_header(error);
     const tslt_nd4j_type *type = tslt_nd4j_type_named(name);
@@ -80,7 +75,8 @@ static tslt_status take_block(cursor *from, uint64_t *count, tslt_dtype *dtype, 
     return TSLT_OK;
 }
 
-static tslt_status take_shape_info(cursor *from, tslt_shape_info *info, tslt_error *error) {
+static tslt_status take_shape_info(tslt_java_input *from, tslt_shape_info *info,
+                                   tslt_error *error) {
     tslt_dtype dtype;
     TSLT_TRY(take_block(from, &info->count, &dtype, error));
     if (dtype != TSLT_INT32 && dtype != TSLT_INT64)
@@ -88,13 +84,13 @@ static tslt_status take_shape_info(cursor *from, tslt_shape_info *info, tslt_err
                                  tslt_dtype_name(dtype));
     TSLT_TRY(tslt_shape_info_admit(info->count, error));
     for (size_t i = 0; i < info->count; i++)
-        info->values[i] = take_integer(from, tslt_dtype_width(dtype));
+        info->values[i] = tslt_java_integer(from, tslt_dtype_width(dtype));
     return from->ran_out ? fail_header(error) : TSLT_OK;
 }
 
 tslt_status tslt_bin_read(tslt_tensor *tensor, const tslt_bin_head *head, tslt_blob blob,
                           uint64_t *size, tslt_error *error) {
-    cursor from = {{head->bytes, head->size}};
+    tslt_java_input from = {{head->bytes, head->size}};
     tslt_shape_info info = {0};
     TSLT_TRY(take_shape_info(&from, &info, error));
     const tslt_nd4j_type *flagged = tslt_nd4j_type_flagged(tslt_shape_info_flags(&info));
@@ -120,7 +116,7 @@ tslt_status tslt_bin_read(tslt_tensor *tensor, const tslt_bin_head *head, tslt_b
 
 /* So many programs write ".bin" that the extension is no evidence. */
 static tslt_match probe(const tslt_source *source) {
-    cursor start = {source->head};
+    tslt_java_input start = {source->head};
     return take_mode(&start) ? TSLT_MATCH_CERTAIN : TSLT_MATCH_NONE;
 }
 
@@ -194,7 +190,7 @@ static tslt_status read_first_shape_info(const tslt_file *file, tslt_shape_info 
     tslt_blob all = tslt_blob_of_source(file->source, 0, file->source->size);
     tslt_bin_head head;
     TSLT_TRY(tslt_bin_head_read(&all, &head, error));
-    return take_shape_info(&(cursor){{head.bytes, head.size}}, out, error);
+    return take_shape_info(&(tslt_java_input){{head.bytes, head.size}}, out, error);
 }
 
 static tslt_status write_file(const tslt_contents *contents, const tslt_options *options,

@@ -4,6 +4,15 @@
 
 #include "formats/nd4j/array.h"
 
+/* What Java's DataOutputStream wrote. Once it runs out of bytes it gives zeros and empty text. */
+typedef struct tslt_java_input {
+    tslt_string rest;
+    bool ran_out;
+} tslt_java_input;
+
+int64_t tslt_java_integer(tslt_java_input *from, size_t width);
+tslt_string tslt_java_text(tslt_java_input *from);
+
 /* The first bytes of a blob: enough for two block headers and the longest shape info. */
 typedef struct tslt_bin_head {
     char bytes[128 + 8 * TSLT_ND4J_MAX_INFO];

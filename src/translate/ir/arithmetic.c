@@ -2,8 +2,6 @@
 
 #include "graph/elements.h"
 
-#include <stdio.h>
-
 tslt_val *tslt_ir_cast(tslt_ir *ir, tslt_val *x, tslt_dtype dtype) {
     if (x->dtype == dtype)
         return x;
@@ -34,9 +32,7 @@ tslt_ints tslt_ir_broadcast(tslt_ir *ir, tslt_ints a, tslt_ints b) {
 }
 
 static bool is_among(const char *type, const char *types) {
-    char word[40];
-    (void)snprintf(word, sizeof word, " %s ", type);
-    return strstr(types, word) != NULL;
+    return tslt_string_among(tslt_string_of(type), types);
 }
 
 static int64_t compute(const char *type, int64_t a, int64_t b) {

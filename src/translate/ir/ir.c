@@ -157,8 +157,26 @@ tslt_val *tslt_ir_value(tslt_ir *ir, tslt_dtype dtype, tslt_ints shape) {
 }
 
 int64_t tslt_ir_symbol(tslt_ir *ir, tslt_string name) {
-    TSLT_IR_NEED(ir, name.data && TSLT_PUSH(ir->arena, ir->symbols, name));
-    return TSLT_OPEN + (int64_t)ir->symbols.count;
+    size_t *place = name.data ? tslt_map_at(&ir->symbol_index, ir->arena, name) : NULL;
+    TSLT_IR_NEED(ir, place);
+    if (*place == TSLT_ABSENT) {
+        TSLT_IR_NEED(ir, TSLT_PUSH(ir->arena, ir->symbols, name));
+        *place = ir->symbols.count;
+    }
+    return TSLT_OPEN + (int64_t)*place;
+}
+
+tslt_ints tslt_ir_given_shape(tslt_ir *ir, const tslt_input_shape *given) {
+    tslt_ints shape = {0};
+    for (size_t i = 0; i < given->axes.count; i++) {
+        tslt_string symbol = given->axes.items[i].symbol;
+        int64_t length = given->axes.items[i].length;
+        tslt_ints_push(ir, &shape,
+                       length >= 0   ? length
+                       : symbol.size ? tslt_ir_symbol(ir, symbol)
+                                     : TSLT_OPEN);
+    }
+    return shape;
 }
 
 /* ---- Nodes ---- */

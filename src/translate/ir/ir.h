@@ -9,6 +9,7 @@
 #include "base/context.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "file/options.h"
 #include "tenslate/onnx.h"
 #include "tensor/tensor.h"
 #include "translate/ir/guards.h"
@@ -114,6 +115,7 @@ typedef struct tslt_ir {
 
     size_t node_count;
     TSLT_LIST(tslt_string) symbols;
+    tslt_map symbol_index;
     tslt_map constant_index;
     TSLT_LIST(tslt_val *) constants;
 } tslt_ir;
@@ -158,8 +160,10 @@ bool tslt_val_number(tslt_ir *ir, const tslt_val *value, double *out);
 
 /* A value that no node makes: an input of the model or of a loop's body. */
 tslt_val *tslt_ir_value(tslt_ir *ir, tslt_dtype dtype, tslt_ints shape);
-/* A new unknown size. */
+/* The unknown size of this name. */
 int64_t tslt_ir_symbol(tslt_ir *ir, tslt_string name);
+/* The shape that --shape gives an input. */
+tslt_ints tslt_ir_given_shape(tslt_ir *ir, const tslt_input_shape *given);
 
 /* A node whose outputs are still to be given by tslt_ir_output. */
 tslt_ir_node *tslt_ir_add_node(tslt_ir *ir, const char *type, tslt_vals inputs, size_t outputs);
@@ -206,6 +210,8 @@ tslt_val *tslt_ir_squeeze(tslt_ir *ir, tslt_val *x, tslt_ints axes);
 /* A vector, shaped so that it broadcasts along one axis of `rank`. */
 tslt_val *tslt_ir_along(tslt_ir *ir, tslt_val *vector, size_t axis, size_t rank);
 tslt_val *tslt_ir_transpose(tslt_ir *ir, tslt_val *x, tslt_ints order);
+/* Stores a movable weight transposed. If its shape would not show that, its name does. */
+tslt_val *tslt_ir_store_transposed(tslt_ir *ir, tslt_val *weight, tslt_ints order);
 tslt_val *tslt_ir_move_axis(tslt_ir *ir, tslt_val *x, size_t from, size_t to);
 tslt_val *tslt_ir_expand(tslt_ir *ir, tslt_val *x, tslt_val *shape);
 tslt_val *tslt_ir_filled_like(tslt_ir *ir, tslt_val *like, double number);

@@ -125,25 +125,34 @@ tslt_val *tslt_ir_along(tslt_ir *ir, tslt_val *vector, size_t axis, size_t rank)
     return tslt_ir_unsqueeze(ir, vector, tslt_ints_run(1, rank - axis));
 }
 
+tslt_val *tslt_ir_store_transposed(tslt_ir *ir, tslt_val *weight, tslt_ints order) {
+    size_t axes[TSLT_IR_MAX_RANK];
+    for (size_t i = 0; i < order.count; i++)
+        axes[i] = (size_t)order.at[i];
+    tslt_tensor *transposed;
+    tslt_ir_check(ir, tslt_tensor_transpose(weight->tensor, axes, &transposed, ir->error));
+    tslt_ir_check(ir, tslt_tensor_keep(ir->arena, transposed, ir->error));
+    tslt_val *stored = tslt_ir_moved(weight, tslt_ir_tensor(ir, transposed));
+    if (memcmp(stored->shape, weight->shape, weight->rank * sizeof(int64_t)) == 0) {
+        stored->name = tslt_arena_printf(ir->arena, "%s_transposed", weight->name.data);
+        TSLT_IR_NEED(ir, stored->name.data);
+    }
+    return stored;
+}
+
 tslt_val *tslt_ir_transpose(tslt_ir *ir, tslt_val *x, tslt_ints order) {
     TSLT_REQUIRE(ir, order.count == x->rank, "it orders %zu axes at rank %u", order.count, x->rank);
     tslt_ints shape = {x->rank};
-    size_t axes[TSLT_IR_MAX_RANK];
     bool moves = false;
     for (size_t i = 0; i < x->rank; i++) {
-        axes[i] = (size_t)order.at[i];
-        shape.at[i] = x->shape[axes[i]];
-        moves |= axes[i] != i;
+        shape.at[i] = x->shape[order.at[i]];
+        moves |= order.at[i] != (int64_t)i;
     }
     if (!moves)
         return x;
     /* A weight that kept both its name and its shape would pass for the original. */
-    if (x->movable && memcmp(shape.at, x->shape, x->rank * sizeof(int64_t)) != 0) {
-        tslt_tensor *transposed;
-        tslt_ir_check(ir, tslt_tensor_transpose(x->tensor, axes, &transposed, ir->error));
-        tslt_ir_check(ir, tslt_tensor_keep(ir->arena, transposed, ir->error));
-        return tslt_ir_moved(x, tslt_ir_tensor(ir, transposed));
-    }
+    if (x->movable && memcmp(shape.at, x->shape, x->rank * sizeof(int64_t)) != 0)
+        return tslt_ir_store_transposed(ir, x, order);
     tslt_val *y = tslt_ir_emit(ir, "Transpose", TSLT_VALS(x), x->dtype, shape);
     tslt_ir_set_ints(ir, y, "perm", order);
     return y;

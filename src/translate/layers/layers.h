@@ -61,6 +61,7 @@ tslt_val *tslt_layer_deconvolve(tslt_ir *ir, const tslt_sliding *w, tslt_val *x,
 tslt_val *tslt_layer_max_pool(tslt_ir *ir, const tslt_sliding *w, tslt_val *x);
 tslt_val *tslt_layer_average_pool(tslt_ir *ir, const tslt_sliding *w, tslt_val *x,
                                   bool counts_pads);
+tslt_val *tslt_layer_norm_pool(tslt_ir *ir, const tslt_sliding *w, tslt_val *x, int64_t power);
 
 /* ---- resolution.c ---- */
 

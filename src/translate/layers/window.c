@@ -169,6 +169,12 @@ tslt_val *tslt_layer_max_pool(tslt_ir *ir, const tslt_sliding *w, tslt_val *x) {
     return slide(ir, "MaxPool", w, TSLT_VALS(x), x->shape[1], lowest(x->dtype));
 }
 
+tslt_val *tslt_layer_norm_pool(tslt_ir *ir, const tslt_sliding *w, tslt_val *x, int64_t power) {
+    tslt_val *y = slide(ir, "LpPool", w, TSLT_VALS(x), x->shape[1], 0);
+    tslt_ir_set_int(ir, y, "p", power);
+    return y;
+}
+
 static tslt_val *average(tslt_ir *ir, const tslt_sliding *w, tslt_val *x, bool counts_pads) {
     tslt_val *y = slide(ir, "AveragePool", w, TSLT_VALS(x), x->shape[1], 0);
     tslt_ir_set_int(ir, y, "count_include_pad", counts_pads);

@@ -121,30 +121,13 @@ static void mark_consumers(tslt_sd_graph *graph) {
     }
 }
 
-static bool is_among(const tslt_sd_node *node, const char *const *ops) {
-    for (; *ops; ops++)
-        if (tslt_string_is(node->op, *ops))
-            return true;
-    return false;
-}
-
 /* What a hand-written loss does to a prediction before it meets the labels. */
 static bool prepares_loss(const tslt_sd_node *node) {
-    static const char *const ops[] = {
-        "log",      "log1p",      "log_x",      "log_softmax", "logsigmoid",  "softplus",
-        "neg",      "square",     "pow",        "Pow",         "ClipByValue", "maximum",
-        "minimum",  "max_scalar", "scalar_min", "add",         "subtract",    "reversesubtract",
-        "multiply", "add_scalar", "sub_scalar", "rsub_scalar", "mul_scalar",  "div_scalar",
-        "identity", "cast",       "reshape",    "squeeze",     "expand_dims", NULL};
-    return is_among(node, ops) && !reads_trainable(node);
-}
-
-static bool is_logarithm(const tslt_sd_node *node) {
-    return is_among(node, (const char *const[]){"log", "log_x", NULL});
-}
-
-static bool gives_probabilities(const tslt_sd_node *node) {
-    return is_among(node, (const char *const[]){"softmax", "sigmoid", NULL});
+    static const char ops[] =
+        " log log1p log_x log_softmax logsigmoid softplus neg square pow Pow ClipByValue maximum"
+        " minimum max_scalar scalar_min add subtract reversesubtract multiply add_scalar sub_scalar"
+        " rsub_scalar mul_scalar div_scalar identity cast reshape squeeze expand_dims ";
+    return tslt_string_among(node->op, ops) && !reads_trainable(node);
 }
 
 /* The one variable, named by the user, from which the node's inputs all derive; or NULL. */
@@ -170,13 +153,13 @@ static void walk_back_to_names(tslt_sd_graph *graph) {
             tslt_sd_variable *result = node->outputs.at[k], *origin = NULL;
             if (!result || result->marks & FOR_TRAINING)
                 continue;
-            if (prepares_loss(node) || gives_probabilities(node))
+            if (prepares_loss(node) || tslt_string_among(node->op, " softmax sigmoid "))
                 origin = common_origin(node);
             result->named_origin = result->has_default_name ? origin : result;
             if (!result->has_default_name || !prepares_loss(node) ||
                 (result->marks & (CONSUMED_IN_TRAINING | GIVEN_TO_LOSS_OP)) != CONSUMED_IN_TRAINING)
                 continue;
-            if (!origin && is_logarithm(node) && node->inputs.count)
+            if (!origin && tslt_string_among(node->op, " log log_x ") && node->inputs.count)
                 origin = node->inputs.at[0];
             if (origin && origin->producer) {
                 result->marks |= FOR_TRAINING;
