@@ -15,9 +15,8 @@ enum exit_status {
 /* Options of the command itself, beside the library's. */
 enum flag {
     FLAG_JSON = 1,
-    FLAG_STATS = 2,
-    FLAG_THREADS = 4,
-    FLAG_HELP = 8
+    FLAG_THREADS = 2,
+    FLAG_HELP = 4
 };
 
 typedef struct invocation {
@@ -29,7 +28,7 @@ typedef struct invocation {
 
 typedef struct command {
     const char *name;
-    const char *operands; /* "IN OUT"; "FILE..." takes one or more */
+    const char *operands; /* "IN OUT"; "FILE..." takes one or more, and "[NAME]" is optional */
     const char *summary;
     const char *example;
     unsigned jobs;  /* the library's options that it takes */
@@ -51,6 +50,10 @@ void print_command_help(const command *self);
 /* Opens the first operand for the job, and gives the exit status. */
 typedef tslt_status (*file_job)(const tslt_file *file, const invocation *call, tslt_error *error);
 int run_on_file(const invocation *call, file_job job);
+
+/* The tensor that the second operand names or, without one, the file's only tensor. */
+tslt_status find_tensor(const tslt_file *file, const invocation *call, const tslt_tensor **out,
+                        tslt_error *error);
 
 int run_ls(const invocation *call);
 int run_show(const invocation *call);

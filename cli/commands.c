@@ -8,11 +8,11 @@
 #define WRITES TSLT_JOB_WRITE
 
 static const command commands[] = {
-    {"ls", "FILE", "List tensors, metadata, inputs, outputs and data files",
-     "tenslate ls model.onnx", READS, FLAG_JSON | FLAG_STATS, run_ls},
-    {"show", "FILE NAME", "Print a tensor's values and statistics",
+    {"ls", "FILE", "List totals, tensors, metadata, inputs, outputs and data files",
+     "tenslate ls model.onnx", READS | TSLT_JOB_LIST, FLAG_JSON, run_ls},
+    {"show", "FILE [NAME]", "Print a tensor's values and statistics",
      "tenslate show model.onnx encoder.weight", READS, 0, run_show},
-    {"cat", "FILE NAME", "Write a tensor's dense, row-major, little-endian bytes",
+    {"cat", "FILE [NAME]", "Write a tensor's dense, row-major, little-endian bytes",
      "tenslate cat model.onnx encoder.weight | sha256sum", READS, 0, run_cat},
     {"verify", "FILE...", "Report every fault, with its path and byte offset",
      "tenslate verify model.onnx *.safetensors", READS | TSLT_JOB_VERIFY, FLAG_JSON, run_verify},
@@ -36,7 +36,6 @@ static const command commands[] = {
 /* In the order of enum flag. */
 static const tslt_option_info flags[] = {
     {"json", NULL, "print JSON"},
-    {"stats", NULL, "read the values too, and add their statistics"},
     {"threads", "N", "use at most N threads (default: TENSLATE_THREADS, or all CPUs)"},
     {"help", NULL, "show this help"},
 };

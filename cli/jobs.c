@@ -14,9 +14,16 @@ int run_on_file(const invocation *call, file_job job) {
     return console_outcome(status, &error);
 }
 
+tslt_status find_tensor(const tslt_file *file, const invocation *call, const tslt_tensor **out,
+                        tslt_error *error) {
+    return call->operand_count > 1
+               ? tslt_file_find(file, tslt_string_of(call->operands[1]), out, error)
+               : tslt_file_only_tensor(file, out, error);
+}
+
 static tslt_status cat(const tslt_file *file, const invocation *call, tslt_error *error) {
     const tslt_tensor *tensor;
-    tslt_status status = tslt_file_find(file, tslt_string_of(call->operands[1]), &tensor, error);
+    tslt_status status = find_tensor(file, call, &tensor, error);
     return status == TSLT_OK ? tslt_tensor_write_fd(tensor, STDOUT_FILENO, error) : status;
 }
 

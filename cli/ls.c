@@ -2,9 +2,8 @@
 
 #include "command.h"
 #include "console.h"
-#include "statistics.h"
 
-#include <stdlib.h>
+#include <unistd.h>
 
 /* A data file's fault is named once, not for each tensor in it. */
 static void note_faults(const tslt_file *file) {
@@ -21,30 +20,21 @@ static void note_faults(const tslt_file *file) {
                      broken == 1 ? "" : "s");
 }
 
-const tslt_statistics *listed_statistics(const listing *list, size_t index) {
-    return list->statistics && has_statistics(tslt_file_tensor_at(list->file, index))
-               ? &list->statistics[index]
-               : NULL;
+static tslt_status list(const tslt_file *file, const invocation *call, tslt_error *error) {
+    tslt_listing *listing;
+    tslt_status status = tslt_listing_open(file, call->options, &listing, error);
+    if (status != TSLT_OK)
+        return status;
+    console_clear();
+    if (call->flags & FLAG_JSON)
+        status = tslt_listing_write_json(listing, STDOUT_FILENO, error);
+    else
+        print_listing(listing);
+    note_faults(file);
+    tslt_listing_close(listing);
+    return status;
 }
 
 int run_ls(const invocation *call) {
-    tslt_file *file;
-    tslt_graph *graph = NULL;
-    tslt_statistics *statistics = NULL;
-    tslt_error error;
-    tslt_status status = tslt_file_open(call->operands[0], call->options, &file, &error);
-    if (status == TSLT_OK)
-        status = tslt_graph_open(file, &graph, &error);
-    if (status == TSLT_OK && call->flags & FLAG_STATS)
-        status = measure_file(file, &statistics, &error);
-    if (status == TSLT_OK) {
-        listing list = {file, graph, statistics};
-        console_clear();
-        (call->flags & FLAG_JSON ? print_listing_json : print_listing_text)(&list);
-        note_faults(file);
-    }
-    free(statistics);
-    tslt_graph_close(graph);
-    tslt_file_close(file);
-    return console_outcome(status, &error);
+    return run_on_file(call, list);
 }

@@ -10,11 +10,13 @@
 #define MAX_OPTIONS 40
 #define FIRST_OPTION 256
 
-static size_t operands_needed(const command *self) {
+static bool takes(const command *self, size_t given) {
     size_t count = 1;
     for (const char *at = self->operands; *at; at++)
         count += *at == ' ';
-    return count;
+    if (strstr(self->operands, "..."))
+        return given >= count;
+    return given == count || (given == count - 1 && strchr(self->operands, '['));
 }
 
 static int take_option(const command *self, const tslt_option_info *option, tslt_options *options,
@@ -62,8 +64,7 @@ static int parse_and_run(const command *self, int argc, char **argv, tslt_option
     }
     call.operands = argv + optind;
     call.operand_count = (size_t)(argc - optind);
-    if (strstr(self->operands, "...") ? !call.operand_count
-                                      : call.operand_count != operands_needed(self))
+    if (!takes(self, call.operand_count))
         return console_usage(self->name, "this command takes", self->operands);
     console_start(threads, self->jobs & TSLT_JOB_WRITE);
     return self->run(&call);

@@ -12,18 +12,14 @@
 /* One very long cell does not widen its whole column. */
 #define WIDEST_COLUMN 100
 
-static void print_escaped(FILE *stream, tslt_string text, tslt_escaping escaping) {
+void print_text(FILE *stream, tslt_string text) {
     char small[512];
-    size_t size = tslt_escape(text, escaping, small, sizeof small);
+    size_t size = tslt_escape(text, TSLT_ESCAPE_TERMINAL, small, sizeof small);
     char *large = size < sizeof small ? NULL : console_need(malloc(size + 1));
     if (large)
-        tslt_escape(text, escaping, large, size + 1);
+        tslt_escape(text, TSLT_ESCAPE_TERMINAL, large, size + 1);
     fwrite_unlocked(large ? large : small, 1, size, stream);
     free(large);
-}
-
-void print_text(FILE *stream, tslt_string text) {
-    print_escaped(stream, text, TSLT_ESCAPE_TERMINAL);
 }
 
 tslt_string cut_short(tslt_string text) {
@@ -33,28 +29,18 @@ tslt_string cut_short(tslt_string text) {
     return (tslt_string){text.data, shown};
 }
 
-void print_json_string(tslt_string text) {
-    putchar_unlocked('"');
-    print_escaped(stdout, text, TSLT_ESCAPE_JSON);
-    putchar_unlocked('"');
-}
-
-void print_json_pairs(const tslt_pair *pairs, size_t count) {
-    putchar('{');
-    for (size_t i = 0; i < count; i++) {
-        fputs(i ? ", " : "", stdout);
-        print_json_string(pairs[i].key);
-        fputs(": ", stdout);
-        print_json_string(pairs[i].value);
+tslt_status print_json(tslt_status made, char *const *json) {
+    if (made == TSLT_OK) {
+        puts(*json);
+        tslt_free(*json);
     }
-    putchar('}');
+    return made;
 }
 
-void print_json_shape(const int64_t *shape, size_t rank) {
-    putchar('[');
-    for (size_t axis = 0; axis < rank; axis++)
-        printf(axis ? ", %" PRId64 : "%" PRId64, shape[axis]);
-    putchar(']');
+void print_count(FILE *stream, uint64_t count) {
+    if (count >= 1000)
+        print_count(stream, count / 1000);
+    fprintf(stream, count >= 1000 ? ",%03u" : "%u", (unsigned)(count % 1000));
 }
 
 void print_shape(FILE *stream, const tslt_tensor *tensor) {

@@ -11,11 +11,10 @@ void print_text(FILE *stream, tslt_string text);
 /* As much of a long text as suits a line. */
 tslt_string cut_short(tslt_string text);
 
-/* To standard output, as JSON. */
-void print_json_string(tslt_string text);
-void print_json_pairs(const tslt_pair *pairs, size_t count);
-void print_json_shape(const int64_t *shape, size_t rank);
+/* Prints and frees a result's JSON, if making it has succeeded. */
+tslt_status print_json(tslt_status made, char *const *json);
 
+void print_count(FILE *stream, uint64_t count);            /* 1,024 */
 void print_shape(FILE *stream, const tslt_tensor *tensor); /* [batch=2, 3] */
 void print_size(FILE *stream, uint64_t bytes);             /* 1.5 GiB */
 

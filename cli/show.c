@@ -33,7 +33,7 @@ static tslt_status print_statistics(const tslt_tensor *tensor, tslt_error *error
 static tslt_status show(const tslt_file *file, const invocation *call, tslt_error *error) {
     const tslt_tensor *tensor;
     char *values;
-    tslt_status status = tslt_file_find(file, tslt_string_of(call->operands[1]), &tensor, error);
+    tslt_status status = find_tensor(file, call, &tensor, error);
     if (status == TSLT_OK)
         status = tslt_tensor_text(tensor, &values, error);
     if (status != TSLT_OK)
@@ -44,7 +44,7 @@ static tslt_status show(const tslt_file *file, const invocation *call, tslt_erro
     tslt_free(values);
     /* The values need not wait for a pass over a huge tensor. */
     fflush(stdout);
-    return has_statistics(tensor) ? print_statistics(tensor, error) : TSLT_OK;
+    return tslt_tensor_dtype(tensor) != TSLT_STRING ? print_statistics(tensor, error) : TSLT_OK;
 }
 
 int run_show(const invocation *call) {

@@ -9,29 +9,6 @@ static const char *severity_name(const tslt_finding *finding) {
     return finding->severity == TSLT_SEVERITY_ERROR ? "error" : "warning";
 }
 
-static void print_json(const char *path, const tslt_findings *findings) {
-    fputs("{\"file\": ", stdout);
-    print_json_string(tslt_string_of(path));
-    printf(", \"ok\": %s, \"findings\": [", tslt_findings_ok(findings) ? "true" : "false");
-    const tslt_finding *finding;
-    for (size_t i = 0; (finding = tslt_findings_at(findings, i)); i++) {
-        printf("%s{\"severity\": \"%s\", \"code\": \"%s\", \"path\": ", i ? ", " : "",
-               severity_name(finding), finding->code);
-        print_json_string(tslt_string_of(finding->path));
-        fputs(", \"name\": ", stdout);
-        if (finding->name.data)
-            print_json_string(finding->name);
-        else
-            fputs("null", stdout);
-        printf(finding->offset < 0 ? ", \"offset\": null" : ", \"offset\": %" PRId64,
-               finding->offset);
-        fputs(", \"message\": ", stdout);
-        print_json_string(tslt_string_of(finding->message));
-        putchar('}');
-    }
-    puts("]}");
-}
-
 static bool is_path(tslt_string name, const char *path) {
     return name.size == strlen(path) && memcmp(name.data, path, name.size) == 0;
 }
@@ -72,7 +49,11 @@ int run_verify(const invocation *call) {
             continue;
         }
         console_clear();
-        (call->flags & FLAG_JSON ? print_json : print_lines)(call->operands[i], findings);
+        char *json;
+        if (!(call->flags & FLAG_JSON))
+            print_lines(call->operands[i], findings);
+        else if (print_json(tslt_findings_json(findings, call->operands[i], &json, &error), &json))
+            worst = console_fail(&error);
         if (worst == EXIT_DONE && !tslt_findings_ok(findings))
             worst = EXIT_FOUND;
         tslt_findings_free(findings);

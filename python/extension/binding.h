@@ -213,6 +213,7 @@ bool tslt_py_is_path(PyObject *source);
 
 /* load.c, jobs.c, results.c, writer.c */
 
+extern PyMethodDef tslt_py_option_functions[];
 extern PyMethodDef tslt_py_load_functions[];
 extern PyMethodDef tslt_py_job_functions[];
 extern PyMethodDef tslt_py_result_functions[];

@@ -95,3 +95,26 @@ bool tslt_py_parse_options(PyObject *keywords, unsigned jobs, tslt_py_options *o
         }
     return true;
 }
+
+static PyObject *option_values(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    PyObject *table = PyDict_New();
+    const tslt_option_info *info;
+    for (size_t i = 0; table && (info = tslt_option_at(i)); i++) {
+        PyObject *value = Py_BuildValue("z", info->value);
+        if (!value || PyDict_SetItemString(table, info->name, value) < 0)
+            Py_CLEAR(table);
+        Py_XDECREF(value);
+    }
+    return table;
+}
+
+static PyObject *usual_dtype(PyObject *Py_UNUSED(module), PyObject *name) {
+    tslt_dtype dtype;
+    return tslt_py_parse_dtype(name, &dtype) ? PyUnicode_FromString(tslt_dtype_name(dtype)) : NULL;
+}
+
+PyMethodDef tslt_py_option_functions[] = {
+    {"usual_dtype", usual_dtype, METH_O},
+    {"option_values", option_values, METH_NOARGS},
+    {0},
+};

@@ -13,6 +13,7 @@ import numpy as np
 
 from tenslate import _core
 from tenslate._errors import ArgumentError, Error, Note
+from tenslate._keywords import with_keywords
 from tenslate._sparse_sources import from_sparse
 
 
@@ -25,7 +26,7 @@ def error(
 ) -> Error:
     if details:  # they take the place of the last line, "and N more"
         message = b"\n  ".join([message.rpartition(b"\n")[0], *details])
-    failure = (ArgumentError if code == b"argument" else Error)(_text(message))
+    failure = (ArgumentError if code == b"argument" else Error)(with_keywords(_text(message)))
     failure.code = _text(code)
     failure.file = _text(file) or None
     failure.path = _text(path) or None
@@ -34,7 +35,7 @@ def error(
 
 
 def os_error(number: int, cause: bytes, file: bytes) -> OSError:
-    return OSError(number, _text(cause), *([_text(file)] if file else []))
+    return OSError(number, with_keywords(_text(cause)), *([_text(file)] if file else []))
 
 
 def key_error(message: bytes) -> KeyError:
@@ -54,7 +55,7 @@ def note(text: bytes) -> None:
     level = 1
     while frame and frame.f_globals.get("__package__") == "tenslate":
         frame, level = frame.f_back, level + 1
-    warnings.warn(_text(text), Note, stacklevel=level)
+    warnings.warn(with_keywords(_text(text)), Note, stacklevel=level)
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:

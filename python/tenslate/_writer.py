@@ -75,7 +75,7 @@ class Writer:
         self, name: str, dtype: Any, shape: Sequence[int], dim_names: Sequence[str] | None = None
     ) -> None:
         """Adds a tensor. This comes before the first chunk of any."""
-        declared = _Declared(dtype_name(dtype), tuple(map(int, shape)))
+        declared = _Declared(_core.usual_dtype(dtype_name(dtype)), tuple(map(int, shape)))
         with self._lock:
             self._writer.declare(name, declared.dtype, shape, dim_names)
             self._declared[name] = declared

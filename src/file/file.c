@@ -143,6 +143,16 @@ size_t tslt_file_index_of(const tslt_file *file, tslt_string name) {
     return TSLT_ABSENT;
 }
 
+tslt_status tslt_file_only_tensor(const tslt_file *file, const tslt_tensor **out,
+                                  tslt_error *error) {
+    *out = file->tensors.count == 1 ? file->tensors.items[0] : NULL;
+    if (*out)
+        return TSLT_OK;
+    return tslt_in_file(tslt_fail_argument(error, "there are %zu tensors%s", file->tensors.count,
+                                           file->tensors.count ? "; name one" : ""),
+                        file->name, error);
+}
+
 tslt_status tslt_file_find(const tslt_file *file, tslt_string name, const tslt_tensor **out,
                            tslt_error *error) {
     *out = tslt_file_tensor_at(file, tslt_file_index_of(file, name));

@@ -101,6 +101,14 @@ static TSLT_SETTER(add_role) {
     return TSLT_OK;
 }
 
+static TSLT_SETTER(set_sort) {
+    static const char *const orders[] = {"size", "name"};
+    unsigned order;
+    TSLT_TRY(tslt_choose_name(value, "an order", orders, TSLT_COUNT(orders), &order, error));
+    *(tslt_sort *)field = (tslt_sort)(TSLT_SORT_SIZE + order);
+    return TSLT_OK;
+}
+
 static TSLT_SETTER(add_kinds) {
     tslt_texts names = {0};
     TSLT_TRY(add_texts(options, &names, value, error));
@@ -203,6 +211,11 @@ static const option table[] = {
     MANY(CONVERT | TSLT_JOB_EDIT, "delete-meta", "KEY", add_deletion, set_meta,
          "remove a metadata key"),
     MANY(EDIT, "rename", "OLD=NEW", add_pair, renames, "rename a tensor or a value, and each use"),
+    ONCE(LIST, "sort", "size|name", set_sort, sort, "order the tensors, largest first or by name"),
+    ONCE(LIST, "summary", NULL, set_flag, summary, "print only the totals"),
+    ONCE(LIST, "stats", NULL, set_flag, stats, "read the values too, and add their statistics"),
+    ONCE(LIST, "hash", NULL, set_flag, hash,
+         "add each tensor's SHA-256, and name those that are equal"),
     MANY(DIFF, "ignore", "KIND,...", add_kinds, ignored,
          "leave out these kinds of difference, such as dtype"),
     ONCE(DIFF, "atol", "X", set_tolerance, atol, "the absolute difference to allow"),

@@ -27,6 +27,12 @@ typedef struct tslt_input_shape {
 
 #define TSLT_LOWEST_IR (-1)
 
+typedef enum tslt_sort {
+    TSLT_SORT_NONE,
+    TSLT_SORT_SIZE,
+    TSLT_SORT_NAME
+} tslt_sort;
+
 struct tslt_options {
     tslt_arena *arena;
     tslt_format_choice from, to;
@@ -62,6 +68,9 @@ struct tslt_options {
     const char *weights;
     tslt_pairs set_meta; /* --delete-meta too, as a value with no `data` */
     tslt_pairs renames;
+
+    tslt_sort sort;
+    bool summary, stats, hash;
 
     double atol, rtol;
     uint32_t ignored; /* a mask of kinds of difference */

@@ -17,12 +17,16 @@ typedef struct tslt_json_writer {
     size_t depth;
     size_t row_length; /* values so far, in a row */
     bool in_row, is_first, follows_key;
+    bool is_brief, breaks_next;
     tslt_buffer text;
     tslt_window window; /* on small payloads */
 } tslt_json_writer;
 
 /* For the one value of the "data" member. */
 tslt_json_writer tslt_json_start(tslt_sink *sink, tslt_error *error);
+/* For a job's result. It is all on one line, but that the item after tslt_json_break starts one. */
+tslt_json_writer tslt_json_start_brief(tslt_sink *sink, tslt_error *error);
+void tslt_json_break(tslt_json_writer *writer);
 tslt_status tslt_json_finish(tslt_json_writer *writer);
 
 void tslt_json_begin_object(tslt_json_writer *writer);
@@ -33,8 +37,9 @@ void tslt_json_end_array(tslt_json_writer *writer);
 void tslt_json_key(tslt_json_writer *writer, const char *name); /* it needs no escaping */
 
 void tslt_json_bool(tslt_json_writer *writer, bool value);
-void tslt_json_integer(tslt_json_writer *writer, int64_t value); /* of 32 bits or fewer: a number */
-void tslt_json_i64(tslt_json_writer *writer, int64_t value);     /* these two are strings */
+void tslt_json_integer(tslt_json_writer *writer,
+                       int64_t value); /* a number; in a view, of 32 bits or fewer */
+void tslt_json_i64(tslt_json_writer *writer, int64_t value); /* these two are strings */
 void tslt_json_u64(tslt_json_writer *writer, uint64_t value);
 void tslt_json_f32(tslt_json_writer *writer, uint32_t bits);
 void tslt_json_f64(tslt_json_writer *writer, uint64_t bits);
@@ -44,6 +49,12 @@ void tslt_json_bytes(tslt_json_writer *writer, tslt_blob blob);
 
 /* Writes a whole document, indented by two spaces as Python's tools write theirs. */
 tslt_status tslt_json_save(const json_t *root, tslt_sink *sink, tslt_error *error);
+
+/* For results, which are not read back: a byte that is not UTF-8 becomes the text \xNN. */
+void tslt_json_shown(tslt_json_writer *writer, tslt_string text);
+void tslt_json_shown_key(tslt_json_writer *writer, tslt_string name);
+/* A value that is JSON already, such as null or a number. */
+void tslt_json_word(tslt_json_writer *writer, const char *word);
 
 /* ---- Reading ---- */
 

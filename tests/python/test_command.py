@@ -65,10 +65,10 @@ def test_misuse(arguments, words):
 def test_ls():
     assert ls("m.safetensors")["tensors"] == [
         {"name": "w", "path": "w", "dtype": "float32", "shape": [2, 3], "dim_names": None,
-         "layout": "dense", "nnz": None, "role": "weight"}
+         "encoding": None, "layout": "dense", "nnz": None, "role": "weight", "bytes": 24}
     ]  # fmt: skip
     assert run("--threads", "1", "ls", "m.safetensors").out == (
-        "safetensors: 1 tensor, 24 bytes\n\nMetadata\n  k  v\n\n"
+        "safetensors: 1 tensor, 6 parameters, 24 bytes\n\nMetadata\n  k  v\n\n"
         "Name  Type     Shape       Size\n"
         "w     float32  [2, 3]  24 bytes\n"
     )
@@ -117,7 +117,7 @@ def test_content_decides_the_format(tmp_path):
         (b"Found. Redirecting to https://a.example", "unknown_format", "begins 'Found. Redir"),
         (b'{"error":"Invalid password."}\n', "unknown_format", "JSON.*Invalid password"),
         (gzip.compress(bytes(99), mtime=0), "unknown_format", "gzip"),
-        (b"GGUF\3\0\0\0" + bytes(40), "unknown_format", "GGUF"),
+        (b"\x89HDF\r\n" + bytes(40), "unknown_format", "HDF5"),
     ],
 )
 def test_a_bad_download_is_called_what_it_is(tmp_path, name, content, code, words):

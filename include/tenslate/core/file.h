@@ -48,6 +48,10 @@ TSLT_API const tslt_string *tslt_file_imports(const tslt_file *file, size_t *cou
 TSLT_API const tslt_pair *tslt_file_inputs(const tslt_file *file, size_t *count);
 TSLT_API const tslt_pair *tslt_file_outputs(const tslt_file *file, size_t *count);
 
+/* Fails unless the file has exactly one tensor. */
+TSLT_API tslt_status tslt_file_only_tensor(const tslt_file *file, const tslt_tensor **out,
+                                           tslt_error *error);
+
 /* External data, or a shard. */
 typedef struct tslt_data_file {
     tslt_string location; /* as the file spells it */

@@ -83,4 +83,8 @@ TSLT_API size_t tslt_findings_count(const tslt_findings *findings);
 TSLT_API const tslt_finding *tslt_findings_at(const tslt_findings *findings, size_t index);
 TSLT_API void tslt_findings_free(tslt_findings *findings);
 
+/* The line that `tenslate verify --json` prints for `file`. Pass it to tslt_free. */
+TSLT_API tslt_status tslt_findings_json(const tslt_findings *findings, const char *file, char **out,
+                                        tslt_error *error);
+
 #endif

@@ -142,7 +142,11 @@ static tslt_status apply_map(job *self, tslt_error *error) {
 static tslt_status refuse_broken(const job *self, size_t side, tslt_error *error) {
     for (size_t i = 0; i < self->pairing.counts[side]; i++) {
         const tslt_tensor *tensor = tensor_at(self, side, i);
-        if (tensor->fault && !tensor->fault->stored &&
+        /* The model describes a tensor whose data file is missing. */
+        bool is_described = tensor->fault && tensor->dtype &&
+                            self->options->ignored & TSLT_BIT(TSLT_DIFFERENCE_VALUES) &&
+                            strcmp(tensor->fault->code, "external_missing") == 0;
+        if (tensor->fault && !tensor->fault->stored && !is_described &&
             self->pairing.partners[side][i] != TSLT_LEFT_OUT)
             return tslt_tensor_check(tensor, error);
     }

@@ -14,6 +14,14 @@ tslt_json_writer tslt_json_start(tslt_sink *sink, tslt_error *error) {
     return (tslt_json_writer){.sink = sink, .error = error, .depth = 1, .follows_key = true};
 }
 
+tslt_json_writer tslt_json_start_brief(tslt_sink *sink, tslt_error *error) {
+    return (tslt_json_writer){.sink = sink, .error = error, .follows_key = true, .is_brief = true};
+}
+
+void tslt_json_break(tslt_json_writer *writer) {
+    writer->breaks_next = true;
+}
+
 static void drain(tslt_json_writer *writer) {
     if (writer->status == TSLT_OK && writer->text.failed)
         writer->status = tslt_fail_memory(writer->error);
@@ -56,24 +64,25 @@ static char *begin_item(tslt_json_writer *writer, size_t size) {
     if (at && !writer->follows_key) {
         if (!writer->is_first)
             *at++ = ',';
-        if (!writer->in_row || (!writer->is_first && writer->row_length % ROW_LENGTH == 0))
+        bool is_row_full = !writer->is_first && writer->row_length % ROW_LENGTH == 0;
+        if (writer->is_brief ? writer->breaks_next : !writer->in_row || is_row_full)
             at = start_line(writer, at);
         else if (!writer->is_first)
             *at++ = ' ';
         writer->row_length++;
     }
-    writer->is_first = writer->follows_key = false;
+    writer->is_first = writer->follows_key = writer->breaks_next = false;
     return at;
 }
 
-static void write_word(tslt_json_writer *writer, const char *word) {
+void tslt_json_word(tslt_json_writer *writer, const char *word) {
     char *at = begin_item(writer, strlen(word));
     if (at)
         advance(writer, stpcpy(at, word));
 }
 
 static void begin_group(tslt_json_writer *writer, const char *bracket, bool is_row) {
-    write_word(writer, bracket);
+    tslt_json_word(writer, bracket);
     writer->depth++;
     writer->is_first = true;
     writer->in_row = is_row;
@@ -84,7 +93,7 @@ static void end_group(tslt_json_writer *writer, char bracket) {
     writer->depth--;
     char *at = reserve(writer, 1);
     if (at) {
-        at = writer->is_first || writer->in_row ? at : start_line(writer, at);
+        at = writer->is_first || writer->in_row || writer->is_brief ? at : start_line(writer, at);
         *at = bracket;
         advance(writer, at + 1);
     }
@@ -122,8 +131,19 @@ void tslt_json_key(tslt_json_writer *writer, const char *name) {
     writer->follows_key = true;
 }
 
+void tslt_json_shown(tslt_json_writer *writer, tslt_string text) {
+    tslt_json_word(writer, "");
+    tslt_buffer_json_string(&writer->text, text);
+}
+
+void tslt_json_shown_key(tslt_json_writer *writer, tslt_string name) {
+    tslt_json_shown(writer, name);
+    tslt_buffer_text(&writer->text, ": ");
+    writer->follows_key = true;
+}
+
 void tslt_json_bool(tslt_json_writer *writer, bool value) {
-    write_word(writer, value ? "true" : "false");
+    tslt_json_word(writer, value ? "true" : "false");
 }
 
 void tslt_json_integer(tslt_json_writer *writer, int64_t value) {
@@ -146,13 +166,13 @@ static void write_nan(tslt_json_writer *writer, uint64_t bits, uint64_t usual_bi
     char word[32] = "\"NaN\"";
     if (bits != usual_bits)
         snprintf(word, sizeof word, "\"" TSLT_JSON_NAN_PREFIX "%" PRIx64 "\"", bits);
-    write_word(writer, word);
+    tslt_json_word(writer, word);
 }
 
 /* A whole number gets ".0", or a reader would lose the sign of zero and refuse a large one. */
 static void write_real(tslt_json_writer *writer, double value, bool is_single) {
     if (isinf(value)) {
-        write_word(writer, value < 0 ? "\"-Infinity\"" : "\"Infinity\"");
+        tslt_json_word(writer, value < 0 ? "\"-Infinity\"" : "\"Infinity\"");
         return;
     }
     char *at = begin_item(writer, TSLT_NUMBER_SIZE + 2);
@@ -196,10 +216,10 @@ void tslt_json_text(tslt_json_writer *writer, tslt_string text) {
     if (needs_no_escape(text)) {
         write_quoted(writer, text.data, text.size);
     } else if (tslt_utf8_valid(text)) {
-        write_word(writer, "");
+        tslt_json_word(writer, "");
         tslt_buffer_json_string(&writer->text, text);
     } else {
-        write_word(writer, "{\"" TSLT_JSON_RAW_TEXT "\": ");
+        tslt_json_word(writer, "{\"" TSLT_JSON_RAW_TEXT "\": ");
         writer->follows_key = true;
         tslt_json_bytes(writer, tslt_blob_of_memory(text.data, text.size));
         tslt_buffer_text(&writer->text, "}");
@@ -218,7 +238,7 @@ static void stream_bytes(tslt_json_writer *writer, tslt_blob blob) {
 }
 
 void tslt_json_bytes(tslt_json_writer *writer, tslt_blob blob) {
-    write_word(writer, "\"");
+    tslt_json_word(writer, "\"");
     if (!blob.producer && blob.size <= SMALL_PAYLOAD) {
         if (writer->status == TSLT_OK && blob.size)
             writer->status = tslt_window_move(&writer->window, &blob, 0, blob.size, writer->error);
