@@ -1,6 +1,7 @@
 /* A network as the graph that `ls`, `diff` and `report` show: one node for each layer, vertex and
  * preprocessor. */
 #include "base/text.h"
+#include "file/graph.h"
 #include "formats/dl4j/network.h"
 
 #include <stdlib.h>
@@ -42,18 +43,24 @@ static bool add_attributes(tslt_arena *arena, tslt_pairs *to, const char *prefix
     return true;
 }
 
-static bool add_node(tslt_graph_builder *graph, tslt_dl4j_object object, tslt_node node,
-                     tslt_string result) {
+/* NULL if memory runs out. */
+static const tslt_node *add_node(tslt_graph_builder *graph, tslt_dl4j_object object, tslt_node node,
+                                 tslt_string result) {
     tslt_pairs attributes = {0};
     node.op = object.kind;
     node.outputs = tslt_arena_copy(graph->arena, &result, sizeof result);
     node.output_count = 1;
     if (!result.data || !node.outputs ||
         !add_attributes(graph->arena, &attributes, "", object.fields))
-        return false;
+        return NULL;
     node.attributes = attributes.items;
     node.attribute_count = attributes.count;
-    return TSLT_PUSH(graph->arena, graph->nodes, node);
+    tslt_node *kept = tslt_graph_count_node(graph, &node.op, NULL) == TSLT_OK
+                          ? tslt_graph_last_node(graph)
+                          : NULL;
+    if (kept)
+        *kept = node;
+    return kept;
 }
 
 static bool add_vertex(const tslt_file *file, const tslt_dl4j_vertex *vertex,
@@ -78,11 +85,17 @@ static bool add_vertex(const tslt_file *file, const tslt_dl4j_vertex *vertex,
     for (size_t i = 0; i < parameters; i++)
         inputs[count++] = file->tensors.items[vertex->first_tensor + i]->name;
     tslt_node node = {.name = vertex->name, .inputs = inputs, .input_count = count};
-    return add_node(graph, vertex->object, node, vertex->result);
+    const tslt_node *kept = add_node(graph, vertex->object, node, vertex->result);
+    for (size_t i = 0; i < parameters; i++)
+        graph->uses[vertex->first_tensor + i] =
+            (tslt_use){.node = kept, .input = count - parameters + i, .count = 1};
+    return kept;
 }
 
 tslt_status tslt_dl4j_view(const tslt_file *file, tslt_graph_builder *graph, tslt_error *error) {
     const tslt_dl4j_network *network = &((const tslt_dl4j_model *)file->state)->network;
+    /* A vertex may have a preprocessor. */
+    TSLT_TRY(tslt_graph_reserve(graph, 2 * network->vertices.count, error));
     for (size_t k = network->input_count; k < network->vertices.count; k++)
         TSLT_NEED(add_vertex(file, &network->vertices.items[k], graph), error);
     return TSLT_OK;
