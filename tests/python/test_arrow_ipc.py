@@ -291,7 +291,7 @@ def test_types_that_arrow_lacks_are_refused(tmp_path, name, dtype):
 
 def test_a_row_too_long_for_arrow_is_refused(tmp_path):
     huge = np.broadcast_to(np.int8(1), (2, 2**30))
-    with pytest.raises(tenslate.Error, match="--only"):
+    with pytest.raises(tenslate.Error, match="only="):
         tenslate.save(tmp_path / "t.arrow", {"huge": huge, "other": np.ones(3)})
 
 

@@ -184,5 +184,5 @@ def test_damaged_framing(tmp_path):
 
 def test_what_cannot_be_written_is_refused(tmp_path):
     for tensors, metadata in ({}, {}), ({"x": BLOCK}, {"tenslate:name": "y"}):
-        with pytest.raises(tenslate.Error, match="--to arrow"):
+        with pytest.raises(tenslate.Error, match='to="arrow"'):
             tenslate.save(tmp_path / "t.tensor", tensors, metadata=metadata)

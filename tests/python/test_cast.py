@@ -155,9 +155,9 @@ def test_complex():
     np.testing.assert_array_equal(cast(values, "complex64"), values.astype("complex64"))
     np.testing.assert_array_equal(cast(np.arange(3000), "complex64"), np.arange(3000))
     np.testing.assert_array_equal(cast(np.arange(3000) + 0j, "int16"), np.arange(3000))
-    with pytest.raises(tenslate.Error, match=r"\[1\] .* is 0.1-0.3j, .* use --keep"):
+    with pytest.raises(tenslate.Error, match=r"\[1\] .* is 0.1-0.3j, .* use keep="):
         cast(values, "float64")
-    with pytest.raises(tenslate.Error, match=r"\[1\] .* is 1\+1e\+300j, .* use --saturate"):
+    with pytest.raises(tenslate.Error, match=r"\[1\] .* is 1\+1e\+300j, .* use saturate="):
         cast(np.array([0, 1 + 1e300j]), "complex64")
 
 
@@ -173,10 +173,10 @@ def test_a_large_tensor_and_its_parts(source, target):
 def test_the_first_misfit_is_named_with_the_option_that_helps():
     values = np.ones((3000, 1000), "float32")
     values[2000, 7], values[2900, 1] = 70000, 80000
-    with pytest.raises(tenslate.Error, match=r"\[2000, 7\] .* 70000, which float16 .* --saturate"):
+    with pytest.raises(tenslate.Error, match=r"\[2000, 7\] .* 70000, which float16 .* saturate="):
         cast(values, "float16")
     values[0, 1] = np.inf
-    with pytest.raises(tenslate.Error, match=r"\[0, 1\] .* is inf, .*; use --keep"):
+    with pytest.raises(tenslate.Error, match=r"\[0, 1\] .* is inf, .*; use keep="):
         cast(values, "float8_e4m3fn", saturate=True)
 
 

@@ -275,3 +275,8 @@ def test_the_git_diff_driver_in_the_manual(tmp_path):
     assert "float64" in shell("git diff --cached")
     safetensors.numpy.save_file({"w": np.array([1.0, 3])}, tmp_path / "m.safetensors")
     assert "w: 1 of 2 differs" in shell("git diff")
+
+    tenslate.save(tmp_path / "m.onnx", {"w": np.ones(2000)}, external=True)
+    shell("git add .")
+    tenslate.save(tmp_path / "m.onnx", {"w": np.ones(3000)}, external=True)
+    assert "w: [2000] -> [3000]" in shell("git diff")

@@ -247,3 +247,10 @@ def test_a_matrix_is_plain_ok_just_if_scipy_reads_it_right(text):
 
 def test_a_message_shows_a_no_break_space():
     assert "\\u00a0" in refusal("ls", write("m.mtx", MTX.replace(" ", "\xa0").encode()))
+
+
+def test_an_index_with_a_byte_order_mark_is_not_plain_ok():
+    tenslate.save(path := "m.safetensors.index.json", {"w": np.ones(2)})
+    with open(path, "rb") as index:
+        content = index.read()
+    assert findings(write(path, b"\xef\xbb\xbf" + content), status=0)[0]["code"] == "unusual_text"

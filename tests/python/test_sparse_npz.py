@@ -110,9 +110,9 @@ def test_damaged_values_are_not_loaded(path):
 
 def test_what_scipy_could_not_load_is_refused(tmp_path):
     out = tmp_path / "out.npz"
-    with pytest.raises(tenslate.Error, match="--layout dense, or choose it with --only"):
+    with pytest.raises(tenslate.Error, match='layout="dense", or choose it with only='):
         tenslate.save(out, {"a": MATRIX, "b": np.ones(3)})
-    with pytest.raises(tenslate.Error, match="sparse float16; --dtype float32"):
+    with pytest.raises(tenslate.Error, match='sparse float16; dtype="float32"'):
         tenslate.save(out, {"a": tenslate.tensor(MATRIX).astype("float16")})
     with pytest.raises(tenslate.Error, match="scalar"):
         tenslate.save(out, {"a": tenslate.tensor(np.array(1.0)).to_layout("coo")})

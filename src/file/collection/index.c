@@ -123,6 +123,9 @@ void tslt_index_verify(const tslt_file *file, tslt_findings *findings) {
     const tslt_collection *all = file->collection;
     uint64_t total_size = 0;
     bool whole = true;
+    if (file->source && tslt_string_starts(file->source->head, "\xEF\xBB\xBF"))
+        tslt_findings_add(findings, TSLT_SEVERITY_WARNING, "unusual_text", (tslt_string){0}, 0,
+                          "the index starts with a byte-order mark, which Python's json refuses");
     for (size_t s = 0; s < file->companions.count; s++) {
         const tslt_file *shard = file->companions.items[s]->part;
         whole &= shard != NULL;
