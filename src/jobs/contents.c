@@ -161,12 +161,37 @@ tslt_status tslt_plan_contents(tslt_plan *plan, const tslt_format *target, tslt_
     return check_contents(plan, target, out, error);
 }
 
+/* Lets checksums be taken while the bytes are copied, which spares a second pass. */
+static tslt_status read_through_checks(tslt_arena *arena, tslt_contents *contents,
+                                       tslt_error *error) {
+    const tslt_tensor **tensors = NULL;
+    for (size_t i = 0; i < contents->tensor_count; i++) {
+        const tslt_tensor *tensor = contents->tensors[i];
+        tslt_blob bytes = tslt_tensor_bytes_to_copy(tensor);
+        if (bytes.producer == tensor->bytes.producer)
+            continue;
+        if (!tensors)
+            tensors =
+                tslt_arena_copy(arena, contents->tensors, contents->tensor_count * sizeof *tensors);
+        tslt_tensor *copy = tslt_arena_copy(arena, tensor, sizeof *tensor);
+        TSLT_NEED(tensors && copy, error);
+        copy->bytes = bytes;
+        tensors[i] = copy;
+    }
+    contents->tensors = tensors ? tensors : contents->tensors;
+    return TSLT_OK;
+}
+
 tslt_status tslt_contents_write(const tslt_contents *contents, const tslt_format *target,
                                 const tslt_options *options, tslt_output *output,
                                 tslt_error *error) {
     if (target->check)
         TSLT_TRY(target->check(contents, error));
-    TSLT_TRY(tslt_shards_write(contents, target, options, output, error));
+    /* A writer of the input's own format may look at where the tensors lie. */
+    tslt_contents copied = *contents;
+    if (!contents->input && !contents->collection)
+        TSLT_TRY(read_through_checks(output->arena, &copied, error));
+    TSLT_TRY(tslt_shards_write(&copied, target, options, output, error));
     TSLT_TRY(tslt_output_flush(output, error));
     return tslt_tensors_check(contents->tensors, contents->tensor_count, error);
 }

@@ -91,6 +91,13 @@ static tslt_status read_chunk(void *user, const tslt_chunk *chunk, tslt_error *e
                           to->tensors[chunk->index], error);
 }
 
+static tslt_status bytes_to_copy(const tslt_tensor *tensor, tslt_blob *out, tslt_error *error) {
+    TSLT_TRY(tslt_tensor_bytes(tensor, out, error));
+    TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
+    *out = tslt_tensor_bytes_to_copy(tensor);
+    return TSLT_OK;
+}
+
 tslt_status tslt_tensor_read_many(const tslt_tensor *const *tensors, void *const *buffers,
                                   size_t count, tslt_error *error) {
     TSLT_DEFAULT_FLOAT_MODE;
@@ -103,7 +110,7 @@ tslt_status tslt_tensor_read_many(const tslt_tensor *const *tensors, void *const
     TSLT_NEED(blobs, error);
     tslt_status status = TSLT_OK;
     for (size_t i = 0; i < count && status == TSLT_OK; i++)
-        status = tslt_tensor_bytes(tensors[i], &blobs[i], error);
+        status = bytes_to_copy(tensors[i], &blobs[i], error);
     if (status == TSLT_OK)
         status = tslt_chunks_for_each(blobs, count, read_chunk, &(destinations){tensors, buffers},
                                       error);

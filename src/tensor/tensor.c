@@ -248,6 +248,19 @@ tslt_status tslt_check_run(const tslt_check *check, tslt_error *error) {
     return TSLT_OK;
 }
 
+tslt_blob tslt_tensor_bytes_to_copy(const tslt_tensor *tensor) {
+    const tslt_check *check = tensor->check;
+    const tslt_blob *own = &tensor->bytes;
+    const tslt_blob *checked =
+        check && check->reader && !check->has_passed ? check->reader->input : NULL;
+    if (!checked || !own->source || own->source != checked->source ||
+        own->offset < checked->offset ||
+        !tslt_range_fits(own->offset - checked->offset, own->size, checked->size))
+        return *own;
+    return tslt_blob_slice(tslt_blob_of_producer(check->reader), own->offset - checked->offset,
+                           own->size);
+}
+
 tslt_status tslt_tensor_check(const tslt_tensor *tensor, tslt_error *error) {
     TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
     return tensor->check ? tslt_in_tensor(tslt_check_run(tensor->check, error), tensor, error)

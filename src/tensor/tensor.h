@@ -29,6 +29,9 @@ tslt_status tslt_fault_raise(const tslt_fault *fault, tslt_error *error);
 typedef struct tslt_check tslt_check;
 struct tslt_check {
     tslt_status (*run)(const tslt_check *self, tslt_error *error);
+    /* If set, it gives the bytes of its `input`, and what is read through it the check need not
+     * read again. */
+    const tslt_producer *reader;
     atomic_bool has_passed;
 };
 
@@ -137,6 +140,9 @@ tslt_status tslt_tensor_load_once(const tslt_tensor *tensor,
 
 /* Resolves the tensor and gives its canonical bytes. */
 tslt_status tslt_tensor_bytes(const tslt_tensor *tensor, tslt_blob *out, tslt_error *error);
+
+/* The canonical bytes of a resolved tensor, for a whole copy that its check will follow. */
+tslt_blob tslt_tensor_bytes_to_copy(const tslt_tensor *tensor);
 
 /* Resolves the tensor and runs its check, if it has one. */
 tslt_status tslt_tensor_check(const tslt_tensor *tensor, tslt_error *error);

@@ -14,12 +14,13 @@
 #define HEADER_GUESS 512
 #define ENCRYPTED 0x41 /* in the old way or the strong one */
 #define PATCHED 0x20   /* the data is a difference from another file */
+#define LEAST_TALLIED 65536
 
 typedef struct opened {
     tslt_check check;
     tslt_zip_member member;
     tslt_blob packed;
-    tslt_crc_tally *tally; /* for a remote member that is stored */
+    tslt_crc_tally *tally; /* for a stored member that is remote or large */
 } opened;
 
 static tslt_status in_member(tslt_status status, const opened *entry, tslt_error *error) {
@@ -162,8 +163,13 @@ tslt_status tslt_zip_member_open(tslt_arena *arena, const tslt_zip *zip,
         return tslt_blob_decoded(arena, &inflating, entry, member->size, 0, out, error);
     *out = entry->packed;
     *check = &entry->check;
-    return tslt_blob_is_remote(out) ? tslt_crc_tally_new(arena, out, &entry->tally, error)
-                                    : TSLT_OK;
+    if (tslt_blob_is_remote(out))
+        return tslt_crc_tally_new(arena, out, &entry->tally, error);
+    if (packed.size >= LEAST_TALLIED) {
+        TSLT_TRY(tslt_crc_tally_new(arena, &packed, &entry->tally, error));
+        entry->check.reader = packed.producer;
+    }
+    return TSLT_OK;
 }
 
 tslt_status tslt_zip_member_read(tslt_arena *arena, const tslt_zip *zip,

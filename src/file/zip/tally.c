@@ -16,7 +16,9 @@ struct tslt_crc_tally {
     uint32_t crc;
 };
 
-static void count(tslt_crc_tally *self, uint64_t offset, size_t size, const char *data) {
+/* `share` is that of all of `data`, which is usually what is new. */
+static void count(tslt_crc_tally *self, uint64_t offset, size_t size, const char *data,
+                  uint32_t share) {
     for (size_t i = self->gaps.size / sizeof(tslt_extent); i-- > 0;) {
         tslt_extent gap = ((tslt_extent *)self->gaps.data)[i];
         uint64_t start = tslt_max(gap.offset, offset), gap_end = gap.offset + gap.size;
@@ -32,7 +34,9 @@ static void count(tslt_crc_tally *self, uint64_t offset, size_t size, const char
             tslt_buffer_append(&self->gaps, &after, sizeof after);
         }
         ((tslt_extent *)self->gaps.data)[i] = before.size ? before : after;
-        self->crc ^= tslt_crc_share(data + (start - offset), end - start, self->bytes.size - end);
+        self->crc ^= end - start == size ? share
+                                         : tslt_crc_share(data + (start - offset), end - start,
+                                                          self->bytes.size - end);
     }
 }
 
@@ -40,8 +44,9 @@ static tslt_status read_counted(const tslt_producer *producer, uint64_t offset, 
                                 void *out, tslt_error *error) {
     tslt_crc_tally *self = (tslt_crc_tally *)producer;
     TSLT_TRY(tslt_blob_read(&self->bytes, offset, size, out, error));
+    uint32_t share = tslt_crc_share(out, size, self->bytes.size - offset - size);
     pthread_mutex_lock(&self->lock);
-    count(self, offset, size, out);
+    count(self, offset, size, out, share);
     pthread_mutex_unlock(&self->lock);
     return TSLT_OK;
 }
