@@ -15,7 +15,7 @@ static bool is_stored_as(const tslt_tensor *tensor, tslt_dtype dtype) {
 
 tslt_status tslt_plan_exempt(tslt_plan *plan, tslt_error *error) {
     const tslt_options *options = plan->options;
-    plan->is_for_graph = true;
+    plan->is_for_graph = plan->file->has_graph;
     if (!plan->file->format->exempt || (!options->dtype && !options->has_layout))
         return TSLT_OK;
     tslt_exemption *exemptions = TSLT_NEW_ARRAY(plan->arena, tslt_exemption, plan->count);

@@ -10,7 +10,6 @@
 #include "jobs/folder_output.h"
 #include "jobs/keeping.h"
 #include "jobs/plan.h"
-#include "jobs/quantize.h"
 #include "passes/passes.h"
 
 static tslt_status choose_target(const tslt_file *file, const char *path,
@@ -39,8 +38,10 @@ static tslt_status check_options(const tslt_options *options, const tslt_format 
                                   options->external ? "external" : "inline", target->name);
     if (options->shard_size && !target->holds.shards && !target->has_index)
         return tslt_fail_argument(error, "--shard-size means nothing for %s", target->name);
-    if (options->quantize && !target->holds.encodings)
-        return tslt_fail_argument(error, "--quantize means nothing for %s", target->name);
+    if (options->quantize && !target->holds.encodings &&
+        !(target->graph && target->holds.external_data))
+        return tslt_fail_argument(error, "--quantize means nothing for %s; it is for gguf and onnx",
+                                  target->name);
     if (options->has_layout && options->layout != TSLT_DENSE &&
         target->holds.layouts == TSLT_BIT(TSLT_DENSE))
         return tslt_fail_argument(error, "--layout %s: %s holds only dense tensors",
@@ -96,8 +97,8 @@ static tslt_status rewrite_file(tslt_plan *plan, tslt_conversion *job, tslt_erro
 /* Without a graph, rewriting serves only to keep a message exactly as it is. */
 static bool asks_for_changes(const tslt_options *options) {
     return options->only.count || options->exclude.count || options->roles || options->map ||
-           options->strip_prefix.count || options->dtype || options->has_layout ||
-           options->to.variant;
+           options->strip_prefix.count || options->dtype || options->dequantize ||
+           options->has_layout || options->to.variant;
 }
 
 static tslt_status save_graph_or_tensors(const tslt_file *input, const tslt_options *options,
@@ -130,7 +131,8 @@ static tslt_status save_graph_or_tensors(const tslt_file *input, const tslt_opti
         TSLT_TRY(tslt_plan_exempt(&plan, error));
     TSLT_TRY(tslt_plan_cast(&plan, error));
     TSLT_TRY(rewrites ? rewrite_file(&plan, job, error) : write_tensors(&plan, job, error));
-    return tslt_quantize_summary(input, options, job->to.output, &job->summary, error);
+    job->summary = tslt_quantize_summary(input, options, job->to.output);
+    return TSLT_OK;
 }
 
 /* The stages for tensors that leave any graph behind. */
@@ -171,8 +173,8 @@ tslt_status tslt_conversion_finish(tslt_conversion *conversion, tslt_error *erro
         tslt_note("%s is %s",
                   conversion->target->has_index ? "the shards' index" : "the first shard",
                   tslt_quote(tslt_string_of(output->path)).text);
-    if (status == TSLT_OK && conversion->summary)
-        tslt_note("%s", conversion->summary);
+    if (status == TSLT_OK)
+        tslt_summary_note(&conversion->summary);
     tslt_output_close(output);
     conversion->to.output = NULL;
     return status;
@@ -191,12 +193,12 @@ static tslt_status write_component(void *target, tslt_plan *plan, tslt_model_pla
 
 static tslt_status fill_folder(tslt_folder_output *folder, const tslt_file *file,
                                const tslt_format *target, const tslt_options *options,
-                               tslt_error *error) {
+                               tslt_summary *summary, tslt_error *error) {
     if (file->folder && file->folder->components.count) {
-        if (tslt_passes_option(options))
-            return tslt_fail_argument(error,
-                                      "--%s takes one component of a diffusers tree at a time",
-                                      tslt_passes_option(options));
+        const char *option = options->quantize ? "quantize" : tslt_passes_option(options);
+        if (option)
+            return tslt_fail_argument(
+                error, "--%s takes one component of a diffusers tree at a time", option);
         tslt_plan plan;
         TSLT_TRY(plan_tensors(tslt_folder_output_arena(folder), file, options, &plan, error));
         return tslt_folder_output_components(folder, &plan, target, write_component, (void *)target,
@@ -206,6 +208,7 @@ static tslt_status fill_folder(tslt_folder_output *folder, const tslt_file *file
     TSLT_TRY(tslt_folder_output_model(folder, target, &place, error));
     tslt_conversion job = {.to = place->to, .target = target};
     TSLT_TRY(save_graph_or_tensors(file, &place->options, &job, error));
+    *summary = job.summary;
     place->dtype = job.dtype;
     place->losses = job.losses;
     return TSLT_OK;
@@ -218,8 +221,11 @@ static tslt_status save_folder(const tslt_file *file, const char *path, const ts
     TSLT_TRY(tslt_in_file(choose_target(file, path, options, &target, error), path, error));
     TSLT_TRY(check_options(options, target, error));
     TSLT_TRY(tslt_folder_output_open(file, path, options, false, &folder, error));
-    return tslt_folder_output_finish(folder, fill_folder(folder, file, target, options, error),
-                                     error);
+    tslt_summary summary = {0};
+    tslt_status status = fill_folder(folder, file, target, options, &summary, error);
+    TSLT_TRY(tslt_folder_output_finish(folder, status, error));
+    tslt_summary_note(&summary);
+    return TSLT_OK;
 }
 
 /* ---- The public jobs ---- */

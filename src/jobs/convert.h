@@ -3,14 +3,15 @@
 #define TSLT_JOBS_CONVERT_H
 
 #include "jobs/destination.h"
+#include "jobs/quantize.h"
 
 typedef struct tslt_conversion {
     tslt_destination to;
     const tslt_format *target;
-    const char *losses;  /* for the note, or NULL */
-    tslt_dtype dtype;    /* of most float elements that were written as plain tensors */
-    bool is_redirected;  /* to the name of an index or a first shard */
-    const char *summary; /* of --quantize, or NULL */
+    const char *losses; /* for the note, or NULL */
+    tslt_dtype dtype;   /* of most float elements that were written as plain tensors */
+    bool is_redirected; /* to the name of an index or a first shard */
+    tslt_summary summary;
 } tslt_conversion;
 
 /* Writes everything but does not commit. On failure nothing is left to close. */

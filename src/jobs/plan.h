@@ -42,6 +42,7 @@ tslt_status tslt_plan_select(tslt_plan *plan,
 /* Leaves out the columns of a table that were not asked for and that the target cannot hold. */
 tslt_status tslt_plan_columns(tslt_plan *plan, const tslt_capacity *holds, tslt_error *error);
 tslt_status tslt_plan_note_dropped(const tslt_plan *plan, tslt_error *error);
+tslt_status tslt_plan_dequantize(tslt_plan *plan, tslt_error *error); /* select ends with it */
 tslt_status tslt_plan_map(tslt_plan *plan, tslt_error *error); /* --map, then --strip-prefix */
 /* Only for a graph that is rewritten: lets its format exempt tensors from the next two. */
 tslt_status tslt_plan_exempt(tslt_plan *plan, tslt_error *error);

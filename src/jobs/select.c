@@ -21,13 +21,13 @@ tslt_status tslt_plan_select(tslt_plan *plan, tslt_error *error) {
     if (options->saturate && !options->dtype)
         return tslt_fail_argument(error, "--saturate means nothing without --dtype");
     if (options->keep.count && !options->dtype && !options->has_layout && !options->quantize &&
-        !options->compute)
+        !options->dequantize && !options->compute)
         return tslt_fail_argument(
             error, "--keep means nothing without --dtype or --layout (or --quantize or --compute)");
     TSLT_TRY(apply_patterns(plan, error));
     for (size_t i = 0; i < plan->count; i++)
         if (!plan->entries[i].left_out)
-            return TSLT_OK;
+            return tslt_plan_dequantize(plan, error);
     return plan->count ? tslt_fail_argument(error, "--only, --exclude and --role leave no tensor")
-                       : TSLT_OK;
+                       : tslt_plan_dequantize(plan, error);
 }

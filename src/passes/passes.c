@@ -26,6 +26,10 @@ ASKED_BY(by_shapes, options->shapes.count ? "shape" : options->dims.count ? "dim
 ASKED_BY(by_opset, options->opset ? "opset" : NULL)
 ASKED_BY(by_simplify, options->simplify ? "simplify" : NULL)
 ASKED_BY(by_compute, options->compute ? "compute" : NULL)
+ASKED_BY(by_quantize,
+         options->quantize && !(options->to.format && options->to.format->holds.encodings)
+             ? "quantize"
+             : NULL)
 ASKED_BY(by_storage, options->dtype ? "dtype" : options->has_layout ? "layout" : NULL)
 ASKED_BY(by_infer, options->infer ? "infer" : NULL)
 ASKED_BY(by_ir, options->ir ? "ir" : NULL)
@@ -53,6 +57,8 @@ static const pass passes[] = {
     {.run = tslt_pass_simplify, .asked_by = by_simplify},
     {.run = tslt_pass_compute_opset, .asked_by = by_compute},
     {.run = tslt_pass_compute, .asked_by = by_compute},
+    {.run = tslt_pass_quantize_opset, .asked_by = by_quantize},
+    {.run = tslt_pass_quantize, .asked_by = by_quantize},
     {.run = tslt_pass_merge_casts, .asked_by = by_dtype, .is_optional = true},
     {.run = tslt_pass_storage_versions, .asked_by = by_storage, .is_optional = true},
     {.run = tslt_pass_ir, .asked_by = by_ir},

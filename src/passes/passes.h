@@ -19,7 +19,8 @@ const char *tslt_passes_option(const tslt_options *options);
 
 tslt_pass_fn tslt_pass_sort, tslt_pass_extract, tslt_pass_shapes, tslt_pass_redeclare,
     tslt_pass_opset, tslt_pass_simplify, tslt_pass_compute_opset, tslt_pass_compute,
-    tslt_pass_merge_casts, tslt_pass_storage_versions, tslt_pass_ir, tslt_pass_infer;
+    tslt_pass_quantize_opset, tslt_pass_quantize, tslt_pass_merge_casts, tslt_pass_storage_versions,
+    tslt_pass_ir, tslt_pass_infer;
 
 /* A pass that gives the model at least this opset, which `reason`, an option, needs. */
 tslt_status tslt_raise_opset(const tslt_file *file, const tslt_options *options, int64_t opset,

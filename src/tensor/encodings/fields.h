@@ -25,6 +25,21 @@ TSLT_INLINE float tslt_bits_float(uint32_t bits) {
     return tslt_load_f32(&bits);
 }
 
+/* Adding this to a small float leaves it rounded, as an integer in the low bits. */
+#define TSLT_ROUNDER 0x1.8p23f
+
+TSLT_INLINE int32_t tslt_rounded_bits(float value, int lowest, int highest) {
+    int32_t zero = (int32_t)tslt_float_bits(TSLT_ROUNDER);
+    int32_t bits = (int32_t)tslt_float_bits(value + TSLT_ROUNDER);
+    bits = bits > zero + lowest ? bits : zero + lowest;
+    return bits < zero + highest ? bits : zero + highest;
+}
+
+/* The nearest integer in the range. */
+TSLT_INLINE float tslt_rounded(float value, int lowest, int highest) {
+    return tslt_bits_float((uint32_t)tslt_rounded_bits(value, lowest, highest)) - TSLT_ROUNDER;
+}
+
 TSLT_INLINE float tslt_half_value(uint32_t half) {
     int32_t magnitude = (int32_t)(half & 0x7FFF);
     uint32_t normal = ((uint32_t)magnitude << 13) + ((magnitude < 0x7C00 ? 112u : 224u) << 23);

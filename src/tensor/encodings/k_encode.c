@@ -16,9 +16,6 @@
 #define EACH_LANE(lane) TSLT_ROLLED for (size_t lane = 0; lane < LANES; lane++)
 #define EACH_VALUE(i, kind) TSLT_UNROLLED for (size_t i = 0; i < (kind)->size; i++)
 
-/* Adding this to a small float leaves it rounded, as an integer in the low bits. */
-#define ROUNDER 0x1.8p23f
-
 /* A trial spreads a sub-block's range over `span` steps, `shift` steps off centre. Without offsets,
  * it puts the value of greatest magnitude `span` steps below zero. */
 typedef struct trial {
@@ -56,18 +53,6 @@ typedef struct batch {
     float next_sub_scale[LANES], next_sub_offset[LANES];
     float sub_scale[LANES], sub_offset[LANES], error[LANES];
 } batch;
-
-TSLT_INLINE int32_t rounded_bits(float value, int lowest, int highest) {
-    int32_t zero = (int32_t)tslt_float_bits(ROUNDER);
-    int32_t bits = (int32_t)tslt_float_bits(value + ROUNDER);
-    bits = bits > zero + lowest ? bits : zero + lowest;
-    return bits < zero + highest ? bits : zero + highest;
-}
-
-/* The nearest integer in the range. */
-TSLT_INLINE float rounded(float value, int lowest, int highest) {
-    return tslt_bits_float((uint32_t)rounded_bits(value, lowest, highest)) - ROUNDER;
-}
 
 /* 0 in place of a quotient that could be infinite. */
 TSLT_INLINE float quotient(float above, float below) {
@@ -131,8 +116,8 @@ TSLT_INLINE void run_trial(batch *restrict b, const kind *k) {
         float codes = 0, squares = 0, products = 0;
         EACH_VALUE(i, k) {
             float value = b->values[i][lane], scaled = value * b->slope[lane];
-            float code = rounded(k->has_offset ? scaled + b->intercept[lane] : scaled, k->lowest,
-                                 k->highest);
+            float code = tslt_rounded(k->has_offset ? scaled + b->intercept[lane] : scaled,
+                                      k->lowest, k->highest);
             float weighted = b->weights[i][lane] * code;
             codes += weighted;
             squares += weighted * code;
@@ -181,15 +166,15 @@ TSLT_INLINE void aim_at_corner(batch *restrict b, const kind *k, unsigned corner
     float scale_bias = corner & 1 ? 0.5f : -0.5f, offset_bias = corner & 2 ? 0.5f : -0.5f;
     EACH_LANE(lane) {
         float step = b->step[lane] * b->unit[lane];
-        float sub_scale =
-            rounded(quotient(step, b->scale[lane]) + scale_bias, k->lowest_scale, k->highest_scale);
+        float sub_scale = tslt_rounded(quotient(step, b->scale[lane]) + scale_bias, k->lowest_scale,
+                                       k->highest_scale);
         /* The offset follows the change in the step, so that the mean stays in place. */
         float offset = b->offset[lane] * b->unit[lane] +
                        (sub_scale * b->scale[lane] - step) * b->mean_code[lane];
         b->next_sub_scale[lane] = sub_scale;
         b->next_sub_offset[lane] =
-            k->has_offset ? rounded(quotient(offset, b->offset_scale[lane]) + offset_bias, 0,
-                                    k->highest_scale)
+            k->has_offset ? tslt_rounded(quotient(offset, b->offset_scale[lane]) + offset_bias, 0,
+                                         k->highest_scale)
                           : 0;
     }
 }
@@ -202,7 +187,7 @@ TSLT_INLINE void try_integers(batch *restrict b, const kind *k, bool is_first) {
         float slope = quotient(1, step), error = 0;
         EACH_VALUE(i, k) {
             float value = k->has_offset ? b->values[i][lane] + offset : b->values[i][lane];
-            float miss = step * rounded(value * slope, k->lowest, k->highest) - value;
+            float miss = step * tslt_rounded(value * slope, k->lowest, k->highest) - value;
             error += b->weights[i][lane] * (miss * miss);
         }
         bool is_better = is_first | (error < b->error[lane]);
@@ -225,7 +210,7 @@ TSLT_INLINE void make_codes(batch *restrict b, const kind *k, const float *restr
         TSLT_ROLLED
         for (size_t i = 0; i < k->size; i++) {
             float scaled = (values[lane * k->size + i] + b->intercept[lane]) * b->slope[lane];
-            wide[lane * k->size + i] = rounded_bits(scaled, k->lowest, k->highest);
+            wide[lane * k->size + i] = tslt_rounded_bits(scaled, k->lowest, k->highest);
         }
     }
     for (size_t i = 0; i < LANES * k->size; i++)

@@ -22,16 +22,18 @@ tslt_status tslt_quantisation_add(tslt_quantisation *account, const tslt_tensor 
     return tslt_tensor_resolve(source, &(*out)->source, error);
 }
 
-/* A NaN's bits are above those of every number. */
-TSLT_INLINE bool all_encodable_body(const float *values, size_t count) {
+/* Gives the largest magnitude, or a NaN, whose bits are above those of every number. */
+TSLT_INLINE float copy_floats_body(const tslt_loose_float *in, size_t count, float *out) {
     int32_t top = 0;
     for (size_t i = 0; i < count; i++) {
-        int32_t magnitude = (int32_t)(tslt_float_bits(values[i]) & INT32_MAX);
+        int32_t magnitude = (int32_t)(tslt_float_bits(in[i]) & INT32_MAX);
         top = magnitude > top ? magnitude : top;
+        if (out)
+            out[i] = in[i];
     }
-    return top < (int32_t)tslt_float_bits(TSLT_ENCODABLE_LIMIT);
+    return tslt_bits_float((uint32_t)top);
 }
-TSLT_KERNEL(bool, all_encodable, (const float *values, size_t count), (values, count))
+TSLT_KERNEL(float, copy_floats, (const void *in, size_t count, float *out), (in, count, out))
 
 static tslt_status refuse_element(const tslt_tensor *source, uint64_t first, const void *elements,
                                   size_t index, tslt_error *error) {
@@ -47,12 +49,16 @@ static tslt_status refuse_element(const tslt_tensor *source, uint64_t first, con
 }
 
 tslt_status tslt_quantised_widen(const tslt_quantised *tensor, uint64_t first, const void *elements,
-                                 size_t count, float *out, tslt_error *error) {
-    tslt_cast_elements(tensor->source->dtype, elements, TSLT_FLOAT32, out, count, true);
-    if (all_encodable(out, count))
+                                 size_t count, float *out, float *largest, tslt_error *error) {
+    bool is_wide = tensor->source->dtype == TSLT_FLOAT32;
+    if (!is_wide)
+        tslt_cast_elements(tensor->source->dtype, elements, TSLT_FLOAT32, out, count, true);
+    float found = is_wide ? copy_floats(elements, count, out) : copy_floats(out, count, NULL);
+    *largest = found > *largest ? found : *largest;
+    if (found < TSLT_ENCODABLE_LIMIT)
         return TSLT_OK;
     size_t index = 0;
-    while (all_encodable(out + index, 1))
+    while (fabsf(out[index]) < TSLT_ENCODABLE_LIMIT)
         index++;
     return refuse_element(tensor->source, first, elements, index, error);
 }
@@ -126,17 +132,18 @@ static tslt_status encode_piece(const encoder *self, uint64_t first, const uint8
                                 size_t count, uint8_t *out, tslt_squares *sums, tslt_error *error) {
     _Alignas(64) float values[PIECE], restored[PIECE];
     size_t blocks = count / self->encoding->block_elements;
-    TSLT_TRY(tslt_quantised_widen(self->tensor, first, elements, count, values, error));
+    float largest = 0;
+    TSLT_TRY(tslt_quantised_widen(self->tensor, first, elements, count, values, &largest, error));
     self->encoding->encode(values, blocks, out);
     self->encoding->decode(out, blocks, restored);
     add_squares(sums, values, restored, count);
     if (isfinite(sums->errors))
         return TSLT_OK;
     /* A scale has overflowed float16, and the largest value is to blame. */
-    size_t largest = 0;
-    for (size_t i = 0; i < count; i++)
-        largest = fabsf(values[i]) > fabsf(values[largest]) ? i : largest;
-    return refuse_element(self->tensor->source, first, elements, largest, error);
+    size_t index = 0;
+    while (fabsf(values[index]) != largest)
+        index++;
+    return refuse_element(self->tensor->source, first, elements, index, error);
 }
 
 static tslt_status encode_window(const encoder *self, tslt_window *window, uint64_t first,

@@ -26,9 +26,10 @@ tslt_status tslt_quantisation_add(tslt_quantisation *account, const tslt_tensor 
                                   tslt_quantised **out, tslt_error *error);
 
 /* Gives `count` elements of the source as float32, and refuses NaN, Inf and what no scale could
- * reach. `first` is the index of the first, and `elements` are their canonical bytes. */
+ * reach. `first` is the index of the first, and `elements` are their canonical bytes. Raises
+ * `*largest` to their largest magnitude. */
 tslt_status tslt_quantised_widen(const tslt_quantised *tensor, uint64_t first, const void *elements,
-                                 size_t count, float *out, tslt_error *error);
+                                 size_t count, float *out, float *largest, tslt_error *error);
 
 /* Compares values with what they have become. `count` is at most a few thousand. */
 void tslt_squares_add(tslt_squares *sums, const float *values, const float *restored, size_t count);
