@@ -55,6 +55,10 @@ FRAGILE = {
         "big = Mul(p, hundred) c = Pow(big, three) t = Mul(c, small) q = Tanh(t)",
         {"hundred": 100.0, "three": 3.0, "small": 1e-6},
     ),
+    "small divisor": (
+        "a = Mul(p, small) b = Mul(a, small) c = Abs(b) q = Div(b, c)",
+        {"small": 1e-4},
+    ),
     "full mask": ("m = Add(p, mask) q = Softmax(m)", {"mask": [LEAST] * 16}),
     "two masks": (
         "m = Add(p, mask) n = Add(m, mask) q = Softmax(n)",

@@ -20,7 +20,7 @@ typedef enum reach {
 typedef enum need {
     ROUGH,
     EXACT, /* an index, an angle or a coordinate: so are the steps since the last layer */
-    LENGTH /* it decides a shape: so does every step that leads to it */
+    LENGTH /* it decides a shape or a phase: so does every step that leads to it */
 } need;
 
 /* A value's `mark`. */
@@ -50,10 +50,10 @@ typedef struct traits {
 static const traits table[] = {
     {" Conv ConvTranspose DeformConv Einsum FusedConv FusedGemm FusedMatMul Gemm MatMul ", LAYER},
     {" Attention GRU GroupQueryAttention LSTM MultiHeadAttention RNN ", LAYER | BOUNDS},
-    {" Cosh CumProd CumSum Det Exp Pow Reciprocal ReduceL1 ReduceL2 ReduceProd ReduceSum "
+    {" Cosh CumProd CumSum Det Exp Pow ReduceL1 ReduceL2 ReduceProd ReduceSum "
      "ReduceSumSquare Sinh ",
      GROWS},
-    {" Erf GroupNormalization HardSigmoid Hardmax InstanceNormalization LayerNormalization "
+    {" Atan Erf GroupNormalization HardSigmoid Hardmax InstanceNormalization LayerNormalization "
      "RMSNormalization Sigmoid Sign "
      "SimplifiedLayerNormalization Softmax Softsign Tanh ",
      BOUNDS},
@@ -61,6 +61,7 @@ static const traits table[] = {
     {" DFT LRN NegativeLogLikelihoodLoss ReduceLogSum ReduceLogSumExp ReduceMean STFT "
      "SoftmaxCrossEntropyLoss Softplus ",
      STAYS_WIDE},
+    {" Reciprocal ", GROWS, .exact_inputs = 1},
     {" Cos Sin ", BOUNDS, .exact_inputs = 1},
     {" Ceil Floor Mod NonMaxSuppression Round Tan ", .exact_inputs = UINT32_MAX},
     {" GridSample MaxRoiPool RoiAlign ", .exact_inputs = 2},
@@ -188,6 +189,12 @@ static bool makes_floats_of_counts(const tslt_edit_node *node) {
 
 static bool is_square(const tslt_edit_node *node) {
     return tslt_edit_is(node, "Mul") && tslt_edit_input(node, 0) == tslt_edit_input(node, 1);
+}
+
+/* A small divisor would round to zero. */
+static bool divides_by_variable(const tslt_edit_node *node) {
+    const tslt_edit_value *divisor = tslt_edit_is(node, "Div") ? tslt_edit_input(node, 1) : NULL;
+    return is_float(divisor) && !divisor->tensor;
 }
 
 /* Scores or a mask that are fed as floats may be extreme. */
@@ -324,10 +331,14 @@ static void look_backward(tslt_editor *editor, finder *self, tslt_edit_node *nod
     if (node->callee || node->first_body || row->flags & NO_VALUES || is_search ||
         (row->flags & LAYER && most.need == EXACT))
         most.need = ROUGH;
+    /* A running sum, such as a phase, adds up the errors of all its terms. */
+    if (most.need == EXACT && tslt_edit_is(node, "CumSum"))
+        most.need = LENGTH;
     node->mark |= most.need != ROUGH || truncates;
+    uint32_t exact_inputs = divides_by_variable(node) ? 2 : row->exact_inputs;
     for (size_t i = 0; i < node->input_count; i++) {
         uint32_t bit = 1u << tslt_min(i, 31);
-        bool is_exact = (self->is_half && row->exact_inputs & bit) || (truncates && !i);
+        bool is_exact = (self->is_half && exact_inputs & bit) || (truncates && !i);
         need wanted = row->length_inputs & bit ? LENGTH
                       : is_exact               ? tslt_max(most.need, EXACT)
                                                : most.need;
