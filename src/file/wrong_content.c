@@ -70,8 +70,6 @@ const char *tslt_foreign_kind(const tslt_source *source) {
         {"PK\x03\x04", "a zip archive"},
         {"PK\x05\x06", "an empty zip archive"},
         {"\x89HDF\r\n", "an HDF5 file"},
-        {"GGUF", "a GGUF file"},
-        {"PAR1", "a Parquet file"},
         {"\x80\x02\x8A\x0A", "a PyTorch pickle, which can run code when it is loaded"},
         {"\x80\x04\x95", "a Python pickle, which can run code when it is loaded"},
         {"\x80\x05\x95", "a Python pickle, which can run code when it is loaded"},

@@ -4,6 +4,8 @@
 #include "file/zip/records.h"
 #include "file/zip/zip.h"
 
+#define NEWEST_VERSION 63
+
 bool tslt_zip_has_magic(const tslt_source *source) {
     uint32_t signature = source->size >= 4 ? tslt_load_u32(source->head.data) : 0;
     return signature == TSLT_ZIP_LOCAL || signature == TSLT_ZIP_END;
@@ -100,6 +102,8 @@ static tslt_status read_directory(tslt_arena *arena, tslt_arena *scratch, tslt_z
         if (limit - at < sizeof *record || record->signature != TSLT_ZIP_CENTRAL)
             return fail_damaged(at, "a directory entry is not valid", error);
         tslt_zip_facts facts = record->facts;
+        if ((uint8_t)facts.version > NEWEST_VERSION)
+            return fail_damaged(at, "an entry needs a version of zip that does not exist", error);
         size_t size = sizeof *record + facts.name_size + facts.extra_size + record->comment_size;
         if (size > limit - at)
             return fail_damaged(at, "a directory entry is cut short", error);

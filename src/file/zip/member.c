@@ -12,8 +12,9 @@
 
 /* It covers a local header, and the header of an npy array after it. */
 #define HEADER_GUESS 512
-#define ENCRYPTED 0x41 /* in the old way or the strong one */
-#define PATCHED 0x20   /* the data is a difference from another file */
+#define ENCRYPTED 0x41        /* in the old way or the strong one */
+#define LONGEST_COMPARED 1024 /* of a member's name, which its own header repeats */
+#define PATCHED 0x20          /* the data is a difference from another file */
 #define LEAST_TALLIED 65536
 
 typedef struct opened {
@@ -114,10 +115,14 @@ static tslt_status prefetch_headers(const tslt_zip *zip, const tslt_zip_member *
 tslt_status tslt_zip_member_packed(const tslt_zip *zip, const tslt_zip_member *member,
                                    tslt_blob *out, tslt_error *error) {
     tslt_zip_local local;
+    char record[sizeof local + LONGEST_COMPARED];
+    size_t compared = tslt_min(member->name.size, LONGEST_COMPARED);
     TSLT_TRY(prefetch_headers(zip, member, error));
-    TSLT_TRY(tslt_source_read(zip->source, member->offset, sizeof local, &local, error));
+    TSLT_TRY(tslt_source_read(zip->source, member->offset, sizeof local + compared, record, error));
+    memcpy(&local, record, sizeof local);
     uint64_t start = member->offset + sizeof local + local.facts.name_size + local.facts.extra_size;
     if (local.signature != TSLT_ZIP_LOCAL || local.facts.name_size != member->name.size ||
+        memcmp(record + sizeof local, member->name.data, compared) != 0 ||
         !tslt_range_fits(start, member->packed_size, zip->source->size))
         return tslt_fail_at(
             error, "bad_zip", member->offset,
@@ -193,6 +198,21 @@ tslt_status tslt_zip_add_fact(const tslt_zip *zip, const tslt_zip_member *member
     tslt_status status = tslt_zip_member_open(arena, zip, member, &bytes, &check, error);
     if (status == TSLT_OK)
         status = tslt_facts_add_data(facts, member->name, bytes, error);
+    tslt_arena_release(arena);
+    return status;
+}
+
+/* In an arena of its own, so that no inflater stays parked for each member. */
+tslt_status tslt_zip_member_test(const tslt_zip *zip, const tslt_zip_member *member,
+                                 tslt_error *error) {
+    tslt_arena *arena = tslt_arena_new();
+    TSLT_NEED(arena, error);
+    tslt_blob bytes;
+    const tslt_check *check;
+    tslt_status status = tslt_zip_member_open(arena, zip, member, &bytes, &check, error);
+    if (status == TSLT_OK)
+        status =
+            check ? tslt_check_run(check, error) : tslt_crc_of_blob(&bytes, &(uint32_t){0}, error);
     tslt_arena_release(arena);
     return status;
 }

@@ -122,25 +122,10 @@ tslt_status tslt_zip_add_deflated(tslt_zip_writer *writer, tslt_string name, tsl
     return tslt_sink_write(sink, &member->size, width, error);
 }
 
-/* In an arena of its own, so that no inflater stays parked for each member. */
-static tslt_status test_member(const tslt_zip *zip, const tslt_zip_member *member,
-                               tslt_error *error) {
-    tslt_arena *arena = tslt_arena_new();
-    TSLT_NEED(arena, error);
-    tslt_blob bytes;
-    const tslt_check *check;
-    tslt_status status = tslt_zip_member_open(arena, zip, member, &bytes, &check, error);
-    if (status == TSLT_OK)
-        status =
-            check ? tslt_check_run(check, error) : tslt_crc_of_blob(&bytes, &(uint32_t){0}, error);
-    tslt_arena_release(arena);
-    return status;
-}
-
 tslt_status tslt_zip_add_copy(tslt_zip_writer *writer, tslt_string name, const tslt_zip *from,
                               const tslt_zip_member *member, tslt_error *error) {
     tslt_blob packed;
-    TSLT_TRY(test_member(from, member, error));
+    TSLT_TRY(tslt_zip_member_test(from, member, error));
     TSLT_TRY(tslt_zip_member_packed(from, member, &packed, error));
     entry *copy = new_entry(writer, name, member->size);
     TSLT_NEED(copy, error);

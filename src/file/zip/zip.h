@@ -45,6 +45,10 @@ tslt_status tslt_zip_member_read(tslt_arena *arena, const tslt_zip *zip,
                                  const tslt_zip_member *member, tslt_string *out,
                                  tslt_error *error);
 
+/* Reads the whole member, and tests its CRC. */
+tslt_status tslt_zip_member_test(const tslt_zip *zip, const tslt_zip_member *member,
+                                 tslt_error *error);
+
 /* Lists a member that tenslate does not interpret, for `diff`. */
 tslt_status tslt_zip_add_fact(const tslt_zip *zip, const tslt_zip_member *member, tslt_facts *facts,
                               tslt_error *error);

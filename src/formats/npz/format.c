@@ -27,8 +27,18 @@ static tslt_status open_archive(tslt_file *file, tslt_error *error) {
 }
 
 static tslt_status verify(const tslt_file *file, tslt_findings *findings, tslt_error *error) {
-    (void)error;
     const tslt_npz_archive *archive = file->state;
+    /* The job has read the arrays. A member that is none may be one whose name is damaged. */
+    for (size_t i = 0; i < archive->zip.members.count; i++) {
+        const tslt_zip_member *member = &archive->zip.members.items[i];
+        if (tslt_npz_names_array(member->name))
+            continue;
+        tslt_error caught;
+        tslt_status status = tslt_zip_member_test(&archive->zip, member, &caught);
+        if (status != TSLT_OK)
+            tslt_error_locate(&caught, NULL, member->name, TSLT_NO_OFFSET);
+        TSLT_TRY(tslt_findings_catch(findings, status, &caught, error));
+    }
     for (size_t i = 0; i < archive->flaws.count; i++) {
         tslt_npz_flaw flaw = archive->flaws.items[i];
         tslt_findings_add(findings, flaw.what->severity, flaw.what->code, flaw.member->name,

@@ -209,6 +209,9 @@ tslt_status tslt_onnx_read_dense(tslt_onnx_reader *reader, tslt_tensor *tensor, 
         return tslt_fail_invalid(error, "bad_dtype", "data_type %d is not an ONNX element type",
                                  code);
     TSLT_TRY(status);
+    if (tslt_onnx_tensor_has_segment(message))
+        return tslt_fail_unsupported(error, "this is a segment of a larger tensor, which tenslate, "
+                                            "like the onnx package, does not read");
     if (tslt_onnx_is_external(message))
         return tslt_onnx_read_external(reader, tensor, error);
     if (tensor->dtype == TSLT_STRING || !tslt_onnx_tensor_has_raw_data(message))

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "formats/samediff/parts.h"
 #include "wire/flatbuffers/build.h"
+#include "wire/flatbuffers/schema.h"
 
 tslt_dtype tslt_samediff_dtype(int64_t code) {
     const tslt_nd4j_type *type = tslt_nd4j_type_coded(code);
@@ -87,6 +88,10 @@ tslt_status tslt_samediff_array_read(tslt_tensor *tensor, const tslt_source *sou
     if (!tslt_samediff_dtype(code))
         return fail_dtype(code, error);
     TSLT_TRY(tslt_nd4j_set_shape(tensor, tslt_samediff_dtype(code), &info, error));
+    /* Later releases of ND4J add fields that put the values elsewhere. */
+    if (tslt_flat_require_known(&tslt_samediff_array_descriptor, array, NULL) != TSLT_OK)
+        return tslt_fail_unsupported(error, "the array has a field from a release after ND4J "
+                                            "1.0.0-M2.1, so tenslate does not read it");
     if (!tslt_samediff_byte_order_name(order))
         return tslt_fail_invalid(error, "bad_enum", "%d is not a byte order", order);
     tslt_string buffer = tslt_samediff_array_buffer_bytes(array);

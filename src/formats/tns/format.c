@@ -12,6 +12,7 @@ typedef struct header {
     tslt_table_form form;
     int64_t shape[TSLT_MAX_RANK];
     bool has_comments;
+    uint64_t bad_comment_line; /* of one that starts as ours does, but goes on otherwise */
     bool counts_from_zero;
 } header;
 
@@ -34,7 +35,7 @@ static bool take_shape(header *found, tslt_string line) {
 }
 
 /* "# tenslate dtype float64 entries 2 shape 3 4 5" */
-static void read_comment(header *found, tslt_string line) {
+static void read_comment(header *found, tslt_string line, uint64_t number) {
     static const tslt_dtype dtypes[] = {TSLT_FLOAT64, TSLT_INT64, TSLT_UINT64};
     tslt_string name = {0};
     uint64_t count;
@@ -51,6 +52,8 @@ static void read_comment(header *found, tslt_string line) {
             found->form.shape = found->shape;
             return;
         }
+    if (name.size && !found->form.shape)
+        found->bad_comment_line = number;
     found->has_comments |= !memmem(line.data, line.size, "extended FROSTT", 15);
 }
 
@@ -59,7 +62,7 @@ static tslt_status next_row(header *found, tslt_lines *lines, tslt_string *row, 
         TSLT_TRY(tslt_lines_next(lines, row, error));
         if (!row->size || row->data[0] != '#')
             return TSLT_OK;
-        read_comment(found, *row);
+        read_comment(found, *row, lines->number);
     }
 }
 
@@ -94,6 +97,11 @@ static tslt_status read_header(void *user, tslt_lines *lines, tslt_error *error)
                               .count = TSLT_ANY_COUNT};
     tslt_string row;
     TSLT_TRY(next_row(found, lines, &row, error));
+    if (found->bad_comment_line)
+        return tslt_fail_on_line(error, "bad_header", found->bad_comment_line,
+                                 "the type and shape are not given as in '" OUR_COMMENT
+                                 "dtype float64 entries 2 shape 3 4'; without the line they follow "
+                                 "from the entries");
     size_t fields = tslt_count_fields(row, '#');
     if (!form->shape) {
         if (fields < 2 || fields > TSLT_MAX_RANK + 1)
