@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "base/memory.h"
+#include "base/origin.h"
 
 #include <stdlib.h>
 
@@ -89,6 +90,7 @@ typedef struct joined {
     const tslt_blob *parts;
     const uint64_t *starts;
     size_t count;
+    tslt_blob origin;
 } joined;
 
 static size_t part_at(const joined *whole, uint64_t offset) {
@@ -129,6 +131,8 @@ tslt_status tslt_blob_join(tslt_arena *arena, const tslt_blob *parts, size_t cou
             return tslt_fail_limit(error, "the parts add up to more than 2^64 bytes");
         whole->producer.sequential |= tslt_blob_is_sequential(&parts[i]);
     }
+    whole->origin = tslt_blob_slice(tslt_blob_origin(parts[0]), 0, 0);
+    whole->producer.input = &whole->origin;
     *out = tslt_blob_of_producer(&whole->producer);
     return TSLT_OK;
 }

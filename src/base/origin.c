@@ -14,7 +14,7 @@ tslt_blob tslt_blob_origin(tslt_blob blob) {
         uint64_t end = in_proportion(blob.offset + blob.size, blob.producer);
         blob = tslt_blob_slice(*blob.producer->input, start, end - start);
     }
-    return blob.size && blob.source && blob.source->expect ? blob : (tslt_blob){0};
+    return blob.source && blob.source->expect ? blob : (tslt_blob){0};
 }
 
 typedef struct placed {
@@ -51,6 +51,8 @@ size_t *tslt_order_by_origin(const tslt_blob *blobs, size_t count) {
 /* A gap is fetched only if it is small beside what is wanted around it. */
 bool tslt_origin_join(tslt_blob *run, tslt_blob next) {
     uint64_t end = run->offset + run->size;
+    if (!next.size)
+        return next.source == run->source;
     uint64_t gap =
         tslt_min(tslt_max((run->size + next.size) / 32, TSLT_CHEAP_GAP / 16), TSLT_CHEAP_GAP);
     if (next.source != run->source || next.offset < end || next.offset - end > gap)

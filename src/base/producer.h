@@ -22,7 +22,8 @@ struct tslt_producer {
     /* If set, it is sequential only within pieces, each of whole elements. Gives the first offset
      * from `offset` on where a piece starts, or `size`. */
     uint64_t (*next_piece)(const tslt_producer *self, uint64_t offset);
-    /* If set, what it reads: any part of it is made from about the same part of that. */
+    /* If set, what it reads: any part of it is made from about the same part of that. An empty blob
+     * of a source says only which source it reads. */
     const struct tslt_blob *input;
 };
 

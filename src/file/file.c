@@ -145,6 +145,7 @@ size_t tslt_file_index_of(const tslt_file *file, tslt_string name) {
 
 tslt_status tslt_file_only_tensor(const tslt_file *file, const tslt_tensor **out,
                                   tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     *out = file->tensors.count == 1 ? file->tensors.items[0] : NULL;
     if (*out)
         return TSLT_OK;

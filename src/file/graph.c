@@ -82,6 +82,7 @@ tslt_status tslt_graph_open_with(const tslt_file *file, unsigned parts, tslt_gra
 }
 
 tslt_status tslt_graph_open(const tslt_file *file, tslt_graph **out, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     return tslt_graph_open_with(file, TSLT_GRAPH_ATTRIBUTES, out, error);
 }
 

@@ -104,5 +104,6 @@ tslt_status tslt_shards_join_like(const tslt_file *input, const char *const *par
 
 tslt_status tslt_shards_join(const char *const *parts, size_t count, const char *path,
                              const tslt_options *options, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     return tslt_shards_join_like(NULL, parts, count, path, options, error);
 }

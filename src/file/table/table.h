@@ -67,6 +67,7 @@ struct tslt_table {
     bool has_views;           /* `view` applies */
 
     tslt_cursors *cursors; /* shared by all leaves, which bounds their memory */
+    tslt_blob origin;      /* an empty blob of its source, or zeroed: see tslt_producer.input */
     uint64_t name_bytes;   /* of the tensors so far */
 };
 

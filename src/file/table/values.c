@@ -57,9 +57,11 @@ tslt_status tslt_leaf_numbers(tslt_arena *arena, const tslt_leaf *leaf, tslt_blo
     static const tslt_decoder decoder = {
         .open = open_numbers, .seek = seek_numbers, .read = read_numbers, .close = close_rows};
     uint64_t width = (uint64_t)leaf->column->size;
-    return tslt_blob_decoded_among(arena, leaf->table->cursors, &decoder, leaf,
-                                   tslt_table_rows(leaf->table) * leaf->periods[0] * width,
-                                   (unsigned)width, out, error);
+    TSLT_TRY(tslt_blob_decoded_among(arena, leaf->table->cursors, &decoder, leaf,
+                                     tslt_table_rows(leaf->table) * leaf->periods[0] * width,
+                                     (unsigned)width, out, error));
+    ((tslt_producer *)out->producer)->input = &leaf->table->origin;
+    return TSLT_OK;
 }
 
 /* ---- Strings */

@@ -15,7 +15,9 @@ static tslt_status open_parquet(tslt_file *file, tslt_error *error) {
         return tslt_fail_at(error, "bad_magic", 0, "a Parquet file starts with PAR1");
     tslt_parquet *parquet = file->state = TSLT_NEW(file->arena, tslt_parquet);
     TSLT_NEED(parquet, error);
-    *parquet = (tslt_parquet){.table = {.reader = &tslt_parquet_reader}, .source = file->source};
+    *parquet = (tslt_parquet){.table = {.reader = &tslt_parquet_reader,
+                                        .origin = tslt_blob_of_source(file->source, 0, 0)},
+                              .source = file->source};
     file->table = &parquet->table;
     TSLT_TRY(tslt_parquet_read_footer(file, parquet, error));
     TSLT_TRY(tslt_parquet_apply_arrow_schema(file, parquet, error));

@@ -127,7 +127,8 @@ static tslt_status read_piece(remote *self, tslt_stream *stream, size_t size, ts
         free(data);
         return status;
     }
-    tslt_copy(out, data + (wanted.offset - start), wanted.size);
+    if (out)
+        memcpy(out, data + (wanted.offset - start), wanted.size);
     pthread_mutex_lock(&self->file.lock);
     tslt_pieces_add(&self->pieces, start, data, size);
     pthread_mutex_unlock(&self->file.lock);
