@@ -38,16 +38,24 @@ def test_links(page):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/command.md", "docs/folders.md", "docs/sparse.md", "docs/arrow.md"]
+    "page",
+    [
+        "README.md",
+        "docs/command.md",
+        "docs/folders.md",
+        "docs/sparse.md",
+        "docs/arrow.md",
+        "docs/tables.md",
+    ],
 )
 def test_commands_and_python(shell, tmp_path, page):
     for name in "counts.mtx.gz", "weights.npy", "old.tensor":
         run("convert", tmp_path / "model.onnx", tmp_path / name, "--only", "weight")
     assert blocks(page, "sh")
-    for block in blocks(page, "sh"):
-        shell("sh", "-ec", block)
-    for block in blocks(page, "python"):
-        shell(sys.executable, "-c", block)
+    for language, block in re.findall(
+        r"^```(sh|python)\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M
+    ):
+        shell(*(["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]), block)
 
 
 def test_the_c_program(shell, tmp_path):
