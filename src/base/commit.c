@@ -180,14 +180,7 @@ static tslt_status name_data(commit *self, tslt_error *error) {
 
 static tslt_status switch_to(const commit *self, tslt_staged *main, bool replace,
                              tslt_error *error) {
-    tslt_status status = tslt_staged_place(main, self->main_path, replace, error);
-    /* Another job may have been quicker since the name was seen to be free. */
-    if (status == TSLT_ERROR_SYSTEM && !replace && self->output->force &&
-        tslt_os_kind_at(self->main_path)) {
-        TSLT_TRY(tslt_staged_inherit(main, self->main_path, error));
-        status = tslt_staged_place(main, self->main_path, true, error);
-    }
-    TSLT_TRY(status);
+    TSLT_TRY(tslt_staged_place(main, self->main_path, replace, error));
     tslt_staged_keep(main);
     sync_folder(self);
     return TSLT_OK;
@@ -250,8 +243,10 @@ static void note_what_stays(const commit *self) {
 }
 
 static tslt_status switch_models(commit *self, tslt_error *error) {
-    TSLT_TRY(switch_to(self, self->interim_main ? self->interim_main : self->main,
-                       self->main_is_taken, error));
+    /* Data that has its name by now cannot start again, so a late comer at the main file's is
+     * replaced. */
+    bool replace = self->main_is_taken || (self->output->force && self->output->added.count);
+    TSLT_TRY(switch_to(self, self->interim_main ? self->interim_main : self->main, replace, error));
     self->output->has_switched = true;
     for (move *step = self->moves; step < self->moves + self->output->added.count; step++)
         tslt_staged_keep(step->interim ? step->interim : step->file);
@@ -297,9 +292,10 @@ static tslt_status run_commit(commit *self, tslt_error *error) {
         TSLT_TRY(find_old_files(output, error));
     if (count || output->old_files.count) {
         TSLT_TRY(lock_folder(self, error));
+        output->replaces |= output->force && tslt_os_kind_at(self->main_path);
         TSLT_TRY(find_old_files(output, error));
     }
-    self->main_is_taken = output->force && tslt_os_kind_at(self->main_path);
+    self->main_is_taken = output->force && output->replaces && tslt_os_kind_at(self->main_path);
     TSLT_TRY(list_old_files(self, error));
     for (size_t i = 0; i < count; i++)
         TSLT_TRY(choose_name(self, i, error));
@@ -307,6 +303,13 @@ static tslt_status run_commit(commit *self, tslt_error *error) {
     TSLT_TRY(allow_cancelling(self, error));
     TSLT_TRY(name_data(self, error));
     return switch_models(self, error);
+}
+
+static tslt_status try_commit(tslt_output *output, tslt_error *error) {
+    commit self = {.output = output, .main = output->main, .lock = -1};
+    tslt_status status = run_commit(&self, error);
+    tslt_os_unlock_folder(self.lock);
+    return status;
 }
 
 tslt_status tslt_output_commit(tslt_output *output, tslt_error *error) {
@@ -319,8 +322,12 @@ tslt_status tslt_output_commit(tslt_output *output, tslt_error *error) {
     TSLT_TRY(tslt_staged_complete(output->main, error));
     if (output->is_stream)
         return TSLT_OK;
-    commit self = {.output = output, .main = output->main, .lock = -1};
-    tslt_status status = run_commit(&self, error);
-    tslt_os_unlock_folder(self.lock);
-    return status;
+    /* One new file is the common case, so its name is taken to be free until that proves wrong. */
+    tslt_error caught;
+    tslt_status status = try_commit(output, &caught);
+    if (status != TSLT_ERROR_SYSTEM || caught.os_error != EEXIST || !output->force ||
+        output->added.count || output->has_switched)
+        return tslt_pass(status, &caught, error);
+    output->replaces = true;
+    return try_commit(output, error);
 }

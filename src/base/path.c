@@ -26,8 +26,15 @@ const char *tslt_path_beside(tslt_arena *arena, const char *path, const char *na
 }
 
 const char *tslt_path_join(tslt_arena *arena, const char *folder, const char *name) {
-    bool has_slash = !*folder || folder[strlen(folder) - 1] == '/';
-    return tslt_arena_printf(arena, "%s%s%s", folder, has_slash ? "" : "/", name).data;
+    size_t start = strlen(folder), size = strlen(name) + 1;
+    char *path = tslt_arena_allocate(arena, start + 1 + size);
+    if (!path)
+        return NULL;
+    char *end = stpcpy(path, folder);
+    if (start && end[-1] != '/')
+        *end++ = '/';
+    memcpy(end, name, size);
+    return path;
 }
 
 const char *tslt_path_absolute(tslt_arena *arena, const char *path) {

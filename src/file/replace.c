@@ -170,9 +170,10 @@ static tslt_status fail_twin(const tslt_output *output, const char *name, const 
 static tslt_status add_twin(survey *self, twin *other, const uses *by_main, uses *by_twin,
                             tslt_error *error) {
     tslt_output *output = self->output;
-    TSLT_TRY(find_uses(output, other->name, by_twin, error));
     TSLT_NEED(other->path = tslt_output_path_of(output, other->name), error);
     tslt_os_kind kind = tslt_os_kind_at(other->path);
+    if (kind)
+        TSLT_TRY(find_uses(output, other->name, by_twin, error));
     /* An index that has the output as a shard leads to the new data. */
     other->goes =
         (kind == TSLT_OS_FILE || kind == TSLT_OS_LINK) && !uses_file(by_twin, self->main_name);
@@ -196,7 +197,7 @@ static tslt_status list_candidates(survey *self, tslt_error *error) {
     size_t count = output->replacement->twins.count;
     uses by_main = {0}, *by_twin = TSLT_NEW_ARRAY(output->arena, uses, count);
     TSLT_NEED(by_twin, error);
-    if (output->force)
+    if (output->force && output->replaces)
         TSLT_TRY(find_uses(output, self->main_name, &by_main, error));
     for (size_t i = 0; i < count; i++)
         TSLT_TRY(add_twin(self, &twins[i], &by_main, &by_twin[i], error));
@@ -288,7 +289,7 @@ static tslt_status apply_claims(const tslt_output *output, const claims *all, bo
         const char *identity = identity_of(output, old->name);
         TSLT_NEED(identity, error);
         size_t claim = tslt_map_get(&all->by_identity, tslt_string_of(identity));
-        const char *reason = claim != TSLT_ABSENT ? all->reasons.items[claim] : all->on_all;
+        const char *reason = claim < all->reasons.count ? all->reasons.items[claim] : all->on_all;
         old->is_used |= are_own && reason;
         old->why_kept = old->why_kept ? old->why_kept : reason;
         *some_go |= !old->why_kept;

@@ -367,6 +367,12 @@ def test_a_tree_is_written_as_a_tree(pipeline, cached):
     assert [tensor.dtype for tensor in tenslate.open("new/unet").values()] == ["float16", "float32"]
 
 
+def test_a_tree_of_graphs_is_opened_one_component_at_a_time(pipeline):
+    put("p/tokenizer/model.onnx")
+    assert "its component 'tokenizer' is onnx" in refusal("ls", "p")
+    assert ls("p/tokenizer")["format"] == "onnx"
+
+
 def test_a_tree_is_edited_in_place(pipeline):
     np.savez("w.npz", **{"unet.b": weights(5)["b"]})
     run(

@@ -234,6 +234,10 @@ static tslt_status read_component(tslt_file *tree, const char *name, const char 
     tslt_status status = chosen ? read_entry(model, chosen, &candidates, error)
                                 : tslt_folder_fail_choice(&candidates, NULL, error);
     TSLT_TRY(tslt_in_file(status, model->name, error));
+    /* A graph, say, cannot be joined with others as plain weights can. */
+    if (!model->source || !model->format->has_index)
+        return tslt_fail_argument(error, "its component %s is %s; name one component's folder",
+                                  tslt_quote(tslt_string_of(name)).text, model->format->name);
     return join_component(tree, name, model, error);
 }
 
