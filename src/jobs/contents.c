@@ -106,6 +106,11 @@ static tslt_status gather_metadata(const tslt_plan *plan, const tslt_format *tar
         TSLT_TRY(tslt_file_copy_metadata(merged, from, error));
         from = merged;
     }
+    /* ComfyUI lists its scaled layers under this key. */
+    tslt_pair stale = {.key = TSLT_LITERAL("_quantization_metadata")};
+    TSLT_TRY(tslt_metadata_changed(
+        plan->arena, from, &(tslt_pairs){.items = &stale, .count = plan->options->dequantize},
+        false, &from, error));
     TSLT_TRY(tslt_metadata_changed(plan->arena, from, &out->new_metadata,
                                    target->holds.typed_metadata, &from, error));
     out->metadata = from->metadata.items;

@@ -81,6 +81,7 @@ def test_the_weights_take_the_type_of_the_others():
     result = tenslate.load("out.safetensors")
     assert sorted(result) == ["fc.weight", "norm.weight"]
     assert result["fc.weight"].tobytes() == expected.astype(bfloat16).tobytes()
+    assert ls("out.safetensors")["metadata"] == {"format": "pt"}
     chosen = tenslate.load("m.safetensors", dequantize=True, dtype="float32", only="fc.weight")
     assert np.array_equal(chosen["fc.weight"], expected)
 
