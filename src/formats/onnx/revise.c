@@ -54,6 +54,7 @@ static const mention mentions[] = {
 
 typedef struct reviser {
     tslt_arena *arena;
+    tslt_arena *result_arena; /* for the names of the Casts */
     tslt_pb_message *overlay;
     tslt_onnx_revision *revisions;
     tslt_resolved_graph *graph;
@@ -152,7 +153,7 @@ static tslt_status claim_cast_name(reviser *self, size_t index, tslt_error *erro
         tslt_buffer_text(&text, "_cast");
         if (number)
             tslt_buffer_printf(&text, "_%zu", number);
-        revision->cast_name = tslt_buffer_finish(&text, self->arena);
+        revision->cast_name = tslt_buffer_finish(&text, self->result_arena);
         TSLT_NEED(revision->cast_name.data, error);
         size_t *owner = tslt_map_at(&self->names[false], self->arena, revision->cast_name);
         TSLT_NEED(owner, error);
@@ -250,18 +251,18 @@ static tslt_status leave_scope(void *user, tslt_onnx_place *place, tslt_error *e
     return TSLT_OK;
 }
 
-tslt_status tslt_onnx_revise(tslt_arena *arena, const tslt_file *file, tslt_pb_message *overlay,
-                             tslt_onnx_revision *revisions, size_t count, tslt_error *error) {
+static tslt_status revise(tslt_arena *arena, tslt_arena *result_arena, const tslt_file *file,
+                          tslt_pb_message *overlay, tslt_onnx_revision *revisions, size_t count,
+                          tslt_error *error) {
     static const tslt_onnx_visitor visitor = {.enter = {[TSLT_ONNX_PART_FUNCTION] = enter_scope,
                                                         [TSLT_ONNX_PART_GRAPH] = enter_scope,
                                                         [TSLT_ONNX_PART_NODE] = revise_part},
                                               .leave = {[TSLT_ONNX_PART_TRAINING] = revise_part,
                                                         [TSLT_ONNX_PART_FUNCTION] = leave_scope,
                                                         [TSLT_ONNX_PART_GRAPH] = leave_scope}};
-    if (!count)
-        return TSLT_OK;
     tslt_onnx_place root = tslt_onnx_root_of(file);
-    reviser self = {.arena = arena, .overlay = overlay, .revisions = revisions};
+    reviser self = {
+        .arena = arena, .result_arena = result_arena, .overlay = overlay, .revisions = revisions};
     /* A file that holds one value has no graph, and so nothing to rename. */
     const void *model = root.part == TSLT_ONNX_PART_MODEL
                             ? root.message
@@ -279,4 +280,15 @@ tslt_status tslt_onnx_revise(tslt_arena *arena, const tslt_file *file, tslt_pb_m
         if (revisions[i].behind_cast)
             TSLT_TRY(claim_cast_name(&self, i, error));
     return tslt_onnx_walk(&root, &visitor, &self, error);
+}
+
+tslt_status tslt_onnx_revise(tslt_arena *arena, const tslt_file *file, tslt_pb_message *overlay,
+                             tslt_onnx_revision *revisions, size_t count, tslt_error *error) {
+    if (!count)
+        return TSLT_OK;
+    tslt_arena *scratch = tslt_arena_new();
+    TSLT_NEED(scratch, error);
+    tslt_status status = revise(scratch, arena, file, overlay, revisions, count, error);
+    tslt_arena_release(scratch);
+    return status;
 }

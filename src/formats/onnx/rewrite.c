@@ -24,6 +24,7 @@ typedef struct rewriter {
     tslt_onnx_store store;
     item *items;
     size_t count;
+    tslt_onnx_attribute *cast_targets[TSLT_DTYPE_COUNT]; /* all Casts to one type share its `to` */
 } rewriter;
 
 static bool is_cast(const item *tensor) {
@@ -256,14 +257,18 @@ static tslt_status relist_initializers(const item *first, const item *end, tslt_
     return TSLT_OK;
 }
 
-static tslt_status add_cast(const item *tensor, tslt_error *error) {
+static tslt_status add_cast(rewriter *self, const item *tensor, tslt_error *error) {
     tslt_onnx_node *cast;
-    tslt_onnx_attribute *to;
     TSLT_TRY(tslt_onnx_graph_add_node(tensor->holder, &cast, error));
     TSLT_TRY(tslt_onnx_node_set_op_type(cast, TSLT_LITERAL("Cast"), error));
     TSLT_TRY(tslt_onnx_node_add_input(cast, tensor->revision->new_name, error));
     TSLT_TRY(tslt_onnx_node_add_output(cast, tensor->revision->cast_name, error));
+    tslt_onnx_attribute *to = self->cast_targets[tensor->old->dtype];
+    if (to)
+        return tslt_pb_share(TSLT_PB_MUTABLE(cast), TSLT_ONNX_NODE_ATTRIBUTE_FIELD, TSLT_PB_END,
+                             TSLT_PB(to), error);
     TSLT_TRY(tslt_onnx_node_add_attribute(cast, &to, error));
+    self->cast_targets[tensor->old->dtype] = to;
     TSLT_TRY(tslt_onnx_attribute_set_name(to, TSLT_LITERAL("to"), error));
     TSLT_TRY(tslt_onnx_attribute_set_type(to, TSLT_ONNX_ATTRIBUTE_INT, error));
     return tslt_onnx_attribute_set_i(to, tslt_onnx_element_of(tensor->old->dtype)->code, error);
@@ -279,7 +284,7 @@ static tslt_status prepend_casts(rewriter *self, const item *first, const item *
     tslt_onnx_graph_clear_node(first->holder);
     for (const item *tensor = first; tensor < end; tensor++)
         if (is_cast(tensor))
-            TSLT_TRY(add_cast(tensor, error));
+            TSLT_TRY(add_cast(self, tensor, error));
     for (size_t i = 0; i < count; i++)
         TSLT_TRY(
             tslt_pb_share(first->holder, TSLT_ONNX_GRAPH_NODE_FIELD, TSLT_PB_END, nodes[i], error));

@@ -13,8 +13,14 @@
 
 static tslt_status set_header(tslt_onnx_tensor *message, tslt_dtype dtype, size_t rank,
                               const int64_t *shape, tslt_error *error) {
-    tslt_onnx_tensor_clear_dims(message);
-    TSLT_TRY(tslt_onnx_tensor_append_dims(message, shape, rank, error));
+    size_t same = 0, old_rank = tslt_onnx_tensor_count_dims(message);
+    while (same < rank && tslt_onnx_tensor_dims(message, same) == shape[same])
+        same++;
+    /* A cast leaves the shape, which is then not copied. */
+    if (same < rank || old_rank != rank) {
+        tslt_onnx_tensor_clear_dims(message);
+        TSLT_TRY(tslt_onnx_tensor_append_dims(message, shape, rank, error));
+    }
     return tslt_onnx_tensor_set_data_type(message, tslt_onnx_element_of(dtype)->code, error);
 }
 

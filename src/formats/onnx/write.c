@@ -9,8 +9,9 @@ static tslt_status fill_tensor(tslt_onnx_store *store, void *message, const tslt
                                tslt_onnx_tensor **values, tslt_error *error) {
     *values = message;
     if (tensor->layout == TSLT_DENSE) {
-        TSLT_TRY(tslt_onnx_store_dense(store, (tslt_onnx_payload){message, tensor, .movable = true},
-                                       error));
+        TSLT_TRY(tslt_onnx_store_dense(
+            store, (tslt_onnx_payload){.message = message, .content = tensor, .movable = true},
+            error));
     } else {
         TSLT_TRY(tslt_onnx_store_sparse(store, message, tensor, error));
         TSLT_TRY(tslt_onnx_sparse_tensor_mutable_values(message, values, error));
@@ -50,8 +51,33 @@ tslt_status tslt_onnx_declare_tensor(tslt_onnx_value_info *declared, const tslt_
     return TSLT_OK;
 }
 
-static tslt_status add_initializer(tslt_onnx_store *store, tslt_onnx_graph *graph,
-                                   const tslt_tensor *tensor, tslt_error *error) {
+/* The declarations so far, by the bytes of their shapes. Tensors of one type and shape share a
+ * TypeProto, which takes more memory than all else that describes a tensor. */
+typedef struct declarations {
+    tslt_map by_shape[TSLT_DTYPE_COUNT];
+    TSLT_LIST(const tslt_onnx_value_info *) firsts;
+} declarations;
+
+static tslt_status declare(tslt_arena *arena, declarations *known, tslt_onnx_value_info *declared,
+                           const tslt_tensor *tensor, tslt_error *error) {
+    TSLT_TRY(tslt_onnx_value_info_set_name(declared, tensor->name, error));
+    if (tensor->dim_names)
+        return tslt_onnx_declare_tensor(declared, tensor, error);
+    tslt_string shape = {(const char *)tensor->shape, tensor->rank * sizeof *tensor->shape};
+    size_t *first = tslt_map_at(&known->by_shape[tensor->dtype], arena, shape);
+    TSLT_NEED(first, error);
+    if (*first != TSLT_ABSENT)
+        return tslt_pb_share(TSLT_PB_MUTABLE(declared), TSLT_ONNX_VALUE_INFO_TYPE_FIELD, 0,
+                             TSLT_PB(tslt_onnx_value_info_type(known->firsts.items[*first])),
+                             error);
+    *first = known->firsts.count;
+    TSLT_NEED(TSLT_PUSH(arena, known->firsts, declared), error);
+    return tslt_onnx_declare_tensor(declared, tensor, error);
+}
+
+static tslt_status add_initializer(tslt_onnx_store *store, declarations *known,
+                                   tslt_onnx_graph *graph, const tslt_tensor *tensor,
+                                   tslt_error *error) {
     if (!tensor->name.size)
         return tslt_fail_refused(error, "an ONNX initializer needs a name; give one with --map");
     TSLT_TRY(add_tensor(store, graph, TSLT_ONNX_GRAPH_INITIALIZER_FIELD,
@@ -63,21 +89,21 @@ static tslt_status add_initializer(tslt_onnx_store *store, tslt_onnx_graph *grap
     tslt_onnx_value_info *declared;
     TSLT_TRY(is_output ? tslt_onnx_graph_add_output(graph, &declared, error)
                        : tslt_onnx_graph_add_value_info(graph, &declared, error));
-    TSLT_TRY(tslt_onnx_value_info_set_name(declared, tensor->name, error));
-    return tslt_onnx_declare_tensor(declared, tensor, error);
+    return declare(store->output->arena, known, declared, tensor, error);
 }
 
 tslt_status tslt_onnx_write_model(const tslt_contents *contents, const tslt_options *options,
                                   tslt_output *output, tslt_error *error) {
-    tslt_onnx_store store = {options, output};
+    tslt_onnx_store store = {.options = options, .output = output};
     tslt_onnx_model *model = (void *)tslt_pb_create(output->arena, tslt_onnx_model_descriptor());
     TSLT_NEED(model, error);
     tslt_onnx_graph *graph;
     TSLT_TRY(tslt_onnx_model_mutable_graph(model, &graph, error));
     TSLT_TRY(tslt_onnx_graph_set_name(graph, TSLT_LITERAL("tensors"), error));
+    declarations known = {.firsts = {0}};
     int64_t ir = TSLT_ONNX_FREE_INITIALIZER_IR;
     for (size_t i = 0; i < contents->tensor_count; i++) {
-        TSLT_TRY(add_initializer(&store, graph, contents->tensors[i], error));
+        TSLT_TRY(add_initializer(&store, &known, graph, contents->tensors[i], error));
         ir = tslt_max(ir, tslt_onnx_ir_for(contents->tensors[i]));
     }
     tslt_onnx_operator_set_id *opset;
@@ -163,7 +189,7 @@ tslt_status tslt_onnx_write_value(const tslt_contents *contents, const tslt_opti
     TSLT_TRY(check_variant(contents, variant, part, error));
     if (contents->keeps_form && !single && contents->metadata_count)
         return tslt_fail_refused(error, "replacing the input would lose the metadata");
-    tslt_onnx_store store = {options, output};
+    tslt_onnx_store store = {.options = options, .output = output};
     tslt_pb_message *root;
     if (single) {
         TSLT_TRY(build_single(&store, contents, &root, error));
