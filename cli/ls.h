@@ -4,6 +4,7 @@
 
 #include "tenslate/tenslate.h"
 
+void print_nodes(const tslt_graph *graph);
 void print_listing(const tslt_listing *list);
 
 #endif

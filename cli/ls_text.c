@@ -221,4 +221,6 @@ void print_listing(const tslt_listing *list) {
     print_imports(file);
     print_data_files(list);
     print_tensors(list);
+    if (list->has_nodes && list->graph)
+        print_nodes(list->graph);
 }

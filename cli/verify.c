@@ -33,10 +33,14 @@ static void print_lines(const char *path, const tslt_findings *findings) {
         print_text(stdout, tslt_string_of(finding->message));
         printf(" [%s]\n", finding->code);
     }
-    if (tslt_findings_ok(findings)) {
-        print_text(stdout, tslt_string_of(path));
-        puts(is_all_read ? ": ok" : ": ok, as far as tenslate reads it");
-    }
+    const char *runtime = tslt_findings_runtime(findings);
+    if (!tslt_findings_ok(findings) && !runtime)
+        return;
+    print_text(stdout, tslt_string_of(path));
+    fputs(tslt_findings_ok(findings) ? ": ok" : ": not ok", stdout);
+    if (runtime)
+        printf(" for %s on the CPU", runtime);
+    puts(is_all_read ? "" : ", as far as tenslate reads it");
 }
 
 int run_verify(const invocation *call) {

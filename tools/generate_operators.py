@@ -196,7 +196,8 @@ def releases(versions: Iterable[tuple[int, str, int]]) -> str:
     ]
     return (
         f'const tslt_operator_releases tslt_releases = {{.onnx = "{onnx.__version__}", '
-        f'.onnx_ir = {onnx.IR_VERSION}, .runtime = "{onnxruntime.__version__}", '
+        f".onnx_ir = {onnx.IR_VERSION}, "
+        f'.runtime = "ONNX Runtime {onnxruntime.__version__}", '
         f".runtime_ir = {ir}, .opsets = {{{', '.join(map(str, newest.values()))}}}, "
         f".runtime_opsets = {{{', '.join(map(str, loaded))}}}}};\n"
     )

@@ -211,6 +211,10 @@ bool tslt_py_input_open(PyObject *source, const tslt_py_options *options, tslt_p
 void tslt_py_input_close(tslt_py_input *input);
 bool tslt_py_is_path(PyObject *source);
 
+/* ---- nodes.c ---- */
+
+PyObject *tslt_py_nodes(tslt_py_file *self, PyObject *arguments);
+
 /* load.c, jobs.c, results.c, writer.c */
 
 extern PyMethodDef tslt_py_option_functions[];

@@ -336,6 +336,7 @@ static PyMethodDef methods[] = {
     {"__exit__", TSLT_PY_FUNCTION(close_file), METH_VARARGS},
     {"_data_files", TSLT_PY_FUNCTION(data_files), METH_NOARGS},
     {"_names", TSLT_PY_FUNCTION(names), METH_NOARGS},
+    {"_nodes", TSLT_PY_FUNCTION(tslt_py_nodes), METH_NOARGS},
     {"_select", TSLT_PY_FUNCTION(select_tensors), METH_O},
     {"_shards", TSLT_PY_FUNCTION(shards), METH_NOARGS},
     {"_tensors", TSLT_PY_FUNCTION(tensors), METH_NOARGS},

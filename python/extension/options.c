@@ -4,6 +4,8 @@
 static bool spells(const char *keyword, const char *name) {
     if (strcmp(keyword, "from_") == 0 || strcmp(keyword, "format") == 0)
         keyword = "from";
+    if (strcmp(keyword, "for_") == 0)
+        keyword = "for";
     while (*name && (*keyword == *name || (*keyword == '_' && *name == '-')))
         keyword++, name++;
     return !*keyword && !*name;

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from tenslate._core import __version__, formats, load, open
 from tenslate._errors import ArgumentError, Error, Note
-from tenslate._file import DataFile, File
+from tenslate._file import DataFile, File, Node, Output
 from tenslate._jobs import convert, diff, dump, edit, pack, report, save, verify
 from tenslate._results import Diff, Difference, Finding, Statistics, Verification
 from tenslate._tensor import Tensor, tensor
@@ -26,7 +26,9 @@ __all__ = [
     "Error",
     "File",
     "Finding",
+    "Node",
     "Note",
+    "Output",
     "Statistics",
     "Tensor",
     "Verification",

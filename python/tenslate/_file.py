@@ -21,6 +21,31 @@ class DataFile(NamedTuple):
     """Why it cannot be read."""
 
 
+class Output(NamedTuple):
+    """What is known of a node's output before the graph runs. What is not known is None."""
+
+    name: str
+    dtype: str | None
+    """An element type, or a type such as "sequence<float32>"."""
+    shape: tuple[int | str | None, ...] | None
+    """A length is a number, or an expression in the symbols of the graph's inputs."""
+
+
+class Node(NamedTuple):
+    """One operation of a graph."""
+
+    name: str
+    op: str
+    inputs: list[str]
+    outputs: list[Output]
+    scope: str
+    """The path of the subgraph or function around it; empty in the main graph."""
+
+
+def _output(name: str, dtype: str | None, shape: list[int | str | None] | None) -> Output:
+    return Output(name, dtype, None if shape is None else tuple(shape))
+
+
 @_core.adopt
 class File(_core.FileBase, Mapping[str, Tensor]):
     """What `tenslate.open` gives: a mapping of names to lazy tensors. A tensor's path works too.
@@ -35,6 +60,14 @@ class File(_core.FileBase, Mapping[str, Tensor]):
     def data_files(self) -> list[DataFile]:
         """The external data files or shards that it refers to."""
         return [DataFile(*fields) for fields in self._data_files()]
+
+    @property
+    def nodes(self) -> list[Node]:
+        """A graph's nodes, with the inferred type and shape of each output. Each use infers anew."""
+        return [
+            Node(name, op, inputs, [_output(*fields) for fields in outputs], scope)
+            for name, op, inputs, outputs, scope in self._nodes()
+        ]
 
     @property
     def metadata_values(self) -> dict[str, Any]:

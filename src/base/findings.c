@@ -69,6 +69,10 @@ tslt_status tslt_findings_finish(tslt_findings *findings, tslt_error *error) {
     return TSLT_OK;
 }
 
+const char *tslt_findings_runtime(const tslt_findings *findings) {
+    return findings->runtime;
+}
+
 bool tslt_findings_ok(const tslt_findings *findings) {
     return !findings->has_error;
 }

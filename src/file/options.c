@@ -122,6 +122,13 @@ static TSLT_SETTER(add_kinds) {
     return TSLT_OK;
 }
 
+static TSLT_SETTER(set_runtime) {
+    static const char *const runtimes[] = {"onnxruntime"};
+    unsigned which;
+    *(bool *)field = true;
+    return tslt_choose_name(value, "a runtime", runtimes, TSLT_COUNT(runtimes), &which, error);
+}
+
 static TSLT_SETTER(set_tolerance) {
     double *number = field;
     const char *end = value + strlen(value);
@@ -216,6 +223,8 @@ static const option table[] = {
     ONCE(LIST, "sort", "size|name", set_sort, sort, "order the tensors, largest first or by name"),
     ONCE(LIST, "summary", NULL, set_flag, summary, "print only the totals"),
     ONCE(LIST, "stats", NULL, set_flag, stats, "read the values too, and add their statistics"),
+    ONCE(LIST, "nodes", NULL, set_flag, nodes,
+         "add a graph's nodes, with the type and shape of each output"),
     ONCE(LIST, "hash", NULL, set_flag, hash,
          "add each tensor's SHA-256, and name those that are equal"),
     MANY(DIFF, "ignore", "KIND,...", add_kinds, ignored,
@@ -223,6 +232,8 @@ static const option table[] = {
     ONCE(DIFF, "atol", "X", set_tolerance, atol, "the absolute difference to allow"),
     ONCE(DIFF, "rtol", "X", set_tolerance, rtol, "the difference to allow, relative to B"),
     ONCE(VERIFY, "finite", NULL, set_flag, finite, "read all values, and report NaN and Inf"),
+    ONCE(VERIFY, "for", "RUNTIME", set_runtime, for_runtime,
+         "onnxruntime: errors are what its CPU provider refuses or fails on"),
     ONCE(VERIFY, "strict", NULL, set_flag, strict, "count warnings as errors"),
     ONCE(WRITE, "force", NULL, set_flag, force, "replace OUT if it exists, even if it is IN"),
 };

@@ -70,11 +70,13 @@ struct tslt_options {
     tslt_pairs renames;
 
     tslt_sort sort;
-    bool summary, stats, hash;
+    bool summary, stats, hash, nodes;
 
     double atol, rtol;
     uint32_t ignored; /* a mask of kinds of difference */
     bool finite, strict;
+    bool for_runtime;
+    bool is_in_folder; /* the file is verified as one of a folder's */
 };
 
 /* What --shape says of an input, or NULL. */

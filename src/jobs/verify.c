@@ -335,6 +335,11 @@ static tslt_status examine_file(const tslt_file *file, const tslt_options *optio
     tslt_error caught;
     TSLT_TRY(tslt_findings_catch(findings, tslt_file_verify_format(file, findings, &caught),
                                  &caught, error));
+    if (options->for_runtime && !findings->runtime && !options->is_in_folder &&
+        !findings->has_error)
+        tslt_findings_add(
+            findings, TSLT_SEVERITY_ERROR, "not_a_model", (tslt_string){0}, TSLT_NO_OFFSET,
+            "the content is %s, and ONNX Runtime runs ONNX models only", file->format->name);
     if (named && !tslt_format_claims(file->format, file->path) && !findings->has_error &&
         !file->is_format_given)
         report_misnamed(file, named, findings);
@@ -349,6 +354,7 @@ static tslt_status gather(const tslt_file *file, const tslt_options *options, ts
     tslt_findings *findings = tslt_findings_new();
     TSLT_NEED(findings, error);
     findings->is_strict = options->strict;
+    findings->is_for_runtime = options->for_runtime;
     tslt_status status =
         opened == TSLT_OK
             ? tslt_in_file(examine_file(file, options, findings, error), file->name, error)

@@ -33,6 +33,7 @@ static tslt_status take_findings(walk *self, const char *location, tslt_findings
     tslt_findings *all = self->findings;
     all->has_error |= found->has_error;
     all->unlisted += found->unlisted;
+    all->runtime = found->runtime ? found->runtime : all->runtime;
     tslt_phrase place = tslt_quote(tslt_string_of(location));
     for (size_t i = 0; i < found->list.count; i++) {
         const tslt_finding *finding = &found->list.items[i];
@@ -69,7 +70,9 @@ static tslt_status examine(walk *self, tslt_file *file, const char *parent, cons
     }
     TSLT_TRY(tslt_pass(status, &caught, error));
     tslt_findings *found;
-    TSLT_TRY(tslt_file_verify_with(file, self->options, &found, error));
+    tslt_options options = *self->options;
+    options.is_in_folder = true;
+    TSLT_TRY(tslt_file_verify_with(file, &options, &found, error));
     return take_findings(self, location, found, error);
 }
 

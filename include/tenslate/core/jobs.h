@@ -79,6 +79,9 @@ TSLT_API tslt_status tslt_file_verify_with(const tslt_file *file, const tslt_opt
 
 /* True if no finding is an error. */
 TSLT_API bool tslt_findings_ok(const tslt_findings *findings);
+/* With the option "for", the release that was predicted, as "ONNX Runtime 1.2.3". Otherwise NULL.
+ */
+TSLT_API const char *tslt_findings_runtime(const tslt_findings *findings);
 TSLT_API size_t tslt_findings_count(const tslt_findings *findings);
 TSLT_API const tslt_finding *tslt_findings_at(const tslt_findings *findings, size_t index);
 TSLT_API void tslt_findings_free(tslt_findings *findings);

@@ -32,6 +32,7 @@ typedef struct tslt_listing {
     const tslt_file *file;
     const tslt_graph *graph; /* NULL for a file without one */
     bool is_summary, has_statistics, has_hashes;
+    bool has_nodes;   /* so the graph has them, with their types */
     size_t row_count; /* 0 in a summary */
     tslt_total total;
     /* Largest first. A group is a name with its numbers folded, as in "layers.*.bias". */
@@ -40,8 +41,8 @@ typedef struct tslt_listing {
     const tslt_data_use *data_uses; /* one for each data file */
 } tslt_listing;
 
-/* Takes the options "only", "exclude", "role", "sort", "summary", "stats" and "hash". Only the last
- * two read values. The listing keeps the file alive. */
+/* Takes the options "only", "exclude", "role", "sort", "summary", "nodes", "stats" and "hash". Only
+ * the last two read values. The listing keeps the file alive. */
 TSLT_API tslt_status tslt_listing_open(const tslt_file *file, const tslt_options *options,
                                        tslt_listing **out, tslt_error *error);
 TSLT_API void tslt_listing_close(tslt_listing *listing);

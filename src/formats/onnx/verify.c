@@ -214,8 +214,7 @@ static tslt_status verify_model(tslt_onnx_verifier *self, tslt_onnx_place *root,
                          ir, TSLT_ONNX_NEWEST_IR);
     else if (ir > tslt_releases.runtime_ir)
         tslt_onnx_add_finding(self, TSLT_BREAKS_RUNTIME, root, "ir_too_new",
-                              "IR version %" PRId64
-                              " is newer than %d, the newest that ONNX Runtime %s loads",
+                              "IR version %" PRId64 " is newer than %d, the newest that %s loads",
                               ir, tslt_releases.runtime_ir, tslt_releases.runtime);
     if (!tslt_onnx_model_has_graph(model))
         tslt_onnx_report(self, root, "missing_graph",

@@ -308,11 +308,10 @@ static void check_imports(tslt_engine *engine, tslt_onnx_place *importer, uint32
         if ((is_unknown || is_refused) &&
             tslt_engine_is_new(engine, fault.code, &domain, sizeof domain))
             tslt_engine_report(
-                engine, fault, "opset %" PRId64 " of %s is newer than %d, the newest that %s%s",
+                engine, fault, "opset %" PRId64 " of %s is newer than %d, the newest that %s knows",
                 opset, tslt_domain_name(domain),
                 is_refused ? tslt_releases.runtime_opsets[domain] : tslt_releases.opsets[domain],
-                is_refused ? "is known to ONNX Runtime " : "tenslate knows",
-                is_refused ? tslt_releases.runtime : "");
+                is_refused ? tslt_releases.runtime : "tenslate");
     }
 }
 

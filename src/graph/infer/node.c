@@ -113,7 +113,7 @@ static void check_kernel(tslt_call *call, const tslt_value_type *const *variable
     if (tslt_engine_need(call->engine, text.data) &&
         tslt_engine_is_new(call->engine, "no_kernel", &topic, sizeof topic))
         tslt_call_fault(call, TSLT_BREAKS_RUNTIME, "no_kernel",
-                        "ONNX Runtime %s has no CPU kernel for version %d of the operator%s",
+                        "%s has no CPU kernel for version %d of the operator%s",
                         tslt_releases.runtime, op->since, text.data);
     tslt_buffer_free(&types);
 }

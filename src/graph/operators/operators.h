@@ -77,7 +77,8 @@ typedef struct tslt_operator {
 } tslt_operator;
 
 typedef struct tslt_operator_releases {
-    char onnx[16], runtime[16];
+    char onnx[16];
+    char runtime[32];                      /* "ONNX Runtime 1.2.3" */
     int onnx_ir, runtime_ir;               /* the newest that each knows */
     int opsets[TSLT_DOMAIN_OTHER];         /* the newest in the tables */
     int runtime_opsets[TSLT_DOMAIN_OTHER]; /* the newest that it loads */

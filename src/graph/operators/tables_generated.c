@@ -6,7 +6,7 @@
 
 #define T(dtype) ((uint64_t)1 << TSLT_##dtype)
 
-const tslt_operator_releases tslt_releases = {.onnx = "1.22.0", .onnx_ir = 13, .runtime = "1.32.0", .runtime_ir = 14, .opsets = {28, 5, 1, 1, 1}, .runtime_opsets = {28, 5, 1, 1, 1}};
+const tslt_operator_releases tslt_releases = {.onnx = "1.22.0", .onnx_ir = 13, .runtime = "ONNX Runtime 1.32.0", .runtime_ir = 14, .opsets = {28, 5, 1, 1, 1}, .runtime_opsets = {28, 5, 1, 1, 1}};
 
 const tslt_operator tslt_operators[] = {
     {"Abs", 0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0},

@@ -60,7 +60,8 @@ static tslt_status fill(tslt_owned_listing *self, const tslt_options *options, t
         return tslt_fail_argument(error, "--summary leaves no rows for --stats, --hash or --sort");
     tslt_graph *graph;
     TSLT_NEED(tslt_arena_hold(self->arena, self->shown.file->arena), error);
-    TSLT_TRY(tslt_graph_open_with(self->shown.file, 0, &graph, error));
+    TSLT_TRY(tslt_graph_open_with(self->shown.file, self->shown.has_nodes ? TSLT_GRAPH_TYPES : 0,
+                                  &graph, error));
     TSLT_NEED(tslt_arena_own(self->arena, close_graph, graph), error);
     self->shown.graph = graph;
     TSLT_TRY(choose_rows(self, options, error));
@@ -84,6 +85,7 @@ tslt_status tslt_listing_open(const tslt_file *file, const tslt_options *options
     tslt_owned_listing *self = TSLT_NEW(arena, tslt_owned_listing);
     *self = (tslt_owned_listing){.shown = {.file = file,
                                            .is_summary = options->summary,
+                                           .has_nodes = options->nodes && !options->summary,
                                            .has_statistics = options->stats,
                                            .has_hashes = options->hash},
                                  .arena = arena};

@@ -11,6 +11,8 @@ static void write_result(tslt_json_writer *json, const void *user) {
     const result *self = user;
     tslt_put_word(json, "file", self->file);
     tslt_put_bool(json, "ok", tslt_findings_ok(self->findings));
+    if (tslt_findings_runtime(self->findings))
+        tslt_put_word(json, "for", tslt_findings_runtime(self->findings));
     tslt_json_key(json, "findings");
     tslt_json_begin_array(json, false);
     const tslt_finding *finding;

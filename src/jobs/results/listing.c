@@ -142,6 +142,52 @@ static void put_graph(tslt_json_writer *json, const tslt_listing *list) {
     tslt_json_end_object(json);
 }
 
+static void write_output(tslt_json_writer *json, tslt_string name, const tslt_output_type *type) {
+    tslt_json_begin_object(json);
+    tslt_put_text(json, "name", tslt_or_empty(name));
+    tslt_put_word(json, "dtype", type->name);
+    tslt_json_key(json, "shape");
+    if (type->rank < 0)
+        tslt_json_word(json, "null");
+    else
+        tslt_json_begin_array(json, false);
+    for (int i = 0; i < type->rank; i++) {
+        const tslt_axis_length *length = &type->shape[i];
+        if (length->expression.data)
+            tslt_json_shown(json, length->expression);
+        else if (length->number >= 0)
+            tslt_json_integer(json, length->number);
+        else
+            tslt_json_word(json, "null");
+    }
+    if (type->rank >= 0)
+        tslt_json_end_array(json);
+    tslt_json_end_object(json);
+}
+
+static void put_nodes(tslt_json_writer *json, const tslt_graph *graph) {
+    tslt_json_break(json);
+    tslt_json_key(json, "nodes");
+    tslt_json_begin_array(json, false);
+    for (size_t i = 0; graph && i < graph->node_count && json->status == TSLT_OK; i++) {
+        const tslt_node *node = tslt_graph_node_at(graph, i);
+        tslt_json_break(json);
+        tslt_json_begin_object(json);
+        tslt_put_text(json, "name", tslt_or_empty(node->name));
+        tslt_put_text(json, "op", tslt_or_empty(node->op));
+        if (node->scope.size)
+            tslt_put_text(json, "scope", node->scope);
+        tslt_put_texts(json, "inputs", node->inputs, node->input_count);
+        tslt_json_key(json, "outputs");
+        tslt_json_begin_array(json, false);
+        for (size_t output = 0; output < node->output_count; output++)
+            write_output(json, node->outputs[output], tslt_graph_output_type(graph, i, output));
+        tslt_json_end_array(json);
+        tslt_json_end_object(json);
+    }
+    tslt_json_end_array(json);
+}
+
 static void put_data_files(tslt_json_writer *json, const tslt_listing *list) {
     tslt_json_break(json);
     tslt_json_key(json, "data_files");
@@ -168,6 +214,8 @@ static void put_details(tslt_json_writer *json, const tslt_listing *list) {
     put_pairs(json, "properties", &file->properties);
     if (list->graph)
         put_graph(json, list);
+    if (list->has_nodes)
+        put_nodes(json, list->graph);
     size_t import_count;
     const tslt_string *imports = tslt_file_imports(file, &import_count);
     tslt_json_break(json);
