@@ -63,7 +63,7 @@ class File(_core.FileBase, Mapping[str, Tensor]):
 
     @property
     def nodes(self) -> list[Node]:
-        """A graph's nodes, with the inferred type and shape of each output. Each use infers anew."""
+        """A graph's nodes, with the type and shape of each output, inferred anew each time."""
         return [
             Node(name, op, inputs, [_output(*fields) for fields in outputs], scope)
             for name, op, inputs, outputs, scope in self._nodes()
