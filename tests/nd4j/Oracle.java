@@ -35,6 +35,19 @@ public class Oracle {
         switch (request.get("command").asText()) {
         case "build_cases":
             return Case.buildAll(file);
+        case "build_networks":
+            return Network.buildAll(file);
+        case "run_network":
+            var network = Network.restore(file);
+            var given = decodeAll(request).values().toArray(INDArray[]::new);
+            return Map.of("parameters", encode(network.paramTable()), "outputs", given.length == 0 ? List.of() : Network.encode(Network.output(network, given)));
+        case "save_wide_network":
+            Network.saveWide(file, request.get("width").asInt(), request.get("depth").asInt());
+            return true;
+        case "time_restore":
+            long begun = System.nanoTime();
+            Network.restore(file);
+            return (System.nanoTime() - begun) / 1e9;
         case "load":
             return weightsOf(SameDiff.load(file, true));
         case "train":

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The real ND4J, for the tests. tests/python/nd4j_oracle.py fetches these and compiles Oracle.java. -->
+<!-- The real ND4J and DL4J, for the tests. tests/python/nd4j_oracle.py fetches these and compiles Oracle.java. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>tenslate</groupId>
@@ -7,6 +7,11 @@
   <version>0</version>
 
   <dependencies>
+    <dependency>
+      <groupId>org.deeplearning4j</groupId>
+      <artifactId>deeplearning4j-nn</artifactId>
+      <version>1.0.0-M2.1</version>
+    </dependency>
     <dependency>
       <groupId>org.nd4j</groupId>
       <artifactId>nd4j-native</artifactId>

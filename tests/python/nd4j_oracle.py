@@ -161,12 +161,43 @@ class Case(NamedTuple):
 
 
 @functools.cache
-def built_cases():
+def built(kind):
     def build(folder):
-        (folder / "results.json").write_text(json.dumps(ask("build_cases", folder)))
+        (folder / "results.json").write_text(json.dumps(ask(f"build_{kind}", folder)))
 
-    folder = cached("cases", "*", build)
+    folder = cached(kind, "*", build)
     return folder, json.loads((folder / "results.json").read_text())
+
+
+def built_cases():
+    return built("cases")
+
+
+def built_networks():
+    return built("networks")
+
+
+class Network(NamedTuple):
+    path: Path
+    inputs: list
+    parameters: dict
+    outputs: list  # empty if DL4J saves the network but fails to run it
+    normalized: list  # the outputs for inputs that its normalizer has scaled
+
+
+def network(name):
+    """A DL4J network of tests/nd4j/*Networks.java, with what DL4J gives once it has restored it."""
+    folder, results = built_networks()
+    result = results[name]
+    if "parameters" not in result:
+        raise Nd4jError(result["failure"])
+    inputs, outputs, normalized = (
+        [decode(array) for array in result.get(key, [])]
+        for key in ("inputs", "outputs", "normalized")
+    )
+    return Network(
+        folder / f"{name}.zip", inputs, each(decode, result["parameters"]), outputs, normalized
+    )
 
 
 def case(name):

@@ -106,12 +106,11 @@ static tslt_status read_member(tslt_file *file, tslt_arena *scratch, const tslt_
 
 static tslt_status list_ends(tslt_file *file, const tslt_dl4j_model *model, tslt_error *error) {
     const tslt_dl4j_network *network = &model->network;
-    tslt_dtype dtype = model->row && model->row->dtype ? model->row->dtype : TSLT_FLOAT32;
     for (size_t i = 0; i < network->input_count + network->outputs.count; i++) {
         bool is_input = i < network->input_count;
         size_t vertex = is_input ? i : network->outputs.items[i - network->input_count];
         tslt_pair end = {network->vertices.items[vertex].result,
-                         tslt_string_of(tslt_dtype_name(dtype))};
+                         tslt_string_of(tslt_dtype_name(model->dtype))};
         TSLT_TRY(tslt_file_add_pair(file, is_input ? &file->inputs : &file->outputs, end, error));
     }
     return TSLT_OK;
@@ -142,6 +141,7 @@ static tslt_status read_layers(tslt_file *file, tslt_dl4j_model *model, tslt_err
 static tslt_status open_network(tslt_file *file, tslt_dl4j_model *model, tslt_error *error) {
     tslt_error caught;
     file->has_graph = true;
+    model->dtype = model->row && model->row->count ? model->row->dtype : TSLT_FLOAT32;
     tslt_status status = read_layers(file, model, &caught);
     if (status == TSLT_OK)
         return TSLT_OK;

@@ -64,6 +64,7 @@ tslt_status tslt_dl4j_view(const tslt_file *file, tslt_graph_builder *graph, tsl
 typedef struct tslt_dl4j_model {
     tslt_dl4j_network network; /* empty if the configuration could not be read */
     const tslt_tensor *row;    /* coefficients.bin, or NULL */
+    tslt_dtype dtype;          /* that it computes in */
     tslt_fault uncut;          /* why the row is not cut into parameters, if it is not */
     tslt_zip zip;
     TSLT_LIST(const tslt_zip_member *) other_members; /* neither arrays nor the configuration */

@@ -272,7 +272,7 @@ tslt_status tslt_dl4j_cut(tslt_file *file, tslt_dl4j_network *network, const tsl
                           tslt_error *error) {
     static const tslt_tensor no_row = {.dtype = TSLT_FLOAT32};
     cutter c = {.file = file, .row = row ? row : &no_row, .error = error};
-    if (row)
+    if (row && (row->count || row->fault))
         TSLT_TRY(take_row(&c));
     for (size_t k = network->input_count; k < network->vertices.count; k++) {
         tslt_dl4j_vertex *vertex = &network->vertices.items[k];

@@ -41,10 +41,20 @@ static tslt_val *convolve(const tslt_dl4j_step *s, tslt_val *x) {
     return tslt_layer_convolve(s->ir, &w, x, filters_of(s, x->rank), bias_of(s));
 }
 
-/* DL4J reports the weights as [out, in, kernel, 1], and computes with them as [kernel, in, out]. */
+/* The weights are reported as [out, in, kernel, 1]. Up to 1.0.0-beta7 they were that, but from
+ * 1.0.0-M1 DL4J computes with the same numbers as [kernel, in, out]. The field rnnDataFormat came
+ * with beta7, and a row of rank 1 with M2.1. */
 static tslt_val *convolve_1d(const tslt_dl4j_step *s, tslt_val *x) {
+    const tslt_dl4j_model *model = s->file->state;
     tslt_sliding w = read_window(s);
     tslt_val *filters = filters_of(s, 4);
+    if (!json_object_get(s->object.fields, "rnnDataFormat"))
+        return tslt_layer_convolve(s->ir, &w, x, tslt_ir_squeeze(s->ir, filters, TSLT_INTS(3)),
+                                   bias_of(s));
+    if (model->row->rank > 1)
+        tslt_note("layer %s is a 1D convolution, and the file does not say which release saved it: "
+                  "the model is right for 1.0.0-M1 on, and not for 1.0.0-beta7",
+                  tslt_quote(s->vertex->name).text);
     const int64_t *reported = filters->shape;
     filters = tslt_ir_reshape_to(s->ir, filters, TSLT_INTS(reported[2], reported[1], reported[0]));
     filters = tslt_ir_transpose(s->ir, filters, TSLT_INTS(2, 1, 0));

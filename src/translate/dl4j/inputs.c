@@ -152,7 +152,7 @@ tslt_val *tslt_dl4j_input(tslt_ir *ir, const tslt_file *file, const tslt_options
     const tslt_input_shape *given = tslt_options_shape(options, name);
     tslt_ints shape =
         given ? tslt_ir_given_shape(ir, given) : demanded_shape(ir, &model->network, index, demand);
-    tslt_val *input = tslt_ir_value(ir, model->row ? model->row->dtype : TSLT_FLOAT32, shape);
+    tslt_val *input = tslt_ir_value(ir, model->dtype, shape);
     TSLT_REQUIRE(ir, input->rank, "it needs an axis for the batch");
     input->name = name;
     return input;
