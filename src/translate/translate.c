@@ -33,11 +33,37 @@ static tslt_status build_model(job *j) {
                                 j->ir.error);
 }
 
+static void keep_first_missing_kernel(void *user, const tslt_graph_fault *fault) {
+    tslt_phrase *node = user;
+    if (!node->text[0] && strcmp(fault->code, "no_kernel") == 0)
+        *node = tslt_quote(fault->name);
+}
+
+static tslt_status note_missing_kernel(const job *j, tslt_error *error) {
+    tslt_phrase node = {""};
+    tslt_infer_options options = {
+        .report = keep_first_missing_kernel, .user = &node, .checks_kernels = true};
+    tslt_resolved_graph *graph;
+    tslt_inference *inference;
+    TSLT_TRY(tslt_graph_resolve(j->ir.arena, j->model, &graph, error));
+    TSLT_TRY(tslt_graph_infer(j->ir.arena, graph, &options, &inference, error));
+    if (node.text[0])
+        tslt_note("ONNX Runtime has no float64 kernel for the node %s; --compute float32 gives a "
+                  "model that it runs",
+                  node.text);
+    return TSLT_OK;
+}
+
 static tslt_status translate(job *j, tslt_file **out, tslt_error *error) {
     TSLT_NEED(tslt_arena_hold(j->ir.arena, j->file->arena), error);
     j->ir.tensor_arena = tslt_arena_new();
     TSLT_NEED(j->ir.tensor_arena && tslt_arena_adopt(j->ir.arena, j->ir.tensor_arena), error);
+    j->ir.lengths = tslt_lengths_new(j->ir.arena);
+    j->ir.engine = j->ir.lengths ? tslt_engine_new(j->ir.arena, j->ir.lengths) : NULL;
+    TSLT_NEED(j->ir.engine, error);
     TSLT_TRY(build_model(j));
+    if (j->ir.has_float64 && !j->options->compute)
+        TSLT_TRY(note_missing_kernel(j, error));
     return tslt_onnx_file_of_model(j->ir.arena, j->model, j->file->name, out, error);
 }
 

@@ -12,9 +12,7 @@ static tslt_val *dense(const tslt_dl4j_step *s, tslt_val *x) {
     tslt_val *weights = tslt_ir_store_transposed(ir, tslt_dl4j_parameter(s, "W"), TSLT_INTS(1, 0));
     tslt_val *gain = tslt_dl4j_parameter_if_any(s, "g");
     tslt_val *bias = gain ? NULL : tslt_dl4j_parameter_if_any(s, "b");
-    tslt_val *y = tslt_ir_emit(ir, "Gemm", TSLT_VALS(x, weights, bias), x->dtype,
-                               TSLT_INTS(x->shape[0], weights->shape[0]));
-    tslt_ir_set_int(ir, y, "transB", 1);
+    tslt_val *y = tslt_ir_apply_int(ir, "Gemm", TSLT_VALS(x, weights, bias), "transB", 1);
     if (!gain)
         return y;
     y = tslt_layer_standardize(ir, y, TSLT_INTS(1));

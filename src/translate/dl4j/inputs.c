@@ -12,17 +12,14 @@ static int64_t size_field(tslt_dl4j_object object, const char *key) {
 }
 
 /* `rank` is that of the image, which a flattened input has not. */
-static tslt_dl4j_demand image_demand(tslt_dl4j_object preprocessor, unsigned rank,
+static tslt_dl4j_demand image_demand(tslt_ir *ir, tslt_dl4j_object preprocessor, unsigned rank,
                                      unsigned flat_rank) {
     tslt_ints shape = tslt_dl4j_image_shape(preprocessor, rank);
     tslt_dl4j_demand demand = {.rank = flat_rank ? flat_rank : rank};
-    int64_t count = 1;
-    for (size_t i = 0; i < shape.count; i++) {
-        count = tslt_size_product(count, shape.at[i]);
-        if (!flat_rank && i)
-            demand.spatial[i - 1] = tslt_known(shape.at[i]) ? shape.at[i] : 0;
-    }
-    int64_t channels = flat_rank ? count : shape.at[0];
+    for (size_t i = 1; !flat_rank && i < shape.count; i++)
+        demand.spatial[i - 1] = tslt_known(shape.at[i]) ? shape.at[i] : 0;
+    int64_t channels =
+        flat_rank ? tslt_length_product(ir->lengths, shape.at, shape.count) : shape.at[0];
     demand.channels = tslt_known(channels) && channels < TSLT_FAR ? channels : 0;
     demand.channels_last =
         flat_rank == 3 && tslt_dl4j_is_channels_last(preprocessor, "rnnDataFormat");
@@ -35,7 +32,7 @@ static tslt_dl4j_demand slopes_demand(tslt_dl4j_object layer) {
 }
 
 /* What `object` needs of its input, if `after` is needed of its result. */
-static tslt_dl4j_demand demand_of(tslt_dl4j_object object, tslt_dl4j_demand after) {
+static tslt_dl4j_demand demand_of(tslt_ir *ir, tslt_dl4j_object object, tslt_dl4j_demand after) {
     const tslt_dl4j_rule *rule = tslt_dl4j_rule_of(object);
     tslt_string kind = object.kind;
     if (!rule)
@@ -43,23 +40,23 @@ static tslt_dl4j_demand demand_of(tslt_dl4j_object object, tslt_dl4j_demand afte
     if (tslt_string_is(kind, "ComposableInputPreProcessor")) {
         const json_t *list = json_object_get(object.fields, "inputPreProcessors");
         for (size_t i = json_array_size(list); i--;)
-            after = demand_of(tslt_dl4j_object_of(json_array_get(list, i)), after);
+            after = demand_of(ir, tslt_dl4j_object_of(json_array_get(list, i)), after);
         return after;
     }
     if (tslt_string_among(kind, " CnnToFeedForwardPreProcessor CnnToRnnPreProcessor "))
-        return image_demand(object, 4, 0);
+        return image_demand(ir, object, 4, 0);
     if (tslt_string_is(kind, "Cnn3DToFeedForwardPreProcessor"))
-        return image_demand(object, 5, 0);
+        return image_demand(ir, object, 5, 0);
     if (tslt_string_among(kind, " FeedForwardToCnnPreProcessor RnnToCnnPreProcessor "))
-        return image_demand(object, 4, rule->rank ? rule->rank : 2);
+        return image_demand(ir, object, 4, rule->rank ? rule->rank : 2);
     if (tslt_string_is(kind, "FeedForwardToCnn3DPreProcessor"))
-        return image_demand(object, 5, 2);
+        return image_demand(ir, object, 5, 2);
     if (tslt_string_is(kind, "PReLULayer"))
         return slopes_demand(object);
     if (tslt_string_is(kind, "EmbeddingSequenceLayer"))
         return (tslt_dl4j_demand){.rank = 2, .is_indices = true};
     if (rule->wrapped)
-        after = demand_of(tslt_dl4j_member(object, rule->wrapped), after);
+        after = demand_of(ir, tslt_dl4j_member(object, rule->wrapped), after);
     if (rule->wrapped && !rule->format)
         return after;
 
@@ -98,9 +95,9 @@ tslt_dl4j_demand *tslt_dl4j_demands(tslt_ir *ir, const tslt_dl4j_network *networ
         const tslt_dl4j_vertex *vertex = &network->vertices.items[k];
         if (!needed[k])
             continue;
-        tslt_dl4j_demand demand = demand_of(vertex->object, demands[k]);
+        tslt_dl4j_demand demand = demand_of(ir, vertex->object, demands[k]);
         if (vertex->preprocessor.fields)
-            demand = demand_of(vertex->preprocessor, demand);
+            demand = demand_of(ir, vertex->preprocessor, demand);
         for (size_t i = 0; i < vertex->inputs.count; i++)
             add_demand(&demands[vertex->inputs.items[i]], demand);
         size_t sequence = tslt_dl4j_timing_input(network, vertex->object);

@@ -28,13 +28,11 @@ static tslt_val *flatten_image(const tslt_dl4j_step *s, tslt_val *x, unsigned ra
         return x;
     TSLT_REQUIRE(s->ir, x->rank == rank, "its input has rank %u, not %u", x->rank, rank);
     tslt_ints stored = tslt_dl4j_image_shape(s->object, rank);
-    int64_t count = 1;
-    for (size_t i = 0; i < stored.count; i++) {
+    for (size_t i = 0; i < stored.count; i++)
         TSLT_REQUIRE(s->ir, !tslt_clash(stored.at[i], x->shape[i + 1]),
                      "axis %zu of its input has the size %" PRId64 ", and it takes %" PRId64, i + 1,
                      x->shape[i + 1], stored.at[i]);
-        count = tslt_size_product(count, stored.at[i]);
-    }
+    int64_t count = tslt_length_product(s->ir->lengths, stored.at, stored.count);
     return tslt_known(count) ? with_rows_shaped(s->ir, x, TSLT_INTS(count))
                              : tslt_ir_merge_axes(s->ir, x, 1, rank);
 }

@@ -75,11 +75,11 @@ static tslt_val *as_one_op(const cell *c, tslt_val *x, const char *gate, const c
         inputs[7] =
             in_onnx_order(ir, &l, tslt_ir_merge_axes(ir, rows_of(ir, recurrent, rows, 3), 0, 2),
                           TSLT_INTS(INPUT - 1, OUTPUT - 1, FORGET - 1));
-    tslt_val *y =
-        tslt_layer_recurrent(ir, c->is_lstm ? "LSTM" : "RNN", &l, (tslt_vals){inputs, 8}, 1)[0];
+    tslt_ir_node *node =
+        tslt_layer_recurrent(ir, c->is_lstm ? "LSTM" : "RNN", &l, (tslt_vals){inputs, 8}, 1);
     const char *names[] = {c->is_lstm ? gate : activation, activation, activation};
-    tslt_layer_set_activations(ir, &l, y, names, c->is_lstm ? 3 : 1);
-    return tslt_ir_squeeze(ir, y, TSLT_INTS(1));
+    tslt_layer_set_activations(ir, &l, node, names, c->is_lstm ? 3 : 1);
+    return tslt_ir_squeeze(ir, tslt_ir_finish(ir, node), TSLT_INTS(1));
 }
 
 /* ---- As a Scan over the steps, which takes any activation and type ---- */
@@ -158,11 +158,10 @@ static tslt_val *as_scan(const cell *c, tslt_val *x) {
     scan->bodies = body;
     scan->body_count = 1;
     for (size_t i = 0; i < count; i++)
-        tslt_ir_output(ir, scan, i, x->dtype, tslt_val_shape(zeros));
-    tslt_val *y =
-        tslt_ir_output(ir, scan, count, x->dtype, TSLT_INTS(x->shape[0], x->shape[1], c->width));
-    tslt_ir_set_int(ir, y, "num_scan_inputs", 1);
-    return y;
+        tslt_ir_output(scan, i, tslt_ir_typed_value(ir, zeros->type));
+    tslt_ir_set_int(ir, scan, "num_scan_inputs", 1);
+    return tslt_ir_output(
+        scan, count, tslt_ir_value(ir, x->dtype, TSLT_INTS(x->shape[0], x->shape[1], c->width)));
 }
 
 /* ---- The layers ---- */

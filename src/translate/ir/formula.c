@@ -35,8 +35,6 @@ static word take_word(formula *f) {
 static tslt_val *call(formula *f, const char *type, tslt_vals inputs) {
     if (strcmp(type, "Number") == 0)
         return tslt_ir_cast(f->ir, inputs.at[0], f->dtype);
-    if (strcmp(type, "MatMul") == 0)
-        return tslt_ir_matmul(f->ir, inputs.at[0], inputs.at[1]);
     if (f->axes && tslt_string_starts(tslt_string_of(type), "Reduce"))
         return tslt_ir_reduce(f->ir, type, inputs.at[0], *f->axes, f->keep);
     return tslt_ir_apply(f->ir, type, inputs);
@@ -62,10 +60,9 @@ static tslt_val *expression(formula *f) {
         inputs[count++] = expression(f);
     while (take(f, ','));
     take(f, ')');
-    tslt_val *result = call(f, name.text, (tslt_vals){inputs, count});
     if (flag.text[0])
-        tslt_ir_set_int(f->ir, result, flag.text, 1);
-    return result;
+        return tslt_ir_apply_int(f->ir, name.text, (tslt_vals){inputs, count}, flag.text, 1);
+    return call(f, name.text, (tslt_vals){inputs, count});
 }
 
 tslt_val *tslt_ir_reduce_formula(tslt_ir *ir, const char *text, tslt_vals values,

@@ -1,7 +1,6 @@
 #include "translate/ir/ir.h"
 
 #include "tenslate/core/values.h"
-#include "wire/protobuf/message.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -110,7 +109,8 @@ tslt_ints tslt_val_shape(const tslt_val *value) {
 int64_t tslt_val_count(const tslt_val *value) {
     int64_t count = 1;
     for (unsigned axis = 0; axis < value->rank; axis++)
-        count = tslt_size_product(count, value->shape[axis]);
+        if (!tslt_known(value->shape[axis]) || !tslt_multiply(count, value->shape[axis], &count))
+            return TSLT_OPEN;
     return count;
 }
 
@@ -144,26 +144,40 @@ bool tslt_val_number(tslt_ir *ir, const tslt_val *value, double *out) {
     return true;
 }
 
-tslt_val *tslt_ir_value(tslt_ir *ir, tslt_dtype dtype, tslt_ints shape) {
-    TSLT_REQUIRE(ir, shape.count <= TSLT_IR_MAX_RANK, "its rank is over %d", TSLT_IR_MAX_RANK);
-    for (size_t axis = 0; axis < shape.count; axis++)
-        TSLT_REQUIRE(ir, !tslt_known(shape.at[axis]) || (uint64_t)shape.at[axis] < TSLT_FAR,
-                     "an axis would have the size %" PRId64, shape.at[axis]);
+tslt_val *tslt_ir_typed_value(tslt_ir *ir, const tslt_value_type *type) {
+    TSLT_IR_NEED(ir, type);
+    TSLT_REQUIRE(ir, type->rank != TSLT_UNKNOWN_RANK && type->dtype,
+                 "its rank is known only when the model runs");
+    TSLT_REQUIRE(ir, type->rank <= TSLT_IR_MAX_RANK, "its rank is over %d", TSLT_IR_MAX_RANK);
+    for (int axis = 0; axis < type->rank; axis++)
+        TSLT_REQUIRE(ir, !tslt_known(type->shape[axis]) || (uint64_t)type->shape[axis] < TSLT_FAR,
+                     "an axis would have the size %" PRId64, type->shape[axis]);
     tslt_val *value = tslt_ir_allocate(ir, 1, sizeof *value);
-    value->dtype = dtype;
-    value->rank = (unsigned)shape.count;
-    value->shape = copy_of(ir, shape.at, shape.count, sizeof(int64_t));
+    *value = (tslt_val){
+        .type = type, .dtype = type->dtype, .rank = (unsigned)type->rank, .shape = type->shape};
+    value->content = can_have_content(value) ? type->elements : NULL;
     return value;
 }
 
+static tslt_value_type *new_type(tslt_ir *ir, tslt_dtype dtype, tslt_ints shape) {
+    for (size_t axis = 0; axis < shape.count; axis++)
+        if (shape.at[axis] == TSLT_OPEN)
+            shape.at[axis] = tslt_length_unnamed(ir->lengths);
+    tslt_value_type *type = tslt_ir_allocate(ir, 1, sizeof *type);
+    *type = (tslt_value_type){.kind = TSLT_VALUE_TENSOR,
+                              .dtype = dtype,
+                              .rank = (int)shape.count,
+                              .shape = copy_of(ir, shape.at, shape.count, sizeof(int64_t))};
+    return type;
+}
+
+tslt_val *tslt_ir_value(tslt_ir *ir, tslt_dtype dtype, tslt_ints shape) {
+    return tslt_ir_typed_value(ir, new_type(ir, dtype, shape));
+}
+
 int64_t tslt_ir_symbol(tslt_ir *ir, tslt_string name) {
-    size_t *place = name.data ? tslt_map_at(&ir->symbol_index, ir->arena, name) : NULL;
-    TSLT_IR_NEED(ir, place);
-    if (*place == TSLT_ABSENT) {
-        TSLT_IR_NEED(ir, TSLT_PUSH(ir->arena, ir->symbols, name));
-        *place = ir->symbols.count;
-    }
-    return TSLT_OPEN + (int64_t)*place;
+    TSLT_IR_NEED(ir, name.data);
+    return tslt_length_symbol(ir->lengths, name);
 }
 
 tslt_ints tslt_ir_given_shape(tslt_ir *ir, const tslt_input_shape *given) {
@@ -179,85 +193,22 @@ tslt_ints tslt_ir_given_shape(tslt_ir *ir, const tslt_input_shape *given) {
     return shape;
 }
 
-/* ---- Nodes ---- */
-
-tslt_ir_node *tslt_ir_add_node(tslt_ir *ir, const char *type, tslt_vals inputs, size_t outputs) {
-    while (inputs.count && !inputs.at[inputs.count - 1])
-        inputs.count--;
-    tslt_ir_node *node = tslt_ir_allocate(ir, 1, sizeof *node);
-    *node = (tslt_ir_node){
-        .message = (tslt_onnx_node *)tslt_pb_create(ir->arena, tslt_onnx_node_descriptor()),
-        .inputs = {copy_of(ir, inputs.at, inputs.count, sizeof(tslt_val *)), inputs.count},
-        .outputs = tslt_ir_vals(ir, outputs),
-        .guards = ir->guards,
-        .origin = ir->origin,
-        .index = ir->node_count++,
-    };
-    TSLT_IR_NEED(ir, node->message);
-    tslt_ir_check(ir, tslt_onnx_node_set_op_type(node->message, tslt_string_of(type), ir->error));
-    return node;
-}
-
-tslt_val *tslt_ir_output(tslt_ir *ir, tslt_ir_node *node, size_t index, tslt_dtype dtype,
-                         tslt_ints shape) {
-    tslt_val *value = tslt_ir_value(ir, dtype, shape);
-    value->producer = node;
-    node->outputs.at[index] = value;
-    return value;
-}
-
-tslt_val *tslt_ir_emit(tslt_ir *ir, const char *type, tslt_vals inputs, tslt_dtype dtype,
-                       tslt_ints shape) {
-    return tslt_ir_output(ir, tslt_ir_add_node(ir, type, inputs, 1), 0, dtype, shape);
-}
-
-tslt_onnx_attribute *tslt_ir_attribute(tslt_ir *ir, tslt_onnx_node *node, const char *name,
-                                       int32_t type) {
-    tslt_onnx_attribute *attribute;
-    tslt_ir_check(ir, tslt_onnx_node_add_attribute(node, &attribute, ir->error));
-    tslt_ir_check(ir, tslt_onnx_attribute_set_name(attribute, tslt_string_of(name), ir->error));
-    tslt_ir_check(ir, tslt_onnx_attribute_set_type(attribute, type, ir->error));
-    return attribute;
-}
-
-void tslt_ir_set_int(tslt_ir *ir, tslt_val *value, const char *name, int64_t number) {
-    tslt_onnx_attribute *attribute =
-        tslt_ir_attribute(ir, value->producer->message, name, TSLT_ONNX_ATTRIBUTE_INT);
-    tslt_ir_check(ir, tslt_onnx_attribute_set_i(attribute, number, ir->error));
-}
-
-void tslt_ir_set_float(tslt_ir *ir, tslt_val *value, const char *name, double number) {
-    tslt_onnx_attribute *attribute =
-        tslt_ir_attribute(ir, value->producer->message, name, TSLT_ONNX_ATTRIBUTE_FLOAT);
-    tslt_ir_check(ir, tslt_onnx_attribute_set_f(attribute, (float)number, ir->error));
-}
-
-void tslt_ir_set_text(tslt_ir *ir, tslt_val *value, const char *name, const char *text) {
-    tslt_onnx_attribute *attribute =
-        tslt_ir_attribute(ir, value->producer->message, name, TSLT_ONNX_ATTRIBUTE_STRING);
-    tslt_ir_check(ir, tslt_onnx_attribute_set_s(attribute, tslt_string_of(text), ir->error));
-}
-
-void tslt_ir_set_ints(tslt_ir *ir, tslt_val *value, const char *name, tslt_ints list) {
-    tslt_onnx_attribute *attribute =
-        tslt_ir_attribute(ir, value->producer->message, name, TSLT_ONNX_ATTRIBUTE_INTS);
-    tslt_ir_check(ir, tslt_onnx_attribute_append_ints(attribute, list.at, list.count, ir->error));
-}
-
 /* ---- Constants ---- */
 
 tslt_val *tslt_ir_tensor(tslt_ir *ir, const tslt_tensor *tensor) {
     tslt_ir_check(ir, tslt_tensor_resolve(tensor, &tensor, ir->error));
     tslt_ints shape = {tensor->rank};
     tslt_copy(shape.at, tensor->shape, tensor->rank * sizeof(int64_t));
-    tslt_val *value = tslt_ir_value(ir, tensor->dtype, shape);
+    tslt_value_type *type = new_type(ir, tensor->dtype, shape);
+    tslt_val *value = tslt_ir_typed_value(ir, type);
     value->tensor = tensor;
     if (can_have_content(value)) {
         int64_t *content = tslt_ir_allocate(ir, tensor->count, sizeof *content);
         read_as(ir, tensor, TSLT_INT64, content);
         for (size_t i = 0; i < tensor->count; i++)
-            content[i] = tslt_known(content[i]) ? content[i] : TSLT_OPEN;
-        value->content = content;
+            content[i] = tslt_length_of(content[i]);
+        value->content = type->elements = content;
+        type->count = (uint16_t)tensor->count;
     }
     return value;
 }
@@ -318,12 +269,9 @@ tslt_val *tslt_ir_ints(tslt_ir *ir, tslt_ints list) {
     return small_constant(ir, TSLT_INT64, TSLT_INTS((int64_t)list.count), list.at, list.count);
 }
 
-tslt_val *tslt_ir_fold(tslt_ir *ir, tslt_val *value, const int64_t *content) {
+tslt_val *tslt_ir_fold(tslt_ir *ir, tslt_val *value) {
     tslt_ints all;
-    if (!content || !can_have_content(value))
-        return value;
-    value->content = copy_of(ir, content, (size_t)tslt_val_count(value), sizeof *content);
-    return tslt_val_ints(value, &all)
+    return value->content && tslt_val_ints(value, &all)
                ? small_constant(ir, value->dtype, tslt_val_shape(value), all.at, all.count)
                : value;
 }

@@ -1,5 +1,5 @@
-/* An ONNX graph in the making. Each value has a type and a rank, and as much of its shape and, for
- * a short list of integers, of its content as can be inferred. What is fully known is folded.
+/* An ONNX graph in the making. Each value has a known type and rank. The inference engine gives its
+ * shape and, for a short list of integers, its content. What is fully known is folded.
  *
  * No call returns a failure. All memory is in the arena, so a failure leaves by longjmp: to
  * `refused` if the node at hand cannot be translated, and to `failed` if the job cannot go on. */
@@ -10,44 +10,31 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "file/options.h"
+#include "graph/infer/infer.h"
 #include "tenslate/onnx.h"
 #include "tensor/tensor.h"
 #include "translate/ir/guards.h"
 
 #include <setjmp.h>
 
+#define TSLT_IR_OPSET 20
 #define TSLT_IR_MAX_RANK 32 /* as in ND4J */
 #define TSLT_IR_MAX_INTS 64
 
 /* ---- Sizes, and short lists of them or of axes ---- */
 
-/* An integer that is known only when the model runs. The numbers just above it are unknown too, and
- * each stands for one open axis of an input. */
-#define TSLT_OPEN INT64_MIN
+/* A size is a tslt_length. This one says nothing at all. */
+#define TSLT_OPEN TSLT_UNKNOWN_LENGTH
 /* As the end of a slice, past any axis. */
 #define TSLT_FAR ((int64_t)1 << 60)
 
 static inline bool tslt_known(int64_t size) {
-    return size > INT64_MIN / 2;
+    return tslt_length_is_number(size);
 }
 
 /* Whether two sizes are known to differ. */
 static inline bool tslt_clash(int64_t a, int64_t b) {
     return tslt_known(a) && tslt_known(b) && a != b;
-}
-
-static inline int64_t tslt_size_sum(int64_t a, int64_t b) {
-    int64_t sum;
-    bool fits = tslt_known(a) && tslt_known(b) && tslt_add(a, b, &sum) && tslt_known(sum);
-    return fits ? sum : TSLT_OPEN;
-}
-
-static inline int64_t tslt_size_product(int64_t a, int64_t b) {
-    int64_t product;
-    if (a == 1 || b == 1)
-        return a == 1 ? b : a;
-    bool fits = tslt_known(a) && tslt_known(b) && tslt_multiply(a, b, &product);
-    return fits && tslt_known(product) ? product : TSLT_OPEN;
 }
 
 typedef struct tslt_ints {
@@ -61,6 +48,7 @@ typedef struct tslt_ints {
 /* ---- The graph ---- */
 
 typedef struct tslt_val {
+    const tslt_value_type *type; /* the next four follow from it */
     tslt_dtype dtype;
     unsigned rank;
     const int64_t *shape;
@@ -114,13 +102,14 @@ typedef struct tslt_ir {
     struct tslt_step *step; /* the SameDiff node at hand */
 
     size_t node_count;
-    TSLT_LIST(tslt_string) symbols;
-    tslt_map symbol_index;
+    bool has_float64; /* some node computes in it */
+    tslt_lengths *lengths;
+    tslt_engine *engine;
     tslt_map constant_index;
     TSLT_LIST(tslt_val *) constants;
 } tslt_ir;
 
-/* ---- ir.c: failures, lists, nodes and constants ---- */
+/* ---- ir.c: failures, lists, values and constants ---- */
 
 _Noreturn void tslt_ir_refuse(tslt_ir *ir, const char *format, ...) TSLT_PRINTF(2);
 _Noreturn void tslt_ir_fail(tslt_ir *ir, tslt_status status);
@@ -152,6 +141,7 @@ int64_t tslt_ir_axis(tslt_ir *ir, int64_t axis, size_t rank);
 tslt_ints tslt_ir_axes(tslt_ir *ir, tslt_ints axes, size_t rank);
 
 tslt_ints tslt_val_shape(const tslt_val *value);
+/* TSLT_OPEN unless all sizes are numbers. */
 int64_t tslt_val_count(const tslt_val *value);
 /* False unless all its elements are known integers. */
 bool tslt_val_ints(const tslt_val *value, tslt_ints *out);
@@ -160,34 +150,46 @@ bool tslt_val_number(tslt_ir *ir, const tslt_val *value, double *out);
 
 /* A value that no node makes: an input of the model or of a loop's body. */
 tslt_val *tslt_ir_value(tslt_ir *ir, tslt_dtype dtype, tslt_ints shape);
+tslt_val *tslt_ir_typed_value(tslt_ir *ir, const tslt_value_type *type);
 /* The unknown size of this name. */
 int64_t tslt_ir_symbol(tslt_ir *ir, tslt_string name);
 /* The shape that --shape gives an input. */
 tslt_ints tslt_ir_given_shape(tslt_ir *ir, const tslt_input_shape *given);
-
-/* A node whose outputs are still to be given by tslt_ir_output. */
-tslt_ir_node *tslt_ir_add_node(tslt_ir *ir, const char *type, tslt_vals inputs, size_t outputs);
-tslt_val *tslt_ir_output(tslt_ir *ir, tslt_ir_node *node, size_t index, tslt_dtype dtype,
-                         tslt_ints shape);
-/* A node of one output. */
-tslt_val *tslt_ir_emit(tslt_ir *ir, const char *type, tslt_vals inputs, tslt_dtype dtype,
-                       tslt_ints shape);
-
-tslt_onnx_attribute *tslt_ir_attribute(tslt_ir *ir, tslt_onnx_node *node, const char *name,
-                                       int32_t type);
-/* These set an attribute of the node that makes `value`. */
-void tslt_ir_set_int(tslt_ir *ir, tslt_val *value, const char *name, int64_t number);
-void tslt_ir_set_float(tslt_ir *ir, tslt_val *value, const char *name, double number);
-void tslt_ir_set_text(tslt_ir *ir, tslt_val *value, const char *name, const char *text);
-void tslt_ir_set_ints(tslt_ir *ir, tslt_val *value, const char *name, tslt_ints list);
 
 tslt_val *tslt_ir_tensor(tslt_ir *ir, const tslt_tensor *tensor);
 tslt_val *tslt_ir_bytes(tslt_ir *ir, tslt_dtype dtype, tslt_ints shape, tslt_blob bytes);
 tslt_val *tslt_ir_number(tslt_ir *ir, tslt_dtype dtype, double number); /* a scalar */
 tslt_val *tslt_ir_int(tslt_ir *ir, int64_t number);                     /* an int64 scalar */
 tslt_val *tslt_ir_ints(tslt_ir *ir, tslt_ints list);                    /* an int64 vector */
-/* Records what is known of an integer value's elements. If that is all, gives a constant. */
-tslt_val *tslt_ir_fold(tslt_ir *ir, tslt_val *value, const int64_t *content);
+/* The constant that an integer value is, if all its elements are known; else the value. */
+tslt_val *tslt_ir_fold(tslt_ir *ir, tslt_val *value);
+
+/* ---- node.c ---- */
+
+/* Starts a node. Set its attributes, and then finish it. */
+tslt_ir_node *tslt_ir_add_node(tslt_ir *ir, const char *type, tslt_vals inputs, size_t outputs);
+
+tslt_onnx_attribute *tslt_ir_attribute(tslt_ir *ir, tslt_onnx_node *node, const char *name,
+                                       int32_t type);
+void tslt_ir_set_int(tslt_ir *ir, tslt_ir_node *node, const char *name, int64_t number);
+void tslt_ir_set_float(tslt_ir *ir, tslt_ir_node *node, const char *name, double number);
+void tslt_ir_set_text(tslt_ir *ir, tslt_ir_node *node, const char *name, const char *text);
+void tslt_ir_set_ints(tslt_ir *ir, tslt_ir_node *node, const char *name, tslt_ints list);
+
+/* Infers its outputs, or refuses with the fault that `verify` would find. Gives the first, which
+ * may have been folded to a constant. */
+tslt_val *tslt_ir_finish(tslt_ir *ir, tslt_ir_node *node);
+/* For a node with bodies, in place of that: `value` becomes its output `index`. */
+tslt_val *tslt_ir_output(tslt_ir_node *node, size_t index, tslt_val *value);
+
+/* A finished node of one output, with no attribute or with one. */
+tslt_val *tslt_ir_apply(tslt_ir *ir, const char *type, tslt_vals inputs);
+tslt_val *tslt_ir_apply_int(tslt_ir *ir, const char *type, tslt_vals inputs, const char *name,
+                            int64_t number);
+tslt_val *tslt_ir_apply_float(tslt_ir *ir, const char *type, tslt_vals inputs, const char *name,
+                              double number);
+tslt_val *tslt_ir_apply_text(tslt_ir *ir, const char *type, tslt_vals inputs, const char *name,
+                             const char *text);
 
 /* ---- layout.c: ops that move elements. Axes are in range and not negative. ---- */
 
@@ -228,13 +230,11 @@ tslt_val *tslt_ir_pad(tslt_ir *ir, tslt_val *x, tslt_val *pads, tslt_val *fill);
 /* ---- arithmetic.c ---- */
 
 tslt_val *tslt_ir_cast(tslt_ir *ir, tslt_val *x, tslt_dtype dtype);
-tslt_ints tslt_ir_broadcast(tslt_ir *ir, tslt_ints a, tslt_ints b);
-/* Any ONNX op that works element by element. */
-tslt_val *tslt_ir_apply(tslt_ir *ir, const char *type, tslt_vals inputs);
-tslt_val *tslt_ir_matmul(tslt_ir *ir, tslt_val *a, tslt_val *b);
+static inline tslt_val *tslt_ir_matmul(tslt_ir *ir, tslt_val *a, tslt_val *b) {
+    return tslt_ir_apply(ir, "MatMul", TSLT_VALS(a, b));
+}
 /* No axes means no reduction. */
 tslt_val *tslt_ir_reduce(tslt_ir *ir, const char *type, tslt_val *x, tslt_ints axes, bool keep);
-tslt_ints tslt_ir_reduced_shape(const tslt_val *x, const tslt_ints *axes, bool keep);
 /* 0, 1, ... up to an integer of one element. */
 tslt_val *tslt_ir_iota(tslt_ir *ir, tslt_val *count);
 

@@ -6,7 +6,6 @@
 
 #include <stdlib.h>
 
-#define OPSET 20
 #define IR_VERSION 9
 /* A node that several merges need is written in the If of each. */
 #define MAX_COPIES 16
@@ -89,24 +88,9 @@ static tslt_string name_of(writer *w, tslt_val *value) {
 
 static void describe(writer *w, tslt_onnx_value_info *info, tslt_val *value) {
     tslt_onnx_type *type;
-    tslt_onnx_type_tensor *tensor;
-    tslt_onnx_tensor_shape *shape;
     CHECKED(w, tslt_onnx_value_info_set_name, info, name_of(w, value));
     CHECKED(w, tslt_onnx_value_info_mutable_type, info, &type);
-    CHECKED(w, tslt_onnx_type_mutable_tensor_type, type, &tensor);
-    CHECKED(w, tslt_onnx_type_tensor_set_elem_type, tensor,
-            tslt_onnx_element_of(value->dtype)->code);
-    CHECKED(w, tslt_onnx_type_tensor_mutable_shape, tensor, &shape);
-    for (unsigned axis = 0; axis < value->rank; axis++) {
-        int64_t size = value->shape[axis];
-        tslt_onnx_tensor_shape_dimension *dimension;
-        CHECKED(w, tslt_onnx_tensor_shape_add_dim, shape, &dimension);
-        if (tslt_known(size))
-            CHECKED(w, tslt_onnx_tensor_shape_dimension_set_dim_value, dimension, size);
-        else if (size != TSLT_OPEN)
-            CHECKED(w, tslt_onnx_tensor_shape_dimension_set_dim_param, dimension,
-                    w->ir->symbols.items[size - TSLT_OPEN - 1]);
-    }
+    CHECKED(w, tslt_type_declare, w->ir->lengths, value->type, type);
 }
 
 static scope *home_of(writer *w, scope *innermost, const tslt_ir_node *node) {
@@ -158,9 +142,9 @@ static tslt_onnx_node *write_node(writer *w, scope *s, const tslt_ir_node *node)
 static void connect(writer *w, tslt_onnx_graph *graph, placement placed) {
     const tslt_ir_node *node = placed.node;
     for (size_t i = 0; i < node->inputs.count; i++)
-        CHECKED(w, tslt_onnx_node_add_input, placed.message, name_of(w, node->inputs.at[i]));
+        CHECKED(w, tslt_onnx_node_set_input, placed.message, i, name_of(w, node->inputs.at[i]));
     for (size_t i = 0; i < node->outputs.count; i++)
-        CHECKED(w, tslt_onnx_node_add_output, placed.message, name_of(w, node->outputs.at[i]));
+        CHECKED(w, tslt_onnx_node_set_output, placed.message, i, name_of(w, node->outputs.at[i]));
     CHECKED(w, tslt_onnx_node_set_name, placed.message, name_of(w, node->outputs.at[0]));
     CHECKED(w, tslt_pb_share, TSLT_PB_MUTABLE(graph), TSLT_ONNX_GRAPH_NODE_FIELD, TSLT_PB_END,
             TSLT_PB(placed.message));
@@ -204,7 +188,7 @@ tslt_onnx_model *tslt_ir_model(tslt_ir *ir, tslt_string name, tslt_vals inputs, 
     CHECKED(&w, tslt_onnx_model_set_producer_name, model, TSLT_LITERAL("tenslate"));
     CHECKED(&w, tslt_onnx_model_set_producer_version, model, TSLT_LITERAL(TSLT_VERSION));
     CHECKED(&w, tslt_onnx_model_add_opset_import, model, &opset);
-    CHECKED(&w, tslt_onnx_operator_set_id_set_version, opset, OPSET);
+    CHECKED(&w, tslt_onnx_operator_set_id_set_version, opset, TSLT_IR_OPSET);
     CHECKED(&w, tslt_onnx_model_mutable_graph, model, &w.main);
     CHECKED(&w, tslt_onnx_graph_set_name, w.main,
             name.size && tslt_utf8_valid(name) ? name : TSLT_LITERAL("main"));

@@ -6,22 +6,16 @@ tslt_val *tslt_layer_leaky_relu(tslt_ir *ir, tslt_val *x, tslt_val *slope) {
     double number;
     if (x->dtype == TSLT_FLOAT64 || !tslt_val_number(ir, slope, &number))
         return TSLT_FORMULA(ir, "Where(Less(a, 0), Mul(a, b), a)", x, slope);
-    tslt_val *y = TSLT_FORMULA(ir, "LeakyRelu(a)", x);
-    tslt_ir_set_float(ir, y, "alpha", number);
-    return y;
+    return tslt_ir_apply_float(ir, "LeakyRelu", TSLT_VALS(x), "alpha", number);
 }
 
 tslt_val *tslt_layer_elu(tslt_ir *ir, tslt_val *x, double alpha) {
     if (x->dtype == TSLT_FLOAT64)
         return TSLT_FORMULA(ir, "Where(Less(a, 0), Mul(Sub(Exp(a), 1), b), a)", x,
                             tslt_ir_number(ir, x->dtype, alpha));
-    tslt_val *y = TSLT_FORMULA(ir, "Elu(a)", x);
-    tslt_ir_set_float(ir, y, "alpha", alpha);
-    return y;
+    return tslt_ir_apply_float(ir, "Elu", TSLT_VALS(x), "alpha", alpha);
 }
 
 tslt_val *tslt_layer_softmax(tslt_ir *ir, const char *type, tslt_val *x, int64_t axis) {
-    tslt_val *y = tslt_ir_apply(ir, type, TSLT_VALS(x));
-    tslt_ir_set_int(ir, y, "axis", tslt_ir_axis(ir, axis, x->rank));
-    return y;
+    return tslt_ir_apply_int(ir, type, TSLT_VALS(x), "axis", tslt_ir_axis(ir, axis, x->rank));
 }

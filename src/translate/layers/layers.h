@@ -103,12 +103,12 @@ tslt_val *tslt_layer_order_gates(tslt_ir *ir, const tslt_recurrence *l, tslt_val
                                  tslt_ints gates);
 /* Adds zeros to [direction, gate * width] for ONNX's second bias, of the recurrent product. */
 tslt_val *tslt_layer_two_biases(tslt_ir *ir, tslt_val *bias);
-/* An RNN, GRU or LSTM. Its first output is [time, direction, batch, width], and the others are
- * last states. */
-tslt_val **tslt_layer_recurrent(tslt_ir *ir, const char *type, const tslt_recurrence *l,
-                                tslt_vals inputs, size_t outputs);
-/* Gives the node that makes `y` these activations in each direction. */
-void tslt_layer_set_activations(tslt_ir *ir, const tslt_recurrence *l, const tslt_val *y,
+/* Starts an RNN, GRU or LSTM. Its first output is [time, direction, batch, width], and the others
+ * are last states. */
+tslt_ir_node *tslt_layer_recurrent(tslt_ir *ir, const char *type, const tslt_recurrence *l,
+                                   tslt_vals inputs, size_t outputs);
+/* Gives it these activations in each direction. */
+void tslt_layer_set_activations(tslt_ir *ir, const tslt_recurrence *l, const tslt_ir_node *layer,
                                 const char *const *names, size_t count);
 
 #endif

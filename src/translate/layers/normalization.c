@@ -7,11 +7,8 @@ tslt_val *tslt_layer_batch_norm(tslt_ir *ir, tslt_val *x, tslt_batch_statistics 
     for (size_t i = 1; i < 5 && axes.count == 1; i++)
         inputs.at[i] =
             tslt_ir_along(ir, inputs.at[i], (size_t)axes.at[0], is_standard ? 2 : x->rank);
-    if (is_standard) {
-        tslt_val *y = tslt_ir_emit(ir, "BatchNormalization", inputs, x->dtype, tslt_val_shape(x));
-        tslt_ir_set_float(ir, y, "epsilon", epsilon);
-        return y;
-    }
+    if (is_standard)
+        return tslt_ir_apply_float(ir, "BatchNormalization", inputs, "epsilon", epsilon);
     inputs.at[5] = tslt_ir_number(ir, x->dtype, epsilon);
     return tslt_ir_reduce_formula(ir, "Add(Mul(Sub(a, d), Div(b, Sqrt(Add(e, f)))), c)", inputs,
                                   NULL, false);
@@ -30,10 +27,10 @@ tslt_val *tslt_layer_standardize(tslt_ir *ir, tslt_val *x, tslt_ints axes) {
 /* ONNX divides alpha by the size. */
 tslt_val *tslt_layer_local_norm(tslt_ir *ir, tslt_val *x, tslt_local_norm norm) {
     int64_t size = 2 * norm.radius + 1;
-    tslt_val *y = TSLT_FORMULA(ir, "LRN(a)", x);
-    tslt_ir_set_int(ir, y, "size", size);
-    tslt_ir_set_float(ir, y, "bias", norm.bias);
-    tslt_ir_set_float(ir, y, "alpha", norm.alpha * (double)size);
-    tslt_ir_set_float(ir, y, "beta", norm.beta);
-    return y;
+    tslt_ir_node *node = tslt_ir_add_node(ir, "LRN", TSLT_VALS(x), 1);
+    tslt_ir_set_int(ir, node, "size", size);
+    tslt_ir_set_float(ir, node, "bias", norm.bias);
+    tslt_ir_set_float(ir, node, "alpha", norm.alpha * (double)size);
+    tslt_ir_set_float(ir, node, "beta", norm.beta);
+    return tslt_ir_finish(ir, node);
 }

@@ -27,23 +27,18 @@ tslt_val *tslt_layer_two_biases(tslt_ir *ir, tslt_val *bias) {
                        tslt_ir_number(ir, bias->dtype, 0));
 }
 
-tslt_val **tslt_layer_recurrent(tslt_ir *ir, const char *type, const tslt_recurrence *l,
-                                tslt_vals inputs, size_t outputs) {
-    const tslt_val *x = inputs.at[0];
-    TSLT_REQUIRE(ir, !tslt_clash(x->shape[2], inputs.at[1]->shape[2]),
-                 "its input and its weights differ in their features");
+tslt_ir_node *tslt_layer_recurrent(tslt_ir *ir, const char *type, const tslt_recurrence *l,
+                                   tslt_vals inputs, size_t outputs) {
     tslt_ir_node *node = tslt_ir_add_node(ir, type, inputs, outputs);
-    tslt_ir_output(ir, node, 0, l->dtype,
-                   TSLT_INTS(x->shape[0], l->directions, x->shape[1], l->width));
-    for (size_t i = 1; i < outputs; i++)
-        tslt_ir_output(ir, node, i, l->dtype, TSLT_INTS(l->directions, x->shape[1], l->width));
-    tslt_ir_set_int(ir, node->outputs.at[0], "hidden_size", l->width);
-    return node->outputs.at;
+    tslt_ir_set_int(ir, node, "hidden_size", l->width);
+    if (l->directions == 2)
+        tslt_ir_set_text(ir, node, "direction", "bidirectional");
+    return node;
 }
 
-void tslt_layer_set_activations(tslt_ir *ir, const tslt_recurrence *l, const tslt_val *y,
+void tslt_layer_set_activations(tslt_ir *ir, const tslt_recurrence *l, const tslt_ir_node *layer,
                                 const char *const *names, size_t count) {
-    tslt_onnx_node *node = y->producer->message;
+    tslt_onnx_node *node = layer->message;
     tslt_onnx_attribute *list =
         tslt_ir_attribute(ir, node, "activations", TSLT_ONNX_ATTRIBUTE_STRINGS);
     tslt_onnx_attribute *alphas = NULL;

@@ -21,10 +21,13 @@ static int64_t reach(const tslt_sliding *w, size_t axis) {
     return (w->kernel.at[axis] - 1) * w->dilations.at[axis] + 1;
 }
 
-static void set_window(tslt_ir *ir, tslt_val *y, const tslt_sliding *w) {
-    tslt_ir_set_ints(ir, y, "kernel_shape", w->kernel);
-    tslt_ir_set_ints(ir, y, "strides", w->strides);
-    tslt_ir_set_ints(ir, y, "dilations", w->dilations);
+static tslt_ir_node *start_window(tslt_ir *ir, const char *type, tslt_vals inputs,
+                                  const tslt_sliding *w) {
+    tslt_ir_node *node = tslt_ir_add_node(ir, type, inputs, 1);
+    tslt_ir_set_ints(ir, node, "kernel_shape", w->kernel);
+    tslt_ir_set_ints(ir, node, "strides", w->strides);
+    tslt_ir_set_ints(ir, node, "dilations", w->dilations);
+    return node;
 }
 
 /* The pads of the spatial axes: all beginnings, then all ends. Unlike TensorFlow's, ND4J's SAME
@@ -81,59 +84,42 @@ static padding how_to_pad(const tslt_sliding *w, const tslt_val *pads, bool is_p
     return is_known ? BY_LIST : BY_SAME;
 }
 
-/* Emits `type` on `inputs`, of which the first is padded with `fill`. */
-static tslt_val *slide(tslt_ir *ir, const char *type, const tslt_sliding *w, tslt_vals inputs,
-                       int64_t channels, double fill) {
-    tslt_val *x = inputs.at[0];
-    tslt_val *pads = find_pads(ir, w, x);
-    tslt_ints list = tslt_ir_elements(ir, pads);
-    tslt_ints shape = TSLT_INTS(x->shape[0], channels);
-    for (size_t i = 0; i < w->axes; i++) {
-        int64_t added = tslt_size_sum(list.at[i], list.at[w->axes + i]);
-        int64_t room = tslt_size_sum(x->shape[i + 2], tslt_size_sum(added, -reach(w, i)));
-        TSLT_REQUIRE(ir, room >= 0 || !tslt_known(room), "its kernel is larger than its input");
-        tslt_ints_push(ir, &shape, tslt_known(room) ? room / w->strides.at[i] + 1 : TSLT_OPEN);
-    }
+/* Starts a node on `inputs`, of which the first is padded with `fill`. */
+static tslt_ir_node *slide(tslt_ir *ir, const char *type, const tslt_sliding *w, tslt_vals inputs,
+                           double fill) {
+    tslt_val *pads = find_pads(ir, w, inputs.at[0]);
     padding way = how_to_pad(w, pads, inputs.count == 1);
     if (way == BY_OWN_NODE)
-        inputs.at[0] = pad_spatially(ir, x, pads, fill);
-    tslt_val *y = tslt_ir_emit(ir, type, inputs, x->dtype, shape);
-    set_window(ir, y, w);
+        inputs.at[0] = pad_spatially(ir, inputs.at[0], pads, fill);
+    tslt_ir_node *node = start_window(ir, type, inputs, w);
     if (way == BY_LIST)
-        tslt_ir_set_ints(ir, y, "pads", list);
+        tslt_ir_set_ints(ir, node, "pads", tslt_ir_elements(ir, pads));
     else if (way == BY_SAME)
-        tslt_ir_set_text(ir, y, "auto_pad", "SAME_UPPER");
-    return y;
+        tslt_ir_set_text(ir, node, "auto_pad", "SAME_UPPER");
+    return node;
 }
 
-static void check_channels(tslt_ir *ir, const tslt_val *x, int64_t expected) {
-    TSLT_REQUIRE(ir, !tslt_clash(x->shape[1], expected),
-                 "its input has %" PRId64 " channels, and its weights %" PRId64, x->shape[1],
-                 expected);
+static tslt_val *finish_with(tslt_ir *ir, tslt_ir_node *node, const char *name, int64_t number) {
+    tslt_ir_set_int(ir, node, name, number);
+    return tslt_ir_finish(ir, node);
 }
 
 tslt_val *tslt_layer_convolve(tslt_ir *ir, const tslt_sliding *w, tslt_val *x, tslt_val *filters,
                               tslt_val *bias) {
-    check_channels(ir, x, filters->shape[1]);
-    return slide(ir, "Conv", w, TSLT_VALS(x, filters, bias), filters->shape[0], 0);
+    return tslt_ir_finish(ir, slide(ir, "Conv", w, TSLT_VALS(x, filters, bias), 0));
 }
 
 tslt_val *tslt_layer_convolve_each_channel(tslt_ir *ir, const tslt_sliding *w, tslt_val *x,
                                            tslt_val *filters, tslt_val *bias) {
     int64_t groups = filters->shape[0];
     TSLT_REQUIRE(ir, groups > 0, "its number of channels is not fixed");
-    check_channels(ir, x, groups);
     filters = tslt_ir_unsqueeze(ir, tslt_ir_merge_axes(ir, filters, 0, 2), TSLT_INTS(1));
-    tslt_val *y = slide(ir, "Conv", w, TSLT_VALS(x, filters, bias), filters->shape[0], 0);
-    tslt_ir_set_int(ir, y, "group", groups);
-    return y;
+    return finish_with(ir, slide(ir, "Conv", w, TSLT_VALS(x, filters, bias), 0), "group", groups);
 }
 
 /* ND4J's pads are negative where SAME has a stride beyond the kernel; the output then grows. */
 tslt_val *tslt_layer_deconvolve(tslt_ir *ir, const tslt_sliding *w, tslt_val *x, tslt_val *filters,
                                 tslt_val *bias) {
-    check_channels(ir, x, filters->shape[0]);
-    tslt_ints shape = TSLT_INTS(x->shape[0], filters->shape[1]);
     tslt_ints cropped = {2 * w->axes};
     tslt_ints grown = {2 * w->axes};
     bool grows = false;
@@ -144,13 +130,11 @@ tslt_val *tslt_layer_deconvolve(tslt_ir *ir, const tslt_sliding *w, tslt_val *x,
         grows |= total < 0;
         pads->at[i] = llabs(total) / 2;
         pads->at[w->axes + i] = llabs(total) - pads->at[i];
-        int64_t size = tslt_size_product(x->shape[i + 2], w->strides.at[i]);
-        tslt_ints_push(ir, &shape, tslt_size_sum(size, total < 0 ? gap : gap - total));
     }
-    tslt_val *y = tslt_ir_emit(ir, "ConvTranspose", TSLT_VALS(x, filters, grows ? NULL : bias),
-                               x->dtype, shape);
-    set_window(ir, y, w);
-    tslt_ir_set_ints(ir, y, "pads", cropped);
+    tslt_ir_node *node =
+        start_window(ir, "ConvTranspose", TSLT_VALS(x, filters, grows ? NULL : bias), w);
+    tslt_ir_set_ints(ir, node, "pads", cropped);
+    tslt_val *y = tslt_ir_finish(ir, node);
     if (grows)
         y = pad_spatially(ir, y, tslt_ir_ints(ir, grown), 0);
     if (grows && bias)
@@ -166,19 +150,16 @@ static double lowest(tslt_dtype dtype) {
 }
 
 tslt_val *tslt_layer_max_pool(tslt_ir *ir, const tslt_sliding *w, tslt_val *x) {
-    return slide(ir, "MaxPool", w, TSLT_VALS(x), x->shape[1], lowest(x->dtype));
+    return tslt_ir_finish(ir, slide(ir, "MaxPool", w, TSLT_VALS(x), lowest(x->dtype)));
 }
 
 tslt_val *tslt_layer_norm_pool(tslt_ir *ir, const tslt_sliding *w, tslt_val *x, int64_t power) {
-    tslt_val *y = slide(ir, "LpPool", w, TSLT_VALS(x), x->shape[1], 0);
-    tslt_ir_set_int(ir, y, "p", power);
-    return y;
+    return finish_with(ir, slide(ir, "LpPool", w, TSLT_VALS(x), 0), "p", power);
 }
 
 static tslt_val *average(tslt_ir *ir, const tslt_sliding *w, tslt_val *x, bool counts_pads) {
-    tslt_val *y = slide(ir, "AveragePool", w, TSLT_VALS(x), x->shape[1], 0);
-    tslt_ir_set_int(ir, y, "count_include_pad", counts_pads);
-    return y;
+    return finish_with(ir, slide(ir, "AveragePool", w, TSLT_VALS(x), 0), "count_include_pad",
+                       counts_pads);
 }
 
 tslt_val *tslt_layer_average_pool(tslt_ir *ir, const tslt_sliding *w, tslt_val *x,

@@ -24,14 +24,13 @@ static tslt_ir_body branch(tslt_ir *ir, const void *condition, bool side, tslt_v
     return body;
 }
 
-static tslt_ints common_shape(tslt_ir *ir, const tslt_val *a, const tslt_val *b) {
+static tslt_val *either(tslt_ir *ir, const tslt_val *a, const tslt_val *b) {
     TSLT_REQUIRE(ir, a->dtype == b->dtype && a->rank == b->rank,
                  "a value is %s of rank %u one way, and %s of rank %u the other",
                  tslt_dtype_name(a->dtype), a->rank, tslt_dtype_name(b->dtype), b->rank);
-    tslt_ints shape = tslt_val_shape(a);
-    for (size_t axis = 0; axis < a->rank; axis++)
-        shape.at[axis] = a->shape[axis] == b->shape[axis] ? a->shape[axis] : TSLT_OPEN;
-    return shape;
+    const tslt_value_type *common = tslt_type_either(ir->arena, a->type, b->type);
+    TSLT_IR_NEED(ir, common);
+    return tslt_ir_value(ir, a->dtype, tslt_val_shape(tslt_ir_typed_value(ir, common)));
 }
 
 static tslt_vals emit_if(tslt_ir *ir, tslt_val *test, tslt_vals if_true, tslt_vals if_false) {
@@ -42,8 +41,7 @@ static tslt_vals emit_if(tslt_ir *ir, tslt_val *test, tslt_vals if_true, tslt_va
     node->bodies = bodies;
     node->body_count = 2;
     for (size_t i = 0; i < if_true.count; i++)
-        tslt_ir_output(ir, node, i, if_true.at[i]->dtype,
-                       common_shape(ir, if_true.at[i], if_false.at[i]));
+        tslt_ir_output(node, i, either(ir, if_true.at[i], if_false.at[i]));
     return node->outputs;
 }
 
@@ -107,7 +105,8 @@ static void loop(tslt_ir *ir, const tslt_sd_node *node) {
     whole->body_count = 1;
     for (size_t i = 0; i < count; i++) {
         const tslt_val *first = inputs.at[2 + i];
-        tslt_val *last = tslt_ir_output(ir, whole, i, first->dtype, open_shape(first));
+        tslt_val *last =
+            tslt_ir_output(whole, i, tslt_ir_value(ir, first->dtype, open_shape(first)));
         if (node->outputs.at[i])
             give(node->outputs.at[i], last);
     }

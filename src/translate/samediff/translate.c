@@ -21,9 +21,10 @@ typedef struct translator {
 
 static void index_rules(translator *t) {
     const tslt_rule *const families[] = {
-        tslt_elementwise_rules, tslt_reduction_rules, tslt_shape_rules,  tslt_indexing_rules,
-        tslt_creation_rules,    tslt_product_rules,   tslt_window_rules, tslt_normalization_rules,
-        tslt_image_rules,       tslt_recurrent_rules,
+        tslt_sd_elementwise_rules, tslt_sd_reduction_rules,     tslt_sd_shape_rules,
+        tslt_sd_indexing_rules,    tslt_sd_creation_rules,      tslt_sd_product_rules,
+        tslt_sd_window_rules,      tslt_sd_normalization_rules, tslt_sd_image_rules,
+        tslt_sd_recurrent_rules,
     };
     for (size_t i = 0; i < TSLT_COUNT(families); i++)
         for (const tslt_rule *rule = families[i]; rule->name; rule++) {

@@ -1,4 +1,4 @@
-"""Networks that the real DL4J built and ran: the same parameters, and the same outputs from ONNX."""
+"""Networks that the real DL4J built and ran give the same parameters and outputs."""
 
 import json
 import re

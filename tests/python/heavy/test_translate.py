@@ -177,7 +177,7 @@ def test_nd4j_does_ignore_the_condition_of_a_constant_branch():
             "matmul",
             "inputPaired",
             lambda node: node["inputPaired"][1:] * 2,
-            "16 columns by 20 rows",
+            "are 16 and 20",
         ),
     ],
 )

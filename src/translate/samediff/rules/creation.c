@@ -108,10 +108,10 @@ static tslt_val *upper_triangle(tslt_ir *ir) {
     tslt_val *x = tslt_arg_data(ir, 0);
     TSLT_REQUIRE(ir, x->rank > 1, "it needs a matrix");
     tslt_val *diagonal = tslt_ir_int(ir, tslt_arg_int_or(ir, 0, 0));
-    return tslt_ir_emit(ir, "Trilu", TSLT_VALS(x, diagonal), x->dtype, tslt_val_shape(x));
+    return tslt_ir_apply(ir, "Trilu", TSLT_VALS(x, diagonal));
 }
 
-const tslt_rule tslt_creation_rules[] = {
+const tslt_rule tslt_sd_creation_rules[] = {
     {"fill", TSLT_ANY, fill},
     {"zeroslike", TSLT_ANY, zeros_like},
     {"ones_as", TSLT_ANY, ones_like},

@@ -127,15 +127,13 @@ static tslt_val *where(tslt_ir *ir) {
         return choose(ir);
     tslt_val *x = tslt_ir_cast(ir, tslt_arg_input(ir, 0), TSLT_BOOL);
     TSLT_REQUIRE(ir, x->rank, "a scalar has no coordinates");
-    tslt_val *places =
-        tslt_ir_emit(ir, "NonZero", TSLT_VALS(x), TSLT_INT64, TSLT_INTS(x->rank, TSLT_OPEN));
-    return tslt_ir_move_axis(ir, places, 0, 1);
+    return tslt_ir_move_axis(ir, TSLT_FORMULA(ir, "NonZero(a)", x), 0, 1);
 }
 
 #define FLOOR_MOD                                                                                  \
     "c = Mod[fmod](a, b); Where(Xor(Less(a, 0), Less(b, 0)), Mod[fmod](Add(c, b), b), c)"
 
-const tslt_rule tslt_elementwise_rules[] = {
+const tslt_rule tslt_sd_elementwise_rules[] = {
     {"identity", TSLT_ANY, copy},
     {"stop_gradient", TSLT_ANY, copy},
     {"identity_n", TSLT_ANY, copy_each},

@@ -35,13 +35,12 @@ static tslt_val *resize_bilinear(tslt_ir *ir) {
     tslt_val *x = tslt_ir_move_axis(ir, r.image, height + 2, height);
     tslt_val *kept = tslt_ir_sizes(ir, x, tslt_ints_run(0, height + 1));
     tslt_val *size = tslt_ir_concat(ir, TSLT_VALS(kept, r.size), 0);
-    tslt_val *y = tslt_ir_emit(ir, "Resize", TSLT_VALS(x, NULL, NULL, size), x->dtype,
-                               tslt_ir_elements(ir, size));
+    tslt_ir_node *node = tslt_ir_add_node(ir, "Resize", TSLT_VALS(x, NULL, NULL, size), 1);
     const char *unaligned = r.centres ? "half_pixel" : "asymmetric";
-    tslt_ir_set_text(ir, y, "mode", "linear");
-    tslt_ir_set_text(ir, y, "coordinate_transformation_mode",
+    tslt_ir_set_text(ir, node, "mode", "linear");
+    tslt_ir_set_text(ir, node, "coordinate_transformation_mode",
                      r.corners ? "align_corners" : unaligned);
-    return tslt_ir_move_axis(ir, y, height, height + 2);
+    return tslt_ir_move_axis(ir, tslt_ir_finish(ir, node), height, height + 2);
 }
 
 /* ONNX's Resize divides by a scale where ND4J multiplies by its inverse, and at some sizes they
@@ -72,7 +71,7 @@ static tslt_val *move_blocks(tslt_ir *ir) {
     return tslt_ir_move_axis(ir, x, 1, channels);
 }
 
-const tslt_rule tslt_image_rules[] = {
+const tslt_rule tslt_sd_image_rules[] = {
     {"upsampling2d", TSLT_NUMBERS, upsample, "2"},
     {"upsampling3d", TSLT_NUMBERS, upsample, "3"},
     {"resize_bilinear", TSLT_FLOATS, resize_bilinear},

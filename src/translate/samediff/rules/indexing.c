@@ -99,11 +99,10 @@ static tslt_val *reverse_sequence(tslt_ir *ir) {
     TSLT_REQUIRE(ir, axes.at[0] + axes.at[1] == 1,
                  "ONNX needs time and batch on the first two axes");
     tslt_val *lengths = tslt_ir_cast(ir, tslt_arg_input(ir, 1), TSLT_INT64);
-    tslt_val *y =
-        tslt_ir_emit(ir, "ReverseSequence", TSLT_VALS(x, lengths), x->dtype, tslt_val_shape(x));
-    tslt_ir_set_int(ir, y, "time_axis", axes.at[0]);
-    tslt_ir_set_int(ir, y, "batch_axis", axes.at[1]);
-    return y;
+    tslt_ir_node *node = tslt_ir_add_node(ir, "ReverseSequence", TSLT_VALS(x, lengths), 1);
+    tslt_ir_set_int(ir, node, "time_axis", axes.at[0]);
+    tslt_ir_set_int(ir, node, "batch_axis", axes.at[1]);
+    return tslt_ir_finish(ir, node);
 }
 
 static tslt_val *read_indices(tslt_ir *ir) {
@@ -127,14 +126,7 @@ static tslt_val *look_up(tslt_ir *ir) {
 
 static tslt_val *gather_nd(tslt_ir *ir) {
     tslt_val *x = tslt_arg_data(ir, 0);
-    tslt_val *indices = read_indices(ir);
-    int64_t depth = indices->shape[tslt_ir_axis(ir, -1, indices->rank)];
-    TSLT_REQUIRE(ir, depth > 0 && depth <= x->rank, "its indices do not have a fixed, valid depth");
-    tslt_ints shape = tslt_val_shape(indices);
-    shape.count--;
-    for (int64_t axis = depth; axis < x->rank; axis++)
-        tslt_ints_push(ir, &shape, x->shape[axis]);
-    return tslt_ir_emit(ir, "GatherND", TSLT_VALS(x, indices), x->dtype, shape);
+    return tslt_ir_apply(ir, "GatherND", TSLT_VALS(x, read_indices(ir)));
 }
 
 /* The text is ONNX's reduction, or "sub". */
@@ -146,10 +138,8 @@ static tslt_val *scatter_at(tslt_ir *ir, tslt_val *indices) {
         updates = TSLT_FORMULA(ir, "Neg(a)", updates);
         reduction = "add";
     }
-    tslt_val *y =
-        tslt_ir_emit(ir, "ScatterND", TSLT_VALS(x, indices, updates), x->dtype, tslt_val_shape(x));
-    tslt_ir_set_text(ir, y, "reduction", reduction);
-    return y;
+    return tslt_ir_apply_text(ir, "ScatterND", TSLT_VALS(x, indices, updates), "reduction",
+                              reduction);
 }
 
 static tslt_val *scatter_nd(tslt_ir *ir) {
@@ -161,7 +151,7 @@ static tslt_val *scatter_rows(tslt_ir *ir) {
     return scatter_at(ir, tslt_ir_unsqueeze(ir, rows, TSLT_INTS(rows->rank)));
 }
 
-const tslt_rule tslt_indexing_rules[] = {
+const tslt_rule tslt_sd_indexing_rules[] = {
     {"slice", TSLT_ANY, slice},
     {"strided_slice", TSLT_ANY, strided_slice},
     {"stridedslice", TSLT_ANY, strided_slice},

@@ -40,9 +40,9 @@ static tslt_val *gru(tslt_ir *ir) {
     inputs[1] = read_gates(ir, &l, 2, 3, l.gates);
     inputs[2] = read_gates(ir, &l, 3, 3, l.gates);
     inputs[3] = read_bias(ir, &l, 4);
-    tslt_val *y = tslt_layer_recurrent(ir, "GRU", &l, (tslt_vals){inputs, 6}, 1)[0];
-    tslt_ir_set_int(ir, y, "linear_before_reset", 1);
-    return tslt_ir_squeeze(ir, y, TSLT_INTS(1));
+    tslt_ir_node *node = tslt_layer_recurrent(ir, "GRU", &l, (tslt_vals){inputs, 6}, 1);
+    tslt_ir_set_int(ir, node, "linear_before_reset", 1);
+    return tslt_ir_squeeze(ir, tslt_ir_finish(ir, node), TSLT_INTS(1));
 }
 
 /* Time, N examples, channels and directions, in the order of the axes. */
@@ -131,9 +131,10 @@ static tslt_val *lstm(tslt_ir *ir) {
     /* Going backward alone, ND4J counts a sequence's length from the end of the time axis. */
     if (direction == BACKWARD)
         x = tslt_ir_reverse(ir, x, 0);
-    tslt_val **y = tslt_layer_recurrent(ir, "LSTM", &l, read_lstm_inputs(ir, &l, x), 3);
-    tslt_ir_set_text(ir, y[0], "direction", l.directions == 2 ? "bidirectional" : "forward");
-    tslt_layer_set_activations(ir, &l, y[0], activations, 3);
+    tslt_ir_node *node = tslt_layer_recurrent(ir, "LSTM", &l, read_lstm_inputs(ir, &l, x), 3);
+    tslt_layer_set_activations(ir, &l, node, activations, 3);
+    tslt_ir_finish(ir, node);
+    tslt_val **y = node->outputs.at;
 
     tslt_val *results[3] = {0};
     size_t count = 0;
@@ -203,7 +204,7 @@ static tslt_val *lstm_step(tslt_ir *ir) {
     return input;
 }
 
-const tslt_rule tslt_recurrent_rules[] = {
+const tslt_rule tslt_sd_recurrent_rules[] = {
     {"lstmLayer", TSLT_FLOATS, lstm},
     {"gru", TSLT_FLOATS, gru},
     {"lstmBlockCell", TSLT_FLOATS, lstm_step},

@@ -122,21 +122,20 @@ static tslt_val *extreme_index(tslt_ir *ir) {
         x = tslt_ir_transpose(ir, x, order_with_last(ir, &over.axes, x->rank));
         x = tslt_ir_merge_axes(ir, x, (size_t)axis.at[0], x->rank);
     }
-    tslt_val *y = tslt_ir_emit(ir, tslt_step_text(ir, x->dtype), TSLT_VALS(x), TSLT_INT64,
-                               tslt_ir_reduced_shape(x, &axis, false));
-    tslt_ir_set_int(ir, y, "axis", axis.at[0]);
-    tslt_ir_set_int(ir, y, "keepdims", 0);
+    tslt_ir_node *node = tslt_ir_add_node(ir, tslt_step_text(ir, x->dtype), TSLT_VALS(x), 1);
+    tslt_ir_set_int(ir, node, "axis", axis.at[0]);
+    tslt_ir_set_int(ir, node, "keepdims", 0);
+    tslt_val *y = tslt_ir_finish(ir, node);
     /* The custom op gives a scalar if it names no axes, even when asked to keep them. */
     bool is_scalar = tslt_step_is_custom(ir) && means_all(tslt_arg_fixed_list(ir, 1, 0));
     return over.keep && !is_scalar ? tslt_ir_unsqueeze(ir, y, over.axes) : y;
 }
 
 static tslt_val *sum_along(tslt_ir *ir, tslt_val *x, int64_t axis) {
-    tslt_val *y = tslt_ir_emit(ir, "CumSum", TSLT_VALS(x, tslt_ir_int(ir, axis)), x->dtype,
-                               tslt_val_shape(x));
-    tslt_ir_set_int(ir, y, "exclusive", tslt_arg_choice(ir, 0, 1, "exclusive flag"));
-    tslt_ir_set_int(ir, y, "reverse", tslt_arg_choice(ir, 1, 1, "reverse flag"));
-    return y;
+    tslt_ir_node *node = tslt_ir_add_node(ir, "CumSum", TSLT_VALS(x, tslt_ir_int(ir, axis)), 1);
+    tslt_ir_set_int(ir, node, "exclusive", tslt_arg_choice(ir, 0, 1, "exclusive flag"));
+    tslt_ir_set_int(ir, node, "reverse", tslt_arg_choice(ir, 1, 1, "reverse flag"));
+    return tslt_ir_finish(ir, node);
 }
 
 static tslt_val *running_sum(tslt_ir *ir) {
@@ -170,19 +169,17 @@ static tslt_val *top_k(tslt_ir *ir) {
     TSLT_REQUIRE(ir, tslt_arg_flag(ir, 0, true), "ONNX leaves the order of unsorted results open");
     tslt_val *x = tslt_arg_data(ir, 0);
     tslt_val *k = tslt_ir_cut(ir, tslt_arg_list(ir, 1, 0), 0, 0, 1);
-    tslt_ints shape = tslt_val_shape(x);
-    int64_t last = tslt_ir_axis(ir, -1, x->rank);
-    shape.at[last] = tslt_ir_elements(ir, k).at[0];
-    TSLT_REQUIRE(ir, shape.at[last] != 0, "its k is 0");
+    TSLT_REQUIRE(ir, tslt_ir_elements(ir, k).at[0] != 0, "its k is 0");
     tslt_ir_node *node = tslt_ir_add_node(ir, "TopK", TSLT_VALS(x, k), 2);
-    tslt_step_result(ir, 1, tslt_ir_output(ir, node, 1, TSLT_INT64, shape));
-    return tslt_ir_output(ir, node, 0, x->dtype, shape);
+    tslt_val *values = tslt_ir_finish(ir, node);
+    tslt_step_result(ir, 1, node->outputs.at[1]);
+    return values;
 }
 
 #define COSINE                                                                                     \
     "Div(ReduceSum(Mul(a, b)), Mul(Sqrt(ReduceSum(Mul(a, a))), Sqrt(ReduceSum(Mul(b, b)))))"
 
-const tslt_rule tslt_reduction_rules[] = {
+const tslt_rule tslt_sd_reduction_rules[] = {
     {"reduce_sum", TSLT_WIDE, reduce, "ReduceSum(a)"},
     {"reduce_max", TSLT_WIDE, reduce, "ReduceMax(a)"},
     {"reduce_min", TSLT_WIDE, reduce, "ReduceMin(a)"},

@@ -24,9 +24,10 @@ typedef struct tslt_rule {
 } tslt_rule;
 
 /* One table for each family. A row with no name ends it. */
-extern const tslt_rule tslt_elementwise_rules[], tslt_reduction_rules[], tslt_shape_rules[],
-    tslt_indexing_rules[], tslt_creation_rules[], tslt_product_rules[], tslt_window_rules[],
-    tslt_normalization_rules[], tslt_image_rules[], tslt_recurrent_rules[];
+extern const tslt_rule tslt_sd_elementwise_rules[], tslt_sd_reduction_rules[],
+    tslt_sd_shape_rules[], tslt_sd_indexing_rules[], tslt_sd_creation_rules[],
+    tslt_sd_product_rules[], tslt_sd_window_rules[], tslt_sd_normalization_rules[],
+    tslt_sd_image_rules[], tslt_sd_recurrent_rules[];
 
 /* The rule's text for the type that it computes in. */
 const char *tslt_step_text(const tslt_ir *ir, tslt_dtype dtype);

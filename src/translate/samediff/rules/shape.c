@@ -124,17 +124,13 @@ static tslt_val *split_into(tslt_ir *ir, tslt_val *x, int64_t axis, tslt_val *si
     TSLT_REQUIRE(ir, sizes || !tslt_known(whole) || whole % (int64_t)count == 0,
                  "an axis of %" PRId64 " does not divide into %zu", whole, count);
     tslt_ir_node *node = tslt_ir_add_node(ir, "Split", TSLT_VALS(x, sizes), count);
-    tslt_ints shape = tslt_val_shape(x);
-    shape.at[axis] = !sizes && tslt_known(whole) ? whole / (int64_t)count : TSLT_OPEN;
-    for (size_t i = 0; i < count; i++) {
-        if (sizes && sizes->content)
-            shape.at[axis] = sizes->content[i];
-        tslt_step_result(ir, i, tslt_ir_output(ir, node, i, x->dtype, shape));
-    }
-    tslt_ir_set_int(ir, node->outputs.at[0], "axis", axis);
+    tslt_ir_set_int(ir, node, "axis", axis);
     if (!sizes)
-        tslt_ir_set_int(ir, node->outputs.at[0], "num_outputs", (int64_t)count);
-    return node->outputs.at[0];
+        tslt_ir_set_int(ir, node, "num_outputs", (int64_t)count);
+    tslt_val *first = tslt_ir_finish(ir, node);
+    for (size_t i = 1; i < count; i++)
+        tslt_step_result(ir, i, node->outputs.at[i]);
+    return first;
 }
 
 /* An axis that is given as an input may come first or second. */
@@ -158,12 +154,7 @@ static tslt_val *split_sized(tslt_ir *ir) {
 
 static tslt_val *tile(tslt_ir *ir) {
     tslt_val *x = tslt_arg_data(ir, 0);
-    tslt_val *repeats = tslt_arg_list(ir, 1, 0);
-    tslt_ints shape = tslt_ir_elements(ir, repeats);
-    TSLT_REQUIRE(ir, shape.count == x->rank, "it has %zu repeats at rank %u", shape.count, x->rank);
-    for (size_t axis = 0; axis < x->rank; axis++)
-        shape.at[axis] = tslt_size_product(shape.at[axis], x->shape[axis]);
-    return tslt_ir_emit(ir, "Tile", TSLT_VALS(x, repeats), x->dtype, shape);
+    return tslt_ir_apply(ir, "Tile", TSLT_VALS(x, tslt_arg_list(ir, 1, 0)));
 }
 
 static tslt_val *broadcast_to(tslt_ir *ir) {
@@ -217,7 +208,7 @@ static tslt_val *mirror_pad(tslt_ir *ir) {
     return pad_in_mode(ir, PAD_REFLECT + tslt_arg_choice(ir, 0, 1, "mode"));
 }
 
-const tslt_rule tslt_shape_rules[] = {
+const tslt_rule tslt_sd_shape_rules[] = {
     {"shape_of", TSLT_ANY, shape_of},
     {"size", TSLT_ANY, size},
     {"size_at", TSLT_ANY, size_at},
