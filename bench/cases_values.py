@@ -1,5 +1,6 @@
 """Casts, bit packing, diff and statistics."""
 
+import hashlib
 import mmap
 import os
 import shutil
@@ -169,3 +170,16 @@ def statistics() -> Iterator[Row]:
     seconds, peak = best(command(*arguments)), peak_mib(*arguments)
     yield Row(job, "command", seconds, "map and read", best(read), 1 / 2, True, peak)
     yield Row(job, "command", seconds, *fastest({"onnx with NumPy": with_numpy}), 10, peak_mib=peak)
+
+
+@case
+def hashes() -> Iterator[Row]:
+    path = large_onnx()
+
+    def with_hashlib() -> list[str]:
+        return [hashlib.sha256(array).hexdigest() for array in arrays_of(path)]
+
+    arguments = ["ls", path, "--hash"]
+    seconds, peak = best(command(*arguments)), peak_mib(*arguments)
+    peer = fastest({"onnx with hashlib": with_hashlib})
+    yield Row("Hash the tensors of a 1 GiB model", "command", seconds, *peer, 2, peak_mib=peak)
