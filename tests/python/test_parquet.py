@@ -8,9 +8,11 @@ import pyarrow.parquet as pq
 import pyarrow.parquet.encryption as encryption
 import pytest
 import tenslate
+from arrow_messages import write_table
 from command import cat, findings, ls, measured, refusal
 from numpy.testing import assert_array_equal
 from tables import assert_reads_as
+from web import Server
 
 MATRIX = np.random.default_rng(0).standard_normal((600, 16), np.float32)
 PAGED = {"compression": "none", "use_dictionary": False, "max_rows_per_page": 50}
@@ -149,3 +151,20 @@ def test_memory_does_not_grow_with_a_row_group(tmp_path, monkeypatch):
     write(tmp_path, {"x": pa.ListArray.from_arrays(np.arange((24 << 10) + 1) << 10, values)})
     measured("convert t.parquet x.npy --threads 2", 40)
     assert_array_equal(np.load("x.npy").ravel(), values)
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.arrow"])
+def test_a_remote_table_costs_few_requests(tmp_path, monkeypatch, name):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    values = np.random.default_rng(0).standard_normal((16384, 256), np.float32)
+    table = pa.table({"x": pa.ListArray.from_arrays(np.arange(16385) * 256, values.ravel())})
+    write(tmp_path, table, use_dictionary=False, max_rows_per_page=64, row_group_size=8192)
+    write_table(tmp_path / "t.arrow", table, 8192)
+    with Server(tmp_path) as server:
+        tensor = tenslate.open(f"{server.url}/{name}")["x"]
+        assert tensor.shape == values.shape
+        assert len(server.requests) <= 5 and server.sent < values.nbytes / 16
+        assert_array_equal(tensor[8200:8300].numpy(), values[8200:8300])
+        assert server.sent < values.nbytes / 8
+        assert_array_equal(tensor.numpy(), values)
+        assert len(server.requests) < 50 and server.sent < 1.2 * values.nbytes

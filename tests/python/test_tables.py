@@ -57,7 +57,10 @@ def test_what_is_no_tensor_is_listed_and_legal(save, tmp_path):
     assert_reads_as(path, pa.table({"x": list(MATRIX)} | OTHERS))
     assert [tensor["name"] for tensor in ls(path)["tensors"]] == ["x", *OTHERS]
     assert "timestamp[ms]" in ls(path)["tensors"][3]["fault"]
-    assert "broken" not in run("ls", path).out
+    listed = run("ls", path)
+    assert "timestamp[ms]" in listed.out and "broken" not in listed.out and listed.err == ""
+    assert "row 2 does not have" in run("ls", path, "--stats").out
+    assert "row 1 has a null" in ls(path, "--hash")["tensors"][2]["fault"]
     assert findings(path, "--strict", "--finite", status=0) == []
     run("report", path, tmp_path / "page.html")
 

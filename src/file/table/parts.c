@@ -180,6 +180,7 @@ static tslt_status join(tslt_file *file, joined *whole, tslt_error *error) {
     const tslt_file *first = whole->parts[0]->part;
     whole->table.columns = first->table->columns;
     whole->table.column_count = first->table->column_count;
+    whole->table.origin = first->table->origin;
     whole->table.has_views = first->table->has_views;
     /* As in pyarrow's datasets, the first part's metadata stands for all. */
     return tslt_file_copy_metadata(file, first, error);

@@ -71,6 +71,11 @@ struct tslt_table {
     uint64_t name_bytes;   /* of the tensors so far */
 };
 
+/* A seek then costs many round trips, so each group is read by one thread, from its front. */
+static inline bool tslt_table_is_remote(const tslt_table *table) {
+    return table->origin.source && table->origin.source->expect;
+}
+
 static inline uint64_t tslt_table_first_row(const tslt_table *table, size_t group) {
     return group ? table->ends.items[group - 1] : 0;
 }

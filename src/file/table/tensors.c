@@ -40,16 +40,18 @@ static tslt_status load_group(const tslt_leaf *leaf, size_t group, tslt_unpacker
                               tslt_blob *out, tslt_error *error) {
     const tslt_table *table = leaf->table;
     uint64_t row_size = leaf->periods[0] * (uint64_t)leaf->column->size;
-    TSLT_TRY(table->reader->view(table, leaf->column, group, leaf->lengths, unpacker, out, error));
+    if (table->has_views)
+        TSLT_TRY(
+            table->reader->view(table, leaf->column, group, leaf->lengths, unpacker, out, error));
     if (out->size)
         return TSLT_OK;
     *out = tslt_blob_slice(leaf->decoded, tslt_table_first_row(table, group) * row_size,
                            tslt_table_group_rows(table, group) * row_size);
-    return tslt_leaf_check(leaf, group, false, error);
+    return table->has_views ? tslt_leaf_check(leaf, group, false, error) : TSLT_OK;
 }
 
-static tslt_status load_views(tslt_arena *arena, const tslt_leaf *leaf, tslt_blob *out,
-                              tslt_error *error) {
+static tslt_status load_groups(tslt_arena *arena, const tslt_leaf *leaf, tslt_blob *out,
+                               tslt_error *error) {
     tslt_unpacker unpacker = {.arena = arena};
     tslt_blob *parts = TSLT_NEW_ARRAY(arena, tslt_blob, leaf->table->ends.count);
     TSLT_NEED(parts, error);
@@ -76,17 +78,25 @@ static bool has_fixed_shape(const tslt_column *column) {
     return !column;
 }
 
+static tslt_status load_numbers(tslt_arena *arena, const tslt_leaf *leaf, tslt_blob *out,
+                                tslt_error *error) {
+    if (!leaf->table->has_views)
+        TSLT_TRY(check_up_to_suspects(leaf, false, error));
+    *out = leaf->decoded;
+    return leaf->table->has_views || tslt_table_is_remote(leaf->table)
+               ? load_groups(arena, leaf, out, error)
+               : TSLT_OK;
+}
+
 static tslt_status load(tslt_tensor *tensor, tslt_error *error) {
     const tslt_leaf *leaf = tensor->state;
-    tslt_strided stored = {.blob = leaf->decoded, .strides = leaf->strides};
+    tslt_strided stored = {.strides = leaf->strides};
     if (!tensor->count)
         TSLT_TRY(has_fixed_shape(leaf->column) ? TSLT_OK : check_up_to_suspects(leaf, true, error));
     else if (tensor->dtype == TSLT_STRING)
         TSLT_TRY(tslt_leaf_strings(tensor->arena, leaf, &stored.blob, error));
-    else if (leaf->table->has_views)
-        TSLT_TRY(load_views(tensor->arena, leaf, &stored.blob, error));
     else
-        TSLT_TRY(check_up_to_suspects(leaf, false, error));
+        TSLT_TRY(load_numbers(tensor->arena, leaf, &stored.blob, error));
     return stored.strides ? tslt_tensor_set_strided(tensor, &stored, error)
                           : tslt_tensor_set_bytes(tensor, stored.blob, error);
 }

@@ -60,7 +60,9 @@ tslt_status tslt_leaf_numbers(tslt_arena *arena, const tslt_leaf *leaf, tslt_blo
     TSLT_TRY(tslt_blob_decoded_among(arena, leaf->table->cursors, &decoder, leaf,
                                      tslt_table_rows(leaf->table) * leaf->periods[0] * width,
                                      (unsigned)width, out, error));
-    ((tslt_producer *)out->producer)->input = &leaf->table->origin;
+    tslt_producer *producer = (tslt_producer *)out->producer;
+    producer->input = &leaf->table->origin;
+    producer->sequential = tslt_table_is_remote(leaf->table);
     return TSLT_OK;
 }
 

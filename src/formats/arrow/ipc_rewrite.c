@@ -105,11 +105,11 @@ static tslt_status edit_schema(rewriter *to, tslt_arrow_schema_draft **out, tslt
     if (to->footer)
         TSLT_TRY(edit_metadata(to, to->ipc->footer, TSLT_ARROW_FOOTER_SLOT_CUSTOM_METADATA,
                                to->footer, is_placed, error));
-    for (const tslt_pair *pair = changes->metadata;
-         pair < changes->metadata + changes->metadata_count; pair++)
-        if (pair->value.data && !is_placed[pair - changes->metadata] &&
-            find_new(changes, pair->key) == pair)
+    for (size_t i = 0; i < changes->metadata_count; i++) {
+        const tslt_pair *pair = &changes->metadata[i];
+        if (!is_placed[i] && pair->value.data && find_new(changes, pair->key) == pair)
             TSLT_TRY(tslt_arrow_add_pairs(&to->builder, *out, slot, pair, 1, error));
+    }
     return TSLT_OK;
 }
 

@@ -1,4 +1,5 @@
 /* Going through the slots of one leaf, page by page. */
+#include "base/context.h"
 #include "formats/parquet/values.h"
 
 #include <stdlib.h>
@@ -8,12 +9,18 @@ enum {
     DEFINITION
 };
 
+/* Where a page starts, in the file and among the chunk's slots. */
+typedef struct page_place {
+    uint64_t offset, slot;
+} page_place;
+
 typedef struct cursor {
     const tslt_parquet *parquet;
     const tslt_column *leaf;
     unsigned greatest[2]; /* of each kind of level */
 
-    tslt_parquet_chunk *chunk;
+    const tslt_parquet_chunk *chunk;
+    tslt_buffer places;  /* the chunk's start, and what follows each data page seen so far */
     uint64_t next_page;  /* in the file */
     uint64_t chunk_left; /* the slots from that page on */
     unsigned lists_open; /* by the last slot */
@@ -68,35 +75,63 @@ static void close_cursor(void *owner) {
     cursor *at = owner;
     tslt_page_close(&at->dictionary_page);
     tslt_page_close(&at->page);
+    tslt_buffer_free(&at->places);
     tslt_buffer_free(&at->dictionary.starts);
     tslt_buffer_free(&at->values.previous);
     free(at);
+}
+
+static page_place last_place(const cursor *at) {
+    return ((const page_place *)(at->places.data + at->places.size))[-1];
+}
+
+/* Reads headers from `place` on, up to that of a page with slots. */
+static tslt_status find_data_page(cursor *at, page_place place, tslt_page_header *out,
+                                  tslt_error *error) {
+    for (;; place.offset = tslt_page_end(out)) {
+        /* After a seek, it may be the page in hand. */
+        *out = at->header;
+        if (out->offset != place.offset)
+            TSLT_TRY(tslt_page_read_header(at->parquet, at->chunk, place.offset,
+                                           (uint64_t)at->chunk->slots - place.slot, out, error));
+        if (tslt_page_has_slots(out))
+            break;
+        if (out->type == TSLT_PAGE_DICTIONARY)
+            at->dictionary_header = *out;
+    }
+    page_place after = {.offset = tslt_page_end(out), .slot = place.slot + (uint64_t)out->count};
+    if (after.slot > last_place(at).slot)
+        tslt_buffer_append(&at->places, &after, sizeof after);
+    TSLT_NEED(!at->places.failed, error);
+    return TSLT_OK;
+}
+
+static tslt_status enter_chunk(cursor *at, const tslt_parquet_chunk *chunk, tslt_error *error) {
+    TSLT_TRY(tslt_parquet_check_chunk(at->parquet, at->leaf, chunk, error));
+    at->chunk = chunk;
+    at->header.offset = at->dictionary_header.offset = 0;
+    at->has_dictionary = false;
+    at->places.size = 0;
+    tslt_buffer_append(&at->places, &(page_place){.offset = chunk->start}, sizeof(page_place));
+    TSLT_NEED(!at->places.failed, error);
+    return TSLT_OK;
 }
 
 static tslt_status seek(void *owner, size_t group, uint64_t slot, uint64_t row_slots,
                         uint64_t *reached, tslt_error *error) {
     (void)row_slots;
     cursor *at = owner;
-    tslt_parquet_chunk *chunk = tslt_parquet_chunk_of(&at->parquet->table, at->leaf, group);
-    if (chunk != at->chunk) {
-        TSLT_TRY(tslt_parquet_check_chunk(at->parquet, at->leaf, chunk, error));
-        at->chunk = chunk;
-        at->header.offset = at->dictionary_header.offset = 0;
-        at->has_dictionary = false;
+    const tslt_parquet_chunk *chunk = tslt_parquet_chunk_of(&at->parquet->table, at->leaf, group);
+    if (chunk != at->chunk)
+        TSLT_TRY(enter_chunk(at, chunk, error));
+    while (last_place(at).slot < tslt_min(slot, (uint64_t)chunk->slots)) {
+        TSLT_TRY(tslt_progress(last_place(at).slot, slot, error));
+        TSLT_TRY(find_data_page(at, last_place(at), &(tslt_page_header){0}, error));
     }
-    struct tslt_page_place place = {.offset = chunk->start};
-    if (slot && chunk->slots) {
-        const tslt_page_index *index;
-        TSLT_TRY(tslt_page_index_of(at->parquet, chunk, &index, error));
-        size_t page = tslt_first_above(&index->places->slot, sizeof place, index->count, slot) - 1;
-        place = index->places[page];
-        at->dictionary_header = index->dictionary;
-    }
-    const tslt_source *source = at->parquet->source;
-    if (source->expect && place.offset < chunk->start + chunk->size &&
-        place.offset != at->header.offset)
-        source->expect(source, (tslt_extent){.offset = place.offset,
-                                             .size = chunk->start + chunk->size - place.offset});
+    const page_place *places = (const page_place *)at->places.data;
+    page_place place =
+        places[tslt_first_above(&places->slot, sizeof place, at->places.size / sizeof place, slot) -
+               1];
     at->next_page = place.offset;
     at->chunk_left = (uint64_t)chunk->slots - place.slot;
     at->lists_open = place.slot ? at->leaf->lists : 0;
@@ -123,22 +158,14 @@ static tslt_status start_levels(cursor *at, tslt_error *error) {
     return TSLT_OK;
 }
 
-/* After a seek, the page may be the one in hand. */
 static tslt_status load_next_page(cursor *at, tslt_error *error) {
-    while (at->header.offset != at->next_page) {
-        tslt_page_header header;
-        TSLT_TRY(tslt_page_read_header(at->parquet, at->chunk, at->next_page, at->chunk_left,
-                                       &header, error));
-        if (tslt_page_has_slots(&header)) {
-            TSLT_TRY(
-                tslt_page_load(&at->page, at->parquet->source, at->chunk->codec, &header, error));
-            at->header = header;
-            break;
-        }
-        if (header.type == TSLT_PAGE_DICTIONARY)
-            at->dictionary_header = header;
-        at->next_page = tslt_page_end(&header);
-    }
+    page_place place = {.offset = at->next_page,
+                        .slot = (uint64_t)at->chunk->slots - at->chunk_left};
+    tslt_page_header header;
+    TSLT_TRY(find_data_page(at, place, &header, error));
+    if (header.offset != at->header.offset)
+        TSLT_TRY(tslt_page_load(&at->page, at->parquet->source, at->chunk->codec, &header, error));
+    at->header = header;
     at->next_page = tslt_page_end(&at->header);
     at->page_left = (uint64_t)at->header.count;
     at->chunk_left -= at->page_left;

@@ -2,7 +2,7 @@
 #include "base/context.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "formats/parquet/page.h"
+#include "formats/parquet/parquet.h"
 
 #include <stdlib.h>
 
@@ -217,13 +217,6 @@ static tslt_status check_total(const reader *from, tslt_error *error) {
     return TSLT_OK;
 }
 
-static void free_page_indexes(void *owner) {
-    const tslt_parquet *parquet = owner;
-    for (size_t group = 0; group < parquet->groups.count; group++)
-        for (size_t leaf = 0; leaf < parquet->leaves.count; leaf++)
-            free(parquet->groups.items[group][leaf].pages);
-}
-
 tslt_status tslt_parquet_read_footer(tslt_file *file, tslt_parquet *parquet, tslt_error *error) {
     uint64_t size;
     TSLT_TRY(find_footer(file->source, &size, error));
@@ -236,6 +229,5 @@ tslt_status tslt_parquet_read_footer(tslt_file *file, tslt_parquet *parquet, tsl
         status = read_fields(&from, error);
     free(bytes);
     TSLT_TRY(status);
-    TSLT_NEED(tslt_arena_own(file->arena, free_page_indexes, parquet), error);
     return check_total(&from, error);
 }

@@ -40,19 +40,6 @@ tslt_status tslt_page_read_header(const tslt_parquet *parquet, const tslt_parque
                                   uint64_t offset, uint64_t slots_left, tslt_page_header *out,
                                   tslt_error *error);
 
-/* Where each data page of a chunk starts, in the file and among the slots. */
-typedef struct tslt_page_index {
-    tslt_page_header dictionary;
-    size_t count;
-    struct tslt_page_place {
-        uint64_t offset, slot;
-    } places[];
-} tslt_page_index;
-
-/* Reads all the chunk's headers, once. Any number of threads may call it. */
-tslt_status tslt_page_index_of(const tslt_parquet *parquet, tslt_parquet_chunk *chunk,
-                               const tslt_page_index **out, tslt_error *error);
-
 /* The bytes of one page at a time. A zeroed one is closed. */
 typedef struct tslt_page {
     tslt_string levels; /* in version 2, where they are not compressed */

@@ -1,5 +1,4 @@
-#include "base/buffer.h"
-#include "base/context.h"
+#include "base/bytes.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "formats/parquet/page.h"
@@ -142,41 +141,4 @@ tslt_status tslt_page_read_header(const tslt_parquet *parquet, const tslt_parque
                             " that the footer declares",
                             chunk->slots);
     return TSLT_OK;
-}
-
-static tslt_status list_pages(const tslt_parquet *parquet, const tslt_parquet_chunk *chunk,
-                              tslt_buffer *out, tslt_error *error) {
-    tslt_page_index index = {0};
-    tslt_buffer_append(out, &index, sizeof index);
-    uint64_t slots = (uint64_t)chunk->slots;
-    for (struct tslt_page_place at = {.offset = chunk->start}; at.slot < slots;) {
-        tslt_page_header header;
-        TSLT_TRY(tslt_progress(at.slot, slots, error));
-        TSLT_TRY(tslt_page_read_header(parquet, chunk, at.offset, slots - at.slot, &header, error));
-        if (header.type == TSLT_PAGE_DICTIONARY)
-            index.dictionary = header;
-        if (tslt_page_has_slots(&header)) {
-            tslt_buffer_append(out, &at, sizeof at);
-            index.count++;
-            at.slot += (uint64_t)header.count;
-        }
-        at.offset = tslt_page_end(&header);
-    }
-    TSLT_NEED(!out->failed, error);
-    memcpy(out->data, &index, sizeof index);
-    return TSLT_OK;
-}
-
-tslt_status tslt_page_index_of(const tslt_parquet *parquet, tslt_parquet_chunk *chunk,
-                               const tslt_page_index **out, tslt_error *error) {
-    *out = chunk->pages;
-    if (*out)
-        return TSLT_OK;
-    tslt_buffer made = {0};
-    tslt_status status = list_pages(parquet, chunk, &made, error);
-    if (status != TSLT_OK || !atomic_compare_exchange_strong(&chunk->pages, &(tslt_page_index *){0},
-                                                             (tslt_page_index *)made.data))
-        tslt_buffer_free(&made);
-    *out = chunk->pages;
-    return status;
 }

@@ -22,8 +22,7 @@ typedef struct tslt_parquet_chunk {
     int64_t slots;
     int64_t null_count; /* 0 if it is not given */
     int64_t type, codec;
-    const char *unread;                      /* if set, why it cannot be read: "is encrypted" */
-    _Atomic(struct tslt_page_index *) pages; /* made at the first seek into it */
+    const char *unread; /* if set, why it cannot be read: "is encrypted" */
 } tslt_parquet_chunk;
 
 /* What the definition level of a slot says. */

@@ -4,6 +4,7 @@
 #include "base/float_mode.h"
 #include "base/text.h"
 #include "file/patterns.h"
+#include "file/table/compare.h"
 
 #include <stdlib.h>
 
@@ -60,6 +61,8 @@ static tslt_status fill(tslt_owned_listing *self, const tslt_options *options, t
         return tslt_fail_argument(error, "--summary leaves no rows for --stats, --hash or --sort");
     tslt_graph *graph;
     TSLT_NEED(tslt_arena_hold(self->arena, self->shown.file->arena), error);
+    if (options->stats || options->hash)
+        TSLT_TRY(tslt_table_find_unread(self->arena, self->shown.file, &self->shown.file, error));
     TSLT_TRY(tslt_graph_open_with(self->shown.file, self->shown.has_nodes ? TSLT_GRAPH_TYPES : 0,
                                   &graph, error));
     TSLT_NEED(tslt_arena_own(self->arena, close_graph, graph), error);
