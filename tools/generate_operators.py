@@ -10,7 +10,7 @@ from typing import Any
 
 import onnx
 import onnxruntime
-from onnx import helper
+from onnx import TensorProto, helper
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
 OUTPUT = Path(__file__).resolve().parents[1] / "src/graph/operators/tables_generated.c"
@@ -57,6 +57,17 @@ class Table:
 
 SETS, PARAMETERS, ATTRIBUTES, KERNELS = Table(), Table(), Table(), Table()
 ANY_TYPE = SETS.add(["{{0}}"])
+
+
+def refusal_of(model: onnx.ModelProto) -> Exception | None:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    try:
+        onnxruntime.InferenceSession(model.SerializeToString(), options)
+    except Exception as refusal:  # Its exceptions have no other base in common.
+        return refusal
+    return None
 
 
 def type_set(types: Iterable[str]) -> int:
@@ -131,6 +142,41 @@ def takes_any_attributes(schema: Any) -> bool:
     return True
 
 
+def lacks_kernels(schema: Any, opset: int, first_type: str) -> bool:
+    """Whether the runtime finds no kernel for a node of this function, or for one of its body."""
+    allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
+    inputs = []
+    for each in schema.inputs[: max(schema.min_input, 1)]:
+        choices = allowed.get(each.type_str, [each.type_str])
+        wanted = [first_type, "tensor(float)", "tensor(int64)", choices[0]]
+        element = next(text for text in wanted if text in choices)[len("tensor(") : -1].upper()
+        inputs.append(
+            helper.make_tensor_value_info(each.name, TensorProto.DataType.Value(element), None)
+        )
+    outputs = [onnx.ValueInfoProto(name=f"out{index}") for index in range(schema.min_output)]
+    required = {name: 1 for name, each in schema.attributes.items() if each.required}
+    node = helper.make_node(
+        schema.name, [each.name for each in inputs], [each.name for each in outputs]
+    )
+    node.attribute.extend(helper.make_attribute(*pair) for pair in required.items())
+    graph = helper.make_graph([node], "probe", inputs, outputs)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
+    return isinstance(refusal_of(model), runtime.NotImplemented)
+
+
+def unspelled(schema: Any) -> str:
+    """Many bodies exist only from opset 18, so the runtime is asked on both sides of it."""
+    allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
+    types = [
+        each for each in allowed.get(schema.inputs[0].type_str, []) if each.startswith("tensor")
+    ]
+    sets = []
+    for opset in schema.since_version, max(schema.since_version, 18):
+        lacking = [each for each in types if lacks_kernels(schema, opset, each)]
+        sets.append(str(type_set(lacking) if lacking else ANY_TYPE))
+    return f"{{{', '.join(sets)}}}"
+
+
 def operator_row(standard: Any, in_runtime: Any, kernels: list[Any]) -> str:
     schema = standard or in_runtime
     parameters = [*schema.inputs, *schema.outputs]
@@ -161,6 +207,8 @@ def operator_row(standard: Any, in_runtime: Any, kernels: list[Any]) -> str:
     if schema.domain == "com.microsoft":
         flags["is_function"] = False
     fields = [f'"{schema.name}"', *map(str, numbers), *(f".{k} = true" for k in flags if flags[k])]
+    if flags["is_function"] and standard:
+        fields.append(f".unspelled = {unspelled(standard)}")
     return f"{{{', '.join(fields)}}}"
 
 
@@ -177,15 +225,10 @@ def runtime_loads(ir: int, domain: str, opset: int) -> bool:
     graph = helper.make_graph([helper.make_node("Neg", ["x"], ["y"])], "probe", [x], [y])
     imports = [helper.make_opsetid(*pair) for pair in ({"": 13} | {domain: opset}).items()]
     model = helper.make_model(graph, ir_version=ir, opset_imports=imports)
-    try:
-        onnxruntime.InferenceSession(model.SerializeToString())
-    except (runtime.Fail, runtime.InvalidArgument):
-        return False
-    return True
+    return refusal_of(model) is None
 
 
 def releases(versions: Iterable[tuple[int, str, int]]) -> str:
-    onnxruntime.set_default_logger_severity(4)
     newest = {domain: 0 for domain in DOMAINS}
     for index, _, since in versions:
         newest[DOMAINS[index]] = max(newest[DOMAINS[index]], since)
@@ -211,6 +254,7 @@ def array(declaration: str, rows: list[str], per_line: int = 1) -> Iterator[str]
 
 
 def tables() -> Iterator[str]:
+    onnxruntime.set_default_logger_severity(4)
     standard = by_version(onnx.defs.get_all_schemas_with_history())
     in_runtime = by_version(runtime.get_all_operator_schema())
     kernels: dict[tuple[str, str], list[Any]] = {}

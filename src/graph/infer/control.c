@@ -50,7 +50,8 @@ static void infer_if(tslt_call *call) {
     if (then_body == NONE || else_body == NONE || call->has_fault)
         return;
     const tslt_value_type *condition = input(call, 0);
-    bool is_decided = tslt_type_is_constant(condition) && condition->count == 1;
+    bool is_decided =
+        tslt_type_is_constant(condition) && condition->count == 1 && !engine->options.is_as_checker;
     bool is_true = is_decided && condition->elements[0];
     /* Exporters test shapes, and the branch that is not taken need not suit them. */
     bool tests_shapes = is_decided && condition->marks & TSLT_MARK_COMPUTED;
@@ -73,8 +74,6 @@ static void infer_if(tslt_call *call) {
             output->kind = TSLT_VALUE_TENSOR;
         if (output->kind == TSLT_VALUE_TENSOR && !output->dtype)
             output->dtype = a->dtype ? a->dtype : b->dtype;
-        if (is_decided && !tslt_type_same_shape(a, b))
-            output->marks |= TSLT_MARK_DEDUCED;
         output->marks |= TSLT_MARK_COMPUTED;
     }
 }
@@ -171,7 +170,8 @@ static void run_cycle(tslt_call *call, cycle *loop) {
     tslt_engine *engine = call->engine;
     tslt_setting trial = inside(call);
     trial.is_trial = true;
-    for (int tries = 1; loop->carried && tries <= MOST_TRIES; tries++) {
+    for (int tries = 1; loop->carried && !engine->options.is_as_checker && tries <= MOST_TRIES;
+         tries++) {
         size_t faults = engine->certain_faults;
         tslt_infer_scope(engine, loop->body, trial, loop->inputs, loop->input_count);
         if (engine->certain_faults != faults || !widen(call, loop, tries == MOST_TRIES))
@@ -201,7 +201,7 @@ static void stack_turns(tslt_call *call, const cycle *loop, size_t output, size_
     call->outputs[output] = (tslt_value_type){.kind = TSLT_VALUE_TENSOR,
                                               .dtype = each->dtype,
                                               .rank = TSLT_UNKNOWN_RANK,
-                                              .marks = each->marks & TSLT_MARKS_OF_SHAPE};
+                                              .marks = each->marks & TSLT_MARK_AFTER_FAULT};
     int place = each->rank < 0 ? -1 : tslt_call_axis(call, axis, each->rank + 1);
     if (place < 0 || each->rank == TSLT_MAX_RANK)
         return;
@@ -238,14 +238,15 @@ static void infer_loop(tslt_call *call) {
     for (size_t i = 2; i < loop.input_count; i++)
         loop.inputs[i] = in_any_turn(call, input(call, i), UINT32_MAX);
     check_body_inputs(call, &loop, false);
-    /* The checker of the onnx package gives carried values no shapes. */
-    call->marks |= TSLT_MARK_DEDUCED;
-    for (size_t i = 2; i < loop.input_count; i++) {
-        tslt_value_type marked = *loop.inputs[i];
-        marked.marks |= TSLT_MARK_DEDUCED;
-        loop.inputs[i] = tslt_call_keep(call, &marked);
+    /* The checker of the onnx package goes by what the body declares, and carries no shapes. */
+    bool is_as_checker = call->engine->options.is_as_checker;
+    for (size_t i = 2; is_as_checker && i < loop.input_count; i++) {
+        const tslt_value_type *declared = tslt_declared_input(call->engine, loop.body, i);
+        loop.inputs[i] = declared->kind ? declared : without_shape(call, loop.inputs[i]);
     }
     run_cycle(call, &loop);
+    for (size_t i = 0; is_as_checker && i < carried; i++)
+        call->outputs[i] = *without_shape(call, &call->outputs[i]);
     const tslt_value_type *goes_on = tslt_scope_output(call->engine, loop.body, 0);
     if (tslt_types_conflict(goes_on, loop.inputs[1]))
         type_fault(call, "the body's first output is its condition, which must be bool and is %s",
@@ -261,7 +262,7 @@ static const tslt_value_type *slice_of(tslt_call *call, const tslt_value_type *w
     tslt_value_type slice = {.kind = TSLT_VALUE_TENSOR,
                              .dtype = whole->dtype,
                              .rank = TSLT_UNKNOWN_RANK,
-                             .marks = whole->marks & TSLT_MARKS_OF_SHAPE};
+                             .marks = whole->marks & TSLT_MARK_AFTER_FAULT};
     int place = tslt_call_axis(call, axis, whole->rank);
     if (place >= 0) {
         tslt_length *shape = TSLT_NEW_ARRAY(call->engine->arena, tslt_length, whole->rank);

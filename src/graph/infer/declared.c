@@ -140,7 +140,6 @@ static void report(tslt_call *call, size_t index, uint32_t value, const tslt_val
                     call->engine->declarations[value] & IN_OUTPUTS ? "the graph's output"
                                                                    : "value_info",
                     tslt_type_text(call->lengths, declared).text, ending);
-    call->outputs[index].marks |= TSLT_MARK_AFTER_FAULT;
 }
 
 /* A length that is declared as a number, and that follows an input's symbol. */
@@ -172,36 +171,52 @@ static bool has_unknown_length(const tslt_value_type *type) {
     return false;
 }
 
+static void report_shape(tslt_call *call, size_t index, uint32_t value,
+                         const tslt_value_type *declared, conflict found) {
+    tslt_engine *engine = call->engine;
+    const tslt_inference *checker = tslt_checker_inference(engine);
+    bool is_error =
+        checker && tslt_shapes_conflict(checker->lengths, declared, checker->types[value]);
+    if (is_error)
+        call->outputs[index].marks |= TSLT_MARK_AFTER_FAULT;
+    /* A changed input leaves the same stale length in many declarations. */
+    int64_t topic[] = {is_error, found.declared, found.inferred,
+                       found.is_in_rank && is_error ? value + 1 : 0};
+    if (tslt_engine_is_new(engine, "declared_shape", topic, sizeof topic))
+        report(call, index, value, declared, is_error ? TSLT_BREAKS_STANDARD : 0, "declared_shape",
+               "; ONNX Runtime tolerates that");
+}
+
 /* False after a conflict. */
 static bool check(tslt_call *call, size_t index, uint32_t value, const tslt_value_type *declared) {
     tslt_engine *engine = call->engine;
     const tslt_value_type *inferred = &call->outputs[index];
-    unsigned marks = call->marks | inferred->marks;
-    unsigned breaks = marks & TSLT_MARK_DEDUCED ? 0 : TSLT_BREAKS_STANDARD;
-    bool is_news = !(marks & TSLT_MARK_AFTER_FAULT);
+    bool is_news =
+        engine->options.report && !((call->marks | inferred->marks) & TSLT_MARK_AFTER_FAULT);
     conflict found;
     if (tslt_types_conflict(declared, inferred)) {
         report(call, index, value, declared, TSLT_BREAKS_BOTH, "declared_type", "");
         return false;
     }
     if (find_conflict(call->lengths, declared, inferred, &found)) {
-        /* A changed input leaves the same stale length in many declarations. */
-        int64_t topic[] = {found.declared, found.inferred, found.is_in_rank ? value + 1 : 0,
-                           breaks};
-        if (is_news && tslt_engine_is_new(engine, "declared_shape", topic, sizeof topic))
-            report(call, index, value, declared, breaks, "declared_shape",
-                   "; ONNX Runtime tolerates that");
-        call->outputs[index].marks |= TSLT_MARK_AFTER_FAULT;
+        if (is_news)
+            report_shape(call, index, value, declared, found);
         return false;
     }
     if (is_news && has_unknown_length(declared) &&
-        declares_negative(place_of(engine, value).message, inferred))
-        report(call, index, value, declared, breaks, "declared_shape",
-               " with a negative length; ONNX Runtime tolerates that");
-    else if (is_news && !(engine->declarations[value] & IN_OUTPUTS) &&
-             !engine->setting.is_conditional && fixes_a_symbol(call, declared, inferred))
+        declares_negative(place_of(engine, value).message, inferred)) {
+        const tslt_inference *checker = tslt_checker_inference(engine);
+        bool is_error =
+            checker && declares_negative(place_of(engine, value).message, checker->types[value]);
+        if (tslt_engine_is_new(engine, "negative", &is_error, sizeof is_error))
+            report(call, index, value, declared, is_error ? TSLT_BREAKS_STANDARD : 0,
+                   "declared_shape", " with a negative length; ONNX Runtime tolerates that");
+    } else if (is_news && !(engine->declarations[value] & IN_OUTPUTS) &&
+               !engine->setting.is_conditional && fixes_a_symbol(call, declared, inferred) &&
+               tslt_engine_is_new(engine, "stale_shape", "", 0)) {
         report(call, index, value, declared, 0, "stale_shape",
                ", which ONNX Runtime may take as the truth");
+    }
     return true;
 }
 

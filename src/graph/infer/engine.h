@@ -53,6 +53,7 @@ struct tslt_engine {
     uint8_t *is_inferred;           /* for each scope */
     tslt_map topics;                /* of the faults that are reported once for the model */
     tslt_map function_domains;
+    tslt_inference *checker; /* once it has been needed */
     uint64_t visits_left;
     size_t certain_faults; /* outside branches, reported or not */
 };
@@ -107,6 +108,14 @@ void tslt_infer_uncalled(tslt_engine *engine, uint32_t function);
  * attribute itself, still a reference, if there is no call. */
 const tslt_onnx_attribute *tslt_resolve_attribute(const tslt_engine *engine,
                                                   const tslt_onnx_attribute *attribute);
+
+/* ---- checker.c ---- */
+
+/* Takes from a node's outputs what the checker would not know. */
+void tslt_limit_to_checker(tslt_call *call);
+
+/* The whole graph, as the checker sees it. NULL after a failure. */
+const tslt_inference *tslt_checker_inference(tslt_engine *engine);
 
 /* ---- declared.c ---- */
 

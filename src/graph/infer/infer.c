@@ -60,6 +60,7 @@ static bool dispatch(tslt_call *call, const imports *imported) {
                                         tslt_graph_text(call->message, F(NODE_OP_TYPE)), opset);
     if (call->op && !call->op->is_removed) {
         engine->result->operators[call->node] = call->op;
+        call->opset = opset;
         if (engine->setting.frame)
             check_against_model(call, domain, opset);
         /* An opset from the future may have changed the operator, and has been reported. */
@@ -84,7 +85,7 @@ static void gather_inputs(tslt_call *call, const tslt_graph_node *node,
         else
             inputs[i] = tslt_onnx_node_input(node->message, i).size ? &tslt_unknown_type : NULL;
         if (inputs[i])
-            call->marks |= inputs[i]->marks & TSLT_MARKS_OF_SHAPE;
+            call->marks |= inputs[i]->marks & TSLT_MARK_AFTER_FAULT;
     }
 }
 

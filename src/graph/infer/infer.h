@@ -40,6 +40,8 @@ typedef struct tslt_infer_options {
     bool uses_defaults;
     /* Ignores the names of the inputs' axes, since exporters often give unequal axes one name. */
     bool separates_inputs;
+    /* Works out no more than the checker of the onnx package does. */
+    bool is_as_checker;
 } tslt_infer_options;
 
 typedef struct tslt_inference {

@@ -9,16 +9,11 @@ enum {
     TSLT_MARK_EXTERNAL = 1,
     /* The elements were worked out, and are not stored. */
     TSLT_MARK_COMPUTED = 2,
-    /* The shape follows from what the checker of the onnx package does not work out. If a
-     * declaration differs from it, no known reader minds. */
-    TSLT_MARK_DEDUCED = 4,
-    /* The value follows a fault that has been reported, so declarations may differ from it. */
-    TSLT_MARK_AFTER_FAULT = 8,
+    /* The value follows a fault that has been reported, so declarations may differ from it. It
+     * passes from inputs to outputs. */
+    TSLT_MARK_AFTER_FAULT = 4,
     /* What an empty sequence holds: it has a type, and gives way to any shape. */
-    TSLT_MARK_ABSENT = 16,
-
-    /* Those that pass from a node's inputs to its outputs. */
-    TSLT_MARKS_OF_SHAPE = TSLT_MARK_DEDUCED | TSLT_MARK_AFTER_FAULT
+    TSLT_MARK_ABSENT = 8
 };
 
 /* A tensor type whose lengths are a field of a message. NULL if memory runs out. */

@@ -100,10 +100,14 @@ static void report_runtime_only(tslt_call *call) {
 
 static void check_kernel(tslt_call *call, const tslt_value_type *const *variables) {
     const tslt_operator *op = call->op;
-    if (call->has_fault || tslt_operator_kernel(op, variables) != TSLT_KERNEL_NONE)
+    tslt_kernel kernel = tslt_operator_kernel(op, variables);
+    if (kernel == TSLT_KERNEL_AS_FUNCTION &&
+        !tslt_operator_spells_out(op, call->opset, input(call, 0)->dtype))
+        kernel = TSLT_KERNEL_NONE;
+    if (call->has_fault || kernel != TSLT_KERNEL_NONE)
         return;
     tslt_buffer types = {0};
-    for (size_t i = 0; op->kernel_count && i < op->variable_count; i++)
+    for (size_t i = 0; (op->kernel_count || op->is_function) && i < op->variable_count; i++)
         if (variables[i]) {
             tslt_buffer_text(&types, types.size ? ", " : " with ");
             tslt_type_append(&types, NULL, variables[i]);
@@ -125,8 +129,6 @@ bool tslt_call_run(tslt_call *call) {
     call->attributes = attributes;
     if (op->is_runtime_only)
         report_runtime_only(call);
-    if (op->domain == TSLT_DOMAIN_MICROSOFT)
-        call->marks |= TSLT_MARK_DEDUCED;
     tslt_check_signature(call, variables);
     const tslt_rule **rule = &call->engine->rules[op - tslt_operators];
     if (!*rule)
@@ -136,6 +138,8 @@ bool tslt_call_run(tslt_call *call) {
         call->variant = (*rule)->variant;
         (*rule)->infer(call);
         tslt_check_outputs(call, variables);
+        if (call->engine->options.is_as_checker)
+            tslt_limit_to_checker(call);
     }
     if (call->engine->options.checks_kernels)
         check_kernel(call, variables);

@@ -27,8 +27,8 @@ static void check_counts(tslt_call *call) {
     const tslt_operator *op = call->op;
     check_count(call, "input", call->input_count, op->min_inputs, op->max_inputs);
     check_count(call, "output", call->output_count, op->min_outputs, op->max_outputs);
-    for (size_t i = 0; i < op->input_count && i < call->input_count; i++)
-        if (!call->inputs[i] && tslt_operator_input(op, i)->option == TSLT_PARAMETER_SINGLE)
+    for (size_t i = 0; i < call->input_count && !call->has_fault; i++)
+        if (!call->inputs[i] && tslt_operator_input(op, i)->option != TSLT_PARAMETER_OPTIONAL)
             count_fault(call, "input %zu (%s) is required, and is omitted", i,
                         tslt_operator_input(op, i)->name);
     if (!call->engine->graph)

@@ -60,7 +60,7 @@ const tslt_value_type *tslt_type_either(tslt_arena *arena, const tslt_value_type
     tslt_value_type both = {.kind = a->kind,
                             .dtype = a->dtype == b->dtype ? a->dtype : TSLT_DTYPE_UNKNOWN,
                             .rank = a->rank == b->rank ? a->rank : TSLT_UNKNOWN_RANK,
-                            .marks = (a->marks | b->marks) & TSLT_MARKS_OF_SHAPE};
+                            .marks = (a->marks | b->marks) & TSLT_MARK_AFTER_FAULT};
     if (both.rank > 0 && !(both.shape = common_lengths(arena, a->shape, b->shape, both.rank)))
         return NULL;
     if (a->inner && !(both.inner = tslt_type_either(arena, a->inner, b->inner)))

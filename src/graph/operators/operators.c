@@ -164,6 +164,11 @@ tslt_kernel tslt_operator_kernel(const tslt_operator *op, const tslt_value_type 
     return op->is_function ? TSLT_KERNEL_AS_FUNCTION : TSLT_KERNEL_NONE;
 }
 
+bool tslt_operator_spells_out(const tslt_operator *op, int64_t opset, tslt_dtype dtype) {
+    return !(tslt_operator_type_sets[op->unspelled[opset >= 18]].dtypes[TSLT_FORM_TENSOR] >> dtype &
+             1);
+}
+
 tslt_kernel tslt_operator_kernel_for(const tslt_operator *op, const tslt_parameter *parameter,
                                      tslt_dtype dtype) {
     const tslt_value_type type = {

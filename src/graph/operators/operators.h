@@ -70,6 +70,9 @@ typedef struct tslt_operator {
     uint8_t min_inputs, max_inputs, min_outputs, max_outputs; /* a most may be TSLT_ANY_COUNT */
     uint8_t input_count, output_count, attribute_count, variable_count, kernel_count;
     uint16_t first_parameter, first_attribute, first_kernel;
+    /* For a function, the types of its first input that lead to no kernel: before opset 18, and
+     * from it. */
+    uint16_t unspelled[2];
     bool is_removed;           /* the operator ends at `since` */
     bool is_runtime_only;      /* ONNX Runtime has it, and the standard does not or no longer */
     bool is_function;          /* a runtime with no kernel can spell it out in other operators */
@@ -155,7 +158,12 @@ typedef enum tslt_kernel {
 /* `variables` has the type of each of the operator's variables, or NULL where any will do. */
 tslt_kernel tslt_operator_kernel(const tslt_operator *op, const tslt_value_type *const *variables);
 
-/* The same when one parameter, and all that share its variable, are tensors of `dtype`. */
+/* Whether TSLT_KERNEL_AS_FUNCTION leads to kernels, at an opset and for a type of the first input.
+ */
+bool tslt_operator_spells_out(const tslt_operator *op, int64_t opset, tslt_dtype dtype);
+
+/* The same as tslt_operator_kernel when one parameter, and all that share its variable, are tensors
+ * of `dtype`. */
 tslt_kernel tslt_operator_kernel_for(const tslt_operator *op, const tslt_parameter *parameter,
                                      tslt_dtype dtype);
 

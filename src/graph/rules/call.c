@@ -110,8 +110,7 @@ tslt_numbers tslt_call_numbers(tslt_call *call, const char *attribute, size_t in
                         "%s decides a shape, so its values must lie in the model, and they are in "
                         "a data file",
                         tslt_call_name(call, index).text);
-    if (type->elements && type->marks & TSLT_MARK_COMPUTED)
-        call->marks |= TSLT_MARK_DEDUCED;
+    call->lacks_numbers |= !type->elements;
     tslt_length count = type->elements ? type->count : count_of(call, index);
     return (tslt_numbers){
         .is_given = true, .count = is_number(count) ? count : -1, .items = type->elements};

@@ -16,8 +16,9 @@ typedef struct tslt_call {
     tslt_engine *engine;
     tslt_lengths *lengths;
     const tslt_onnx_node *message;
-    uint32_t node;                        /* none outside a graph */
-    const tslt_operator *op;              /* NULL for a function or an unknown operator */
+    uint32_t node;           /* none outside a graph */
+    const tslt_operator *op; /* NULL for a function or an unknown operator */
+    int64_t opset;
     int variant;                          /* from the rule's row */
     const tslt_value_type *const *inputs; /* NULL for an omitted one */
     tslt_value_type *outputs;
@@ -25,7 +26,9 @@ typedef struct tslt_call {
     uint8_t marks;  /* for all outputs */
     bool has_fault; /* so its outputs are unknown */
     bool has_unknown_attribute;
-    uint64_t given; /* a bit for each of the operator's attributes that `attributes` has */
+    bool lacks_numbers;     /* the rule asked for the elements of an input, and they are unknown */
+    bool is_beyond_checker; /* the checker of the onnx package gives this node no shapes */
+    uint64_t given;         /* a bit for each of the operator's attributes that `attributes` has */
     const tslt_onnx_attribute **attributes;
 } tslt_call;
 

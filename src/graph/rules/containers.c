@@ -36,9 +36,6 @@ static void infer_insert(tslt_call *call) {
         type_fault(call, "the sequence holds %s, and %s is %s", tslt_type_text(NULL, held).text,
                    tslt_call_name(call, 1).text, tslt_type_text(NULL, input(call, 1)).text);
     tslt_call_expect_single(call, 2);
-    /* The checker of the onnx package knows no shape for what an empty sequence comes to hold. */
-    if (held->marks & TSLT_MARK_ABSENT)
-        call->marks |= TSLT_MARK_DEDUCED;
     wrap(call, TSLT_VALUE_SEQUENCE, tslt_call_either(call, held, input(call, 1)));
 }
 

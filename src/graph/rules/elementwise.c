@@ -165,7 +165,9 @@ static void infer_layer_normalization(tslt_call *call) {
             tslt_call_expect_broadcast(call, i, x->rank, x->shape);
     tslt_rule_same_shape(call);
     for (size_t i = 1; i < call->output_count; i++) {
-        call->outputs[i].dtype = tslt_call_dtype(call, "stash_type", TSLT_FLOAT32);
+        call->outputs[i].dtype = tslt_call_positive(call, "stash_type") == UNKNOWN
+                                     ? TSLT_DTYPE_UNKNOWN
+                                     : tslt_call_dtype(call, "stash_type", TSLT_FLOAT32);
         tslt_length *shape = copy_shape(call, i, 0);
         for (int a = axis; a >= 0 && a < x->rank; a++)
             shape[a] = 1;

@@ -52,7 +52,6 @@ static void infer_dictionary(tslt_call *call) {
     tslt_call_shape(call, 0,
                     SHAPE(1, plus(call, size_of(call, "int64_vocabulary"),
                                   size_of(call, "string_vocabulary"))));
-    call->marks |= TSLT_MARK_DEDUCED;
 }
 
 static void infer_feature_vectorizer(tslt_call *call) {
@@ -61,7 +60,6 @@ static void infer_feature_vectorizer(tslt_call *call) {
     for (int64_t i = 0; i < widths.count; i++)
         total = plus(call, total, item(widths, i));
     tslt_call_shape(call, 0, SHAPE(samples_of(call), total));
-    call->marks |= TSLT_MARK_DEDUCED;
 }
 
 /* The type and size of the one attribute that is given of four: strings, integers, floats, tensor.

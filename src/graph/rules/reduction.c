@@ -78,7 +78,7 @@ static void infer_det(tslt_call *call) {
 
 static void infer_loss(tslt_call *call) {
     const tslt_value_type *scores = input(call, 0);
-    bool keeps = tslt_call_choice(call, "reduction", "mean sum none") == 2;
+    bool keeps = tslt_string_is(tslt_call_text(call, "reduction"), "none");
     if (!keeps)
         tslt_call_shape(call, 0, 0, NULL);
     share_shape(call, 1, scores);

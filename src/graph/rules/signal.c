@@ -51,8 +51,7 @@ static void infer_stft(tslt_call *call) {
         SHAPE(length_of(call, 0, 0), plus(call, divided(call, minus(call, signal, frame), step), 1),
               tslt_call_integer(call, "onesided", 1) ? one_side(call, frame) : frame, 2));
     /* The onnx package takes the default of onesided to be 0, against its own text. */
-    if (!tslt_call_attribute(call, "onesided"))
-        call->marks |= TSLT_MARK_DEDUCED;
+    call->is_beyond_checker = !tslt_call_attribute(call, "onesided");
 }
 
 static void infer_window(tslt_call *call) {

@@ -21,7 +21,7 @@ static bool axes_or_first(tslt_call *call, tslt_numbers axes, int64_t count, int
 static tslt_length place_of(const tslt_call *call, tslt_length given, tslt_length length,
                             tslt_length low, tslt_length high) {
     if (is_number(given) && !is_number(length) && (given >= INT32_MAX || given <= -INT32_MAX))
-        return given > 0 ? high : low;
+        return given > 0 ? high : least_of(call, low, high);
     if (is_below(call, given, 0))
         return least_of(call, most_of(call, plus(call, given, length), low), high);
     if (tslt_length_at_most(call->lengths, 0, given))

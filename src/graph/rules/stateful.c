@@ -101,6 +101,10 @@ static void infer_linear_attention(tslt_call *call) {
         tslt_call_rank(call, i, i == 3 ? 4 : 3, i == 3 ? 4 : 3);
     heads q = heads_of(call, 0, "q_num_heads"), v = heads_of(call, 2, "kv_num_heads");
     tslt_call_divide(call, q.count, v.count, "q_num_heads");
+    for (size_t i = 1; i < 6; i++)
+        if (i != 3)
+            tslt_call_expect_shape(
+                call, i, SHAPE(q.batch, q.tokens, i == 1 ? times(call, v.count, q.size) : UNKNOWN));
     tslt_call_shape(call, 0, SHAPE(q.batch, q.tokens, times(call, q.count, v.size)));
     tslt_call_expect_shape(call, 3, SHAPE(q.batch, v.count, q.size, v.size));
     tslt_call_shape(call, 1, SHAPE(q.batch, v.count, q.size, v.size));
@@ -141,7 +145,6 @@ static void infer_gradient(tslt_call *call) {
         call->outputs[i].dtype = input(call, i)->dtype;
         share_shape(call, i, input(call, i));
     }
-    call->marks |= TSLT_MARK_DEDUCED;
 }
 
 const tslt_rule tslt_stateful_rules[] = {

@@ -55,6 +55,15 @@ static tslt_length pads_of(const tslt_call *call, const window *it, int axis) {
     return plus(call, item_or(it->pads, axis, 0), item_or(it->pads, axis + it->axes, 0));
 }
 
+/* Readers differ on a window that does not fit, unless it is a whole stride too large. */
+static tslt_length length_without_room(tslt_call *call, tslt_length room, tslt_length stride) {
+    if (!is_number(room) || !is_number(stride) || room / stride == 0)
+        return UNKNOWN;
+    if (call->variant || room / stride < -1)
+        shape_fault(call, "the window is larger than the padded input");
+    return 0;
+}
+
 static tslt_length slid_length(tslt_call *call, const window *it, int axis, tslt_length length) {
     tslt_length stride = item_or(it->strides, axis, 1), span = span_of(call, it, axis);
     /* Readers disagree on which of auto_pad and pads counts. */
@@ -63,9 +72,8 @@ static tslt_length slid_length(tslt_call *call, const window *it, int axis, tslt
     if (it->padding >= SAME_UPPER)
         return divided_up(call, length, stride);
     tslt_length room = minus(call, plus(call, length, pads_of(call, it, axis)), span);
-    /* They also differ on a window that does not fit. */
     if (is_below(call, room, 0))
-        return UNKNOWN;
+        return length_without_room(call, room, stride);
     if (!tslt_call_integer(call, "ceil_mode", 0))
         return plus(call, divided(call, room, stride), 1);
     /* No window may start in the padding at the end. The standard says so from opset 22, and ONNX
