@@ -62,6 +62,7 @@ int run_verify(const invocation *call);
 int run_convert(const invocation *call);
 int run_edit(const invocation *call);
 int run_diff(const invocation *call);
+int run_match(const invocation *call);
 int run_dump(const invocation *call);
 int run_pack(const invocation *call);
 int run_report(const invocation *call);

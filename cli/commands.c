@@ -25,6 +25,8 @@ static const command commands[] = {
     {"diff", "A B", "Compare values, metadata and graphs, across formats",
      "tenslate diff model.onnx weights.safetensors --atol 1e-3", READS | TSLT_JOB_DIFF, FLAG_JSON,
      run_diff},
+    {"match", "MODEL CHECKPOINT", "Prove that a graph's weights come from a checkpoint",
+     "tenslate match model.onnx checkpoint.pt", READS | TSLT_JOB_MATCH, FLAG_JSON, run_match},
     {"dump", "FILE", "Print the whole message as JSON", "tenslate dump model.onnx > model.json",
      READS, 0, run_dump},
     {"pack", "JSON OUT", "Write the file that such JSON describes",
@@ -71,7 +73,7 @@ void print_overview(FILE *stream) {
           "Usage: tenslate COMMAND [OPTION]... OPERAND...\n\n",
           stream);
     for (const command *row = commands; row < commands + COUNT(commands); row++)
-        fprintf(stream, "  %-8s%-15s%s\n", row->name, row->operands, row->summary);
+        fprintf(stream, "  %-8s%-18s%s\n", row->name, row->operands, row->summary);
     fputs("\n", stream);
     print_formats(stream);
     fputs(

@@ -32,6 +32,13 @@ static void compare(const tslt_file *file, const job *self) {
     tslt_file_close(other);
 }
 
+static void match(const job *self) {
+    tslt_error error;
+    tslt_matching *matching;
+    MUST(tslt_match_paths(self->path, self->other, self->options, &matching, &error));
+    tslt_matching_free(matching);
+}
+
 static void run(void *user) {
     const job *self = user;
     tslt_error error;
@@ -41,6 +48,8 @@ static void run(void *user) {
         verify(file);
     else if (is(self, "diff"))
         compare(file, self);
+    else if (is(self, "match"))
+        match(self);
     else if (is(self, "convert"))
         MUST(tslt_file_save(file, self->other, self->options, &error));
     else if (is(self, "edit"))
@@ -54,7 +63,7 @@ static void run(void *user) {
 
 static void remove_output(void *user) {
     const job *self = user;
-    if (self->other && !is(self, "diff"))
+    if (self->other && !is(self, "diff") && !is(self, "match"))
         remove(self->other);
 }
 

@@ -15,6 +15,7 @@
 #include "tenslate/core/graph.h"
 #include "tenslate/core/jobs.h"
 #include "tenslate/core/listing.h"
+#include "tenslate/core/match.h"
 #include "tenslate/core/sparse.h"
 #include "tenslate/core/tensor.h"
 #include "tenslate/core/values.h"

@@ -215,9 +215,13 @@ bool tslt_py_is_path(PyObject *source);
 
 PyObject *tslt_py_nodes(tslt_py_file *self, PyObject *arguments);
 
-/* load.c, jobs.c, results.c, writer.c */
+/* load.c, jobs.c, match.c, results.c, writer.c */
 
 extern PyMethodDef tslt_py_option_functions[];
+/* As tslt_py_input_open, but it also takes a dict of arrays, or None for no file. */
+bool tslt_py_weights_open(PyObject *weights, int threads, tslt_py_input *out);
+
+extern PyMethodDef tslt_py_match_functions[];
 extern PyMethodDef tslt_py_load_functions[];
 extern PyMethodDef tslt_py_job_functions[];
 extern PyMethodDef tslt_py_result_functions[];

@@ -7,7 +7,7 @@ typedef struct job {
     PyObject *path_owner;
     const char *path;
     tslt_py_options options;
-    tslt_py_input input, weights;
+    tslt_py_input input, weights, base;
 } job;
 
 static bool job_start(job *self, PyObject *path, PyObject *keywords, unsigned jobs) {
@@ -19,6 +19,7 @@ static bool job_start(job *self, PyObject *path, PyObject *keywords, unsigned jo
 }
 
 static PyObject *job_finish(job *self, bool done) {
+    tslt_py_input_close(&self->base);
     tslt_py_input_close(&self->weights);
     tslt_py_input_close(&self->input);
     tslt_options_free(self->options.library);
@@ -133,25 +134,28 @@ static PyObject *convert(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return job_finish(&self, done);
 }
 
-static bool open_weights(PyObject *weights, job *self) {
+bool tslt_py_weights_open(PyObject *weights, int threads, tslt_py_input *out) {
     if (PyDict_Check(weights))
-        return compose(weights, NULL, 0, &self->weights);
+        return compose(weights, NULL, 0, out);
     /* The option "from" describes the model alone. */
-    tslt_py_options options = {.threads = self->options.threads};
-    return weights == Py_None || tslt_py_input_open(weights, &options, &self->weights);
+    tslt_py_options options = {.threads = threads};
+    return weights == Py_None || tslt_py_input_open(weights, &options, out);
 }
 
 static PyObject *edit(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    PyObject *source, *path, *weights, *keywords;
-    if (!PyArg_ParseTuple(arguments, "OOOO!", &source, &path, &weights, &PyDict_Type, &keywords))
+    PyObject *source, *path, *weights, *base, *keywords;
+    if (!PyArg_ParseTuple(arguments, "OOOOO!", &source, &path, &weights, &base, &PyDict_Type,
+                          &keywords))
         return NULL;
     job self;
-    bool done = job_start(&self, path, keywords, WRITING | TSLT_JOB_EDIT) &&
-                tslt_py_input_open(source, &self.options, &self.input) &&
-                open_weights(weights, &self) &&
-                TSLT_PY_RUN(self.options.threads, true,
-                            tslt_file_edit(self.input.handle, self.weights.handle, self.path,
-                                           self.options.library, error));
+    bool done =
+        job_start(&self, path, keywords, WRITING | TSLT_JOB_EDIT) &&
+        tslt_py_input_open(source, &self.options, &self.input) &&
+        tslt_py_weights_open(weights, self.options.threads, &self.weights) &&
+        tslt_py_weights_open(base, self.options.threads, &self.base) &&
+        TSLT_PY_RUN(self.options.threads, true,
+                    tslt_file_edit_from(self.input.handle, self.weights.handle, self.base.handle,
+                                        self.path, self.options.library, error));
     return job_finish(&self, done);
 }
 

@@ -78,10 +78,11 @@ static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
 }
 
 static bool fill(PyObject *module) {
-    PyMethodDef *tables[] = {
-        tslt_py_file_functions,   tslt_py_wrap_functions,   tslt_py_sparse_functions,
-        tslt_py_dlpack_functions, tslt_py_load_functions,   tslt_py_job_functions,
-        tslt_py_result_functions, tslt_py_option_functions, tslt_py_arrow_functions};
+    PyMethodDef *tables[] = {tslt_py_file_functions,   tslt_py_wrap_functions,
+                             tslt_py_sparse_functions, tslt_py_dlpack_functions,
+                             tslt_py_load_functions,   tslt_py_job_functions,
+                             tslt_py_result_functions, tslt_py_match_functions,
+                             tslt_py_option_functions, tslt_py_arrow_functions};
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
         if (PyModule_AddFunctions(module, tables[i]) < 0)
             return false;

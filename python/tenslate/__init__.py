@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 from tenslate._core import __version__, formats, load, open
 from tenslate._errors import ArgumentError, Error, Note
 from tenslate._file import DataFile, File, Node, Output
-from tenslate._jobs import convert, diff, dump, edit, pack, report, save, verify
-from tenslate._results import Diff, Difference, Finding, Statistics, Verification
+from tenslate._jobs import convert, diff, dump, edit, match, pack, report, save, verify
+from tenslate._results import Diff, Difference, Finding, Match, Pair, Statistics, Verification
 from tenslate._tensor import Tensor, tensor
 from tenslate._writer import Writer
 
@@ -26,9 +26,11 @@ __all__ = [
     "Error",
     "File",
     "Finding",
+    "Match",
     "Node",
     "Note",
     "Output",
+    "Pair",
     "Statistics",
     "Tensor",
     "Verification",
@@ -40,6 +42,7 @@ __all__ = [
     "edit",
     "formats",
     "load",
+    "match",
     "open",
     "pack",
     "report",

@@ -18,6 +18,8 @@ Source: TypeAlias = Path | Buffer | File
 
 __version__: str
 
+_Weights: TypeAlias = Source | Mapping[str, Any]
+
 class FileBase:
     @property
     def format(self) -> str: ...
@@ -131,8 +133,16 @@ def save(
 ) -> None: ...
 def convert(source: Source, path: Path, options: _Options, /) -> None: ...
 def edit(
-    source: Source, path: Path, weights: Source | Mapping[str, Any] | None, options: _Options, /
+    source: Source,
+    path: Path,
+    weights: _Weights | None,
+    base: _Weights | None,
+    options: _Options,
+    /,
 ) -> None: ...
+def match(
+    model: Source, checkpoint: _Weights, options: _Options, /
+) -> tuple[bool, list[tuple[bool, tuple[Any, ...]]], tuple[str, ...]]: ...
 def prepare_shards(source: Source, path: Path, options: _Options, /) -> str: ...
 def join_shards(
     source: Source, parts: tuple[bytes, ...], path: Path, options: _Options, /

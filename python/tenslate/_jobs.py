@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tenslate import _core
 from tenslate._file import File
-from tenslate._results import Diff, Difference, Finding, Verification
+from tenslate._results import Diff, Difference, Finding, Match, Pair, Verification
 
 if TYPE_CHECKING:
     from tenslate._core import Path, Source
@@ -53,17 +53,34 @@ def convert(src: Source, dst: Path, **options: Any) -> None:
     _core.convert(src, dst, options)
 
 
+def _as_weights(weights: Any) -> Any:
+    is_arrays = isinstance(weights, Mapping) and not isinstance(weights, File)
+    return dict(weights) if is_arrays else weights
+
+
 def edit(
-    src: Source, dst: Path, *, weights: Source | Mapping[str, Any] | None = None, **options: Any
+    src: Source,
+    dst: Path,
+    *,
+    weights: Source | Mapping[str, Any] | None = None,
+    base: Source | Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> None:
     """Writes `src` in its own format with these changes, and keeps everything else.
 
-    `weights` replaces tensors by name, from a file or from a mapping of names to arrays. Among the
+    `weights` replaces tensors, from a file or from a mapping of names to arrays. With `base`, the
+    checkpoint that `src` was exported from, they go in as the exporter put those in. Among the
     other options are rename={"old": "new"}, set_meta={"key": "value"} and force=True.
     """
-    if isinstance(weights, Mapping) and not isinstance(weights, File):
-        weights = dict(weights)
-    _core.edit(src, dst, weights, options)
+    _core.edit(src, dst, _as_weights(weights), _as_weights(base), options)
+
+
+def match(model: Source, checkpoint: Source | Mapping[str, Any], **options: Any) -> Match:
+    """Finds how each weight of a model comes from a checkpoint, within `atol=` and `rtol=`."""
+    ok, rows, unused = _core.match(model, _as_weights(checkpoint), options)
+    nearest = [Pair(*fields) for is_matched, fields in rows if not is_matched]
+    pairs = [Pair(*fields) for is_matched, fields in rows if is_matched]
+    return Match(ok, pairs, [pair.name for pair in nearest], list(unused), nearest)
 
 
 def verify(path: Source, **options: Any) -> Verification:

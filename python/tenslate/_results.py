@@ -57,6 +57,34 @@ class Diff(NamedTuple):
         return not self.equal
 
 
+class Pair(NamedTuple):
+    """A weight of a model, and the checkpoint's tensors that it comes from or is nearest to."""
+
+    name: str
+    sources: tuple[str, ...]
+    """The "from" of the command's JSON."""
+    how: str
+    count: int  # type: ignore[assignment]
+    """How many elements differ, if it is unmatched."""
+    max_abs: float
+    why: str | None
+    """Why it is unmatched, if that is not a difference from `sources`."""
+
+
+class Match(NamedTuple):
+    """What `match` found. It is true if every weight comes from the checkpoint."""
+
+    ok: bool
+    pairs: list[Pair]
+    unmatched: list[str]
+    unused: list[str]
+    nearest: list[Pair]
+    """One for each of `unmatched`."""
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
 class Statistics(NamedTuple):
     """The first four are of the finite elements, and NaN if there is none."""
 

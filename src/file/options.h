@@ -65,7 +65,7 @@ struct tslt_options {
     bool infer, simplify, normalize;
     tslt_dtype compute;
 
-    const char *weights;
+    const char *weights, *base;
     tslt_pairs set_meta; /* --delete-meta too, as a value with no `data` */
     tslt_pairs renames;
 

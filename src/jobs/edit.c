@@ -8,87 +8,10 @@
 #include "jobs/columns.h"
 #include "jobs/folder_output.h"
 #include "jobs/plan.h"
-#include "tensor/cast/cast.h"
+#include "jobs/weights.h"
+#include "tenslate/core/match.h"
 
-static void compare(const tslt_plan_entry *given, const tslt_tensor *old, tslt_problems *problems) {
-    const tslt_tensor *new = given->tensor;
-    bool same_shape =
-        new->rank == old->rank &&
-        (!old->rank || !memcmp(new->shape, old->shape, old->rank * sizeof *old->shape));
-    bool transposed = new->rank == 2 && old->rank == 2 && new->shape[0] == old->shape[1] &&
-                      new->shape[1] == old->shape[0];
-    if (!same_shape)
-        tslt_problems_add(problems, "%s has the shape %s, and the model's has %s%s",
-                          tslt_quote(given->name).text, tslt_shape_text(new->shape, new->rank).text,
-                          tslt_shape_text(old->shape, old->rank).text,
-                          transposed ? "; --map would transpose it" : "");
-    if (new->dtype != old->dtype)
-        tslt_problems_add(
-            problems, "%s has the type %s, and the model's has %s%s", tslt_quote(given->name).text,
-            tslt_dtype_name(new->dtype), tslt_dtype_name(old->dtype),
-            tslt_dtypes_are_akin(new->dtype, old->dtype) ? "; --dtype would cast it" : "");
-}
-
-static tslt_status check_weights(const tslt_plan *plan, const tslt_plan *weights,
-                                 tslt_error *error) {
-    tslt_problems problems = {0};
-    if (!weights->count)
-        return tslt_fail_argument(error, "--weights matches nothing: the file has no tensor");
-    for (const tslt_plan_entry *given = weights->entries; given < weights->entries + weights->count;
-         given++) {
-        if (given->left_out)
-            continue;
-        size_t index = tslt_file_index_of(plan->file, given->name);
-        if (index == TSLT_ABSENT)
-            tslt_problems_add(&problems,
-                              "%s matches no tensor; --map would rename it, or --exclude skip it",
-                              tslt_quote(given->name).text);
-        else if (!given->tensor->fault)
-            compare(given, plan->entries[index].tensor, &problems);
-    }
-    return tslt_problems_finish(&problems, "these weights do not fit the model", error);
-}
-
-/* New values take on the place, the layout and the axis names of the old. */
-static tslt_status replace_values(tslt_plan *plan, tslt_plan_entry *entry,
-                                  const tslt_tensor *values, tslt_error *error) {
-    const tslt_tensor *old = entry->tensor;
-    tslt_tensor *made;
-    if (values->layout != old->layout) {
-        TSLT_TRY(tslt_tensor_to_layout(values, old->layout, NULL, &made, error));
-        TSLT_TRY(tslt_plan_replace(plan, entry, made, error));
-        values = made;
-    }
-    TSLT_TRY(tslt_tensor_derive(values, false, &made, error));
-    made->name = old->name;
-    made->role = old->role;
-    made->dim_names = old->dim_names;
-    return tslt_plan_replace(plan, entry, made, error);
-}
-
-static tslt_status apply_weights(tslt_plan *plan, const tslt_file *file, tslt_error *error) {
-    tslt_plan weights;
-    TSLT_TRY(tslt_plan_start(plan->arena, file, plan->options, &weights, error));
-    TSLT_TRY(tslt_in_file(tslt_plan_select(&weights, error), file->name, error));
-    TSLT_TRY(tslt_plan_map(&weights, error));
-    TSLT_TRY(tslt_plan_columns_as_weights(&weights, plan->file, error));
-    weights.is_for_graph = plan->file->has_graph;
-    TSLT_TRY(tslt_in_file(tslt_plan_cast(&weights, error), file->name, error));
-    TSLT_TRY(tslt_in_file(check_weights(plan, &weights, error), file->name, error));
-    for (const tslt_plan_entry *given = weights.entries; given < weights.entries + weights.count;
-         given++) {
-        if (given->left_out)
-            continue;
-        size_t index = tslt_file_index_of(plan->file, given->name);
-        if (plan->entries[index].tensor != plan->file->tensors.items[index])
-            return tslt_fail_refused(error, "the weights give %s both by name and by path",
-                                     tslt_quote(plan->entries[index].name).text);
-        TSLT_TRY(replace_values(plan, &plan->entries[index], given->tensor, error));
-    }
-    return TSLT_OK;
-}
-
-/* Renames tensors in the plan, and gives the renames of other graph values. */
+/* Renames tensors in the plan. `others` gets the renames of graph values that are no tensors. */
 static tslt_status apply_renames(tslt_plan *plan, bool strips, tslt_pairs *others,
                                  tslt_error *error) {
     const tslt_pairs *renames = &plan->options->renames;
@@ -122,7 +45,8 @@ static bool is_renamed(const tslt_plan *plan) {
            !tslt_string_equal(plan->entries->name, plan->file->tensors.items[0]->name);
 }
 
-/* A plain tensor file is written anew, provided that loses nothing. */
+/* A format without a `rewrite` hook writes the tensors as a conversion would. That is refused if
+ * the file holds something that the writer would drop. */
 static tslt_status write_again(tslt_plan *plan, const tslt_destination *to, tslt_error *error) {
     const tslt_file *file = plan->file;
     const tslt_format *format = file->format;
@@ -140,10 +64,10 @@ static tslt_status write_again(tslt_plan *plan, const tslt_destination *to, tslt
     return tslt_contents_write(&contents, format, plan->options, to->output, error);
 }
 
-static tslt_status plan_edit(tslt_plan *plan, const tslt_file *weights, tslt_pairs *renames,
+static tslt_status plan_edit(tslt_plan *plan, tslt_new_weights *weights, tslt_pairs *renames,
                              tslt_error *error) {
     if (weights)
-        TSLT_TRY(apply_weights(plan, weights, error));
+        TSLT_TRY(tslt_plan_weights(plan, weights, error));
     return apply_renames(plan, !weights, renames, error);
 }
 
@@ -154,27 +78,31 @@ static tslt_status write_edit(tslt_plan *plan, tslt_pairs renames, const tslt_de
     if (!file->format->rewrite || file->collection ||
         tslt_shards_are_wanted(file->format, to->output))
         return write_again(plan, to, error);
-    tslt_changes changes = {NULL,
-                            renames.items,
-                            renames.count,
-                            options->set_meta.items,
-                            options->set_meta.count,
+    tslt_changes changes = {.renames = renames.items,
+                            .rename_count = renames.count,
+                            .metadata = options->set_meta.items,
+                            .metadata_count = options->set_meta.count,
                             .is_edit = true,
                             .in_place = to->in_place};
     TSLT_TRY(tslt_plan_changes(plan, &changes.tensors, error));
     return file->format->rewrite(file, &changes, options, to->output, error);
 }
 
-static tslt_status edit(const tslt_file *file, const tslt_file *weights,
+static tslt_status edit(const tslt_file *file, tslt_new_weights *weights,
                         const tslt_options *options, const tslt_destination *to,
                         tslt_error *error) {
     tslt_plan plan;
     tslt_pairs renames = {0};
     if (weights)
-        TSLT_TRY(tslt_destination_spare(weights, to->output->path, error));
+        TSLT_TRY(tslt_destination_spare(weights->file, to->output->path, error));
+    if (weights && weights->base)
+        TSLT_TRY(tslt_destination_spare(weights->base, to->output->path, error));
     TSLT_TRY(tslt_plan_start(to->output->arena, file, options, &plan, error));
     TSLT_TRY(plan_edit(&plan, weights, &renames, error));
-    return write_edit(&plan, renames, to, error);
+    /* A model whose weights were parted is a new one, and keeps none of the old data in place. */
+    tslt_destination own = *to;
+    own.in_place &= plan.file == file;
+    return write_edit(&plan, renames, &own, error);
 }
 
 static tslt_status write_component(void *user, tslt_plan *plan, tslt_model_place *place,
@@ -184,7 +112,7 @@ static tslt_status write_component(void *user, tslt_plan *plan, tslt_model_place
 }
 
 static tslt_status fill_folder(tslt_folder_output *folder, const tslt_file *file,
-                               const tslt_file *weights, const tslt_options *options,
+                               tslt_new_weights *weights, const tslt_options *options,
                                tslt_error *error) {
     if (!file->folder || !file->folder->components.count) {
         tslt_model_place *place;
@@ -197,7 +125,7 @@ static tslt_status fill_folder(tslt_folder_output *folder, const tslt_file *file
     return tslt_folder_output_components(folder, &plan, NULL, write_component, NULL, error);
 }
 
-static tslt_status edit_into(const char *path, const tslt_file *file, const tslt_file *weights,
+static tslt_status edit_into(const char *path, const tslt_file *file, tslt_new_weights *weights,
                              const tslt_options *options, tslt_error *error) {
     if (tslt_is_folder_output(file, path, options)) {
         tslt_folder_output *folder;
@@ -235,30 +163,46 @@ static tslt_status check_request(const tslt_file *file, bool has_weights, const 
     return tslt_metadata_check_changes(file, &options->set_meta, error);
 }
 
-static tslt_status open_weights(const tslt_file *model, const tslt_options *options,
-                                tslt_file **out, tslt_error *error) {
-    /* --from speaks of the model alone, and so does --variant if the model is a folder. */
-    return tslt_file_open(options->weights,
-                          &(tslt_options){.no_map = options->no_map,
-                                          .variant = model->folder ? NULL : options->variant},
-                          out, error);
+static tslt_status edit_with(const tslt_file *file, tslt_new_weights weights, const char *path,
+                             const tslt_options *options, tslt_error *error) {
+    const tslt_file *given = weights.base && weights.base->folder ? weights.base : weights.file;
+    TSLT_TRY(tslt_check_variant(given && given->folder ? given : file, options, error));
+    TSLT_TRY(edit_into(path, file, weights.file ? &weights : NULL, options, error));
+    if (weights.left_count)
+        tslt_note(weights.left_count == 1 ? "%zu weight was left as it was"
+                                          : "%zu weights were left as they were",
+                  weights.left_count);
+    return TSLT_OK;
+}
+
+tslt_status tslt_file_edit_from(const tslt_file *file, const tslt_file *weights,
+                                const tslt_file *base, const char *path,
+                                const tslt_options *options, tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
+    TSLT_TRY(tslt_file_check_sizes(file, error));
+    options = tslt_options_or_defaults(options);
+    bool has_weights = weights || options->weights;
+    if ((base || options->base) && !has_weights)
+        return tslt_fail_argument(error, "--base means nothing without --weights");
+    TSLT_TRY(
+        tslt_in_file(check_request(file, has_weights, path, options, error), file->name, error));
+    tslt_file *opened = NULL, *opened_base = NULL;
+    if (!weights && options->weights)
+        TSLT_TRY(tslt_open_checkpoint(file, options->weights, options, &opened, error));
+    tslt_status status = !base && options->base ? tslt_open_checkpoint(file, options->base, options,
+                                                                       &opened_base, error)
+                                                : TSLT_OK;
+    tslt_new_weights given = {.file = weights ? weights : opened,
+                              .base = base ? base : opened_base};
+    if (status == TSLT_OK)
+        status = edit_with(file, given, path, options, error);
+    tslt_file_close(opened);
+    tslt_file_close(opened_base);
+    return tslt_in_file(status, file->name, error);
 }
 
 tslt_status tslt_file_edit(const tslt_file *file, const tslt_file *weights, const char *path,
                            const tslt_options *options, tslt_error *error) {
     TSLT_DEFAULT_FLOAT_MODE;
-    TSLT_TRY(tslt_file_check_sizes(file, error));
-    options = tslt_options_or_defaults(options);
-    TSLT_TRY(tslt_in_file(check_request(file, weights || options->weights, path, options, error),
-                          file->name, error));
-    tslt_file *opened = NULL;
-    if (!weights && options->weights)
-        TSLT_TRY(open_weights(file, options, &opened, error));
-    weights = weights ? weights : opened;
-    tslt_status status =
-        tslt_check_variant(weights && weights->folder ? weights : file, options, error);
-    if (status == TSLT_OK)
-        status = edit_into(path, file, weights, options, error);
-    tslt_file_close(opened);
-    return tslt_in_file(status, file->name, error);
+    return tslt_file_edit_from(file, weights, NULL, path, options, error);
 }

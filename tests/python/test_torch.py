@@ -241,7 +241,11 @@ def test_an_edit_keeps_all_the_rest():
     tenslate.edit("t.pth", "e.pth", weights=new, set_meta={"epoch": "4", "run": "x"})
     assert_holds("e.pth", TRAINED | new)
     assert storage_count("e.pth") == 4
+    group = "adam.param_groups.0"
+    changes = "--set-meta", f"{group}.betas=[0.125, 1]", "--delete-meta", "note"
+    run("edit", "e.pth", "e.pth", "--force", *changes)
     values = tenslate.open("e.pth").metadata_values
+    assert list(values[f"{group}.betas"]) == [0.125, 1] and "note" not in values
     assert (values["epoch"], values["run"], values["adam.param_groups.0.lr"]) == (4, "x", 0.5)
 
 
@@ -250,7 +254,7 @@ def test_an_edit_that_cannot_keep_all_is_refused():
     np.savez("head.npz", **{"model.head": -RAMP.reshape(2, 3)})
     assert "one tensor" in refusal("edit", "t.pt", "e.pt", "--weights", "head.npz")
     assert "last key" in refusal("edit", "t.pt", "e.pt", "--rename", "model.bias=bias")
-    assert "own type" in refusal("edit", "t.pt", "e.pt", "--set-meta", "epoch=soon")
+    assert "int64" in refusal("edit", "t.pt", "e.pt", "--set-meta", "epoch=soon")
     assert "holds tensors" in refusal("edit", "t.pt", "e.pt", "--set-meta", "model=x")
     Path("a.pkl").write_bytes(pickle.dumps({"a": RAMP}))
     assert "torch.save" in refusal("edit", "a.pkl", "e.pkl", "--rename", "a=b")

@@ -14,7 +14,8 @@ typedef enum tslt_job {
     TSLT_JOB_DIFF = 8,
     TSLT_JOB_WRITE = 16, /* every job that writes a file */
     TSLT_JOB_VERIFY = 32,
-    TSLT_JOB_LIST = 64
+    TSLT_JOB_LIST = 64,
+    TSLT_JOB_MATCH = 128
 } tslt_job;
 
 typedef struct tslt_option_info {

@@ -1,5 +1,4 @@
 /* Writing a checkpoint's own pickle again, so that its nesting and other values stay. */
-#include "base/number.h"
 #include "formats/torch/write.h"
 #include "tensor/values/compare.h"
 
@@ -111,18 +110,6 @@ static void close_gaps(value *dict) {
     dict->list.count = kept;
 }
 
-static tslt_status are_equal(rewriting *self, const tslt_tensor *a, const tslt_tensor *b,
-                             bool *out) {
-    tslt_comparison comparison = {.sides = {a, b}};
-    *out = a->dtype == b->dtype && a->layout == b->layout && a->rank == b->rank &&
-           (!a->rank || memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0);
-    if (*out)
-        TSLT_TRY(tslt_tensors_compare(self->maker->arena, &comparison, 1, (tslt_tolerance){0},
-                                      self->error));
-    *out &= !comparison.mismatch.count;
-    return TSLT_OK;
-}
-
 /* Two names of one tensor stay tied if they get equal values. Changing one alone would be undone,
  * or would change the other, when a model with that tie loads the file. */
 static tslt_status settle_tie(rewriting *self, size_t first, size_t second) {
@@ -132,8 +119,9 @@ static tslt_status settle_tie(rewriting *self, size_t first, size_t second) {
     if (tensors[first] == tensors[second] ||
         (!self->is_changed[first] && !self->is_changed[second]))
         return TSLT_OK;
-    TSLT_TRY(are_equal(self, tensors[first], tensors[second], &is_equal));
-    if (is_equal) {
+    TSLT_TRY(tslt_tensors_are_equal(tensors[first], tensors[second], &is_equal, self->error));
+    if (is_equal && tensors[first]->dtype == tensors[second]->dtype &&
+        tensors[first]->layout == tensors[second]->layout) {
         tensors[second] = tensors[first];
         self->is_changed[second] = self->is_changed[first];
         return TSLT_OK;
@@ -221,24 +209,6 @@ static tslt_status change_tensors(rewriting *self) {
     return TSLT_OK;
 }
 
-/* A new value takes the type of the old. NULL if it cannot. */
-static const value *parse_like(tslt_pickle_maker *maker, const value *old, tslt_string text) {
-    value made = {.kind = old->kind};
-    const char *end = text.data + text.size;
-    if (tslt_pickle_is_text(old) || old->kind == TSLT_PICKLE_NONE)
-        return tslt_pickle_make_text(maker, text);
-    if (old->kind == TSLT_PICKLE_BOOL) {
-        made.integer = tslt_string_is(text, "true") || tslt_string_is(text, "True");
-        if (made.integer || tslt_string_is(text, "false") || tslt_string_is(text, "False"))
-            return tslt_pickle_make(maker, made);
-    }
-    if ((old->kind == TSLT_PICKLE_INTEGER &&
-         tslt_parse_i64(text.data, end, &made.integer) == end) ||
-        (old->kind == TSLT_PICKLE_FLOAT && tslt_parse_f64(text.data, end, &made.real) == end))
-        return tslt_pickle_make(maker, made);
-    return NULL;
-}
-
 static void add_entry(rewriting *self, value *dict, tslt_string key, const value *item) {
     tslt_pickle_append(self->maker, dict, tslt_pickle_make_text(self->maker, key));
     tslt_pickle_append(self->maker, dict, item);
@@ -276,25 +246,36 @@ static tslt_status fail_key(const rewriting *self, tslt_string key, const char *
                              tslt_quote(key).text, why);
 }
 
-static tslt_status set_metadata(rewriting *self, tslt_pair pair, value **open_dict) {
+static tslt_status set_metadata(rewriting *self, size_t number, value **open_dict) {
+    tslt_pair pair = self->contents->metadata[number];
+    value *item;
+    TSLT_TRY(tslt_torch_make_plain(self->maker, self->contents, number, &item, self->error));
     size_t index = tslt_map_get(&self->file->metadata_keys, pair.key);
     if (index == TSLT_ABSENT) {
         if (!*open_dict && !(*open_dict = find_open_dict(self)))
             return fail_key(self, pair.key, "the file is not a dict that could take a new key");
         if (tslt_pickle_find(self->pickle->records.root, pair.key.data))
             return fail_key(self, pair.key, "it holds tensors or other values");
-        add_entry(self, *open_dict, pair.key, tslt_pickle_make_text(self->maker, pair.value));
+        add_entry(self, *open_dict, pair.key, item);
         return TSLT_OK;
     }
     const tslt_torch_place *place = &self->state->metadata_places.items[index];
     if (!can_change(self->pickle, place))
         return fail_key(self, pair.key, "it is a part of an object, or has two names");
-    const value *parsed = parse_like(self->maker, place->record, pair.value);
-    if (!parsed)
-        return fail_key(self, pair.key,
-                        "only text, a bool or a number can, to one of its own type");
-    set_item(self, place->holder, place->index, parsed);
+    tslt_pickle_kind old = place->record->kind;
+    if (old > TSLT_PICKLE_OLD_STRING && old != TSLT_PICKLE_TUPLE && old != TSLT_PICKLE_LIST)
+        return fail_key(self, pair.key, "it is not text, a bool, a number or a list of these");
+    if (old == TSLT_PICKLE_TUPLE && item->kind == TSLT_PICKLE_LIST)
+        item->kind = old;
+    set_item(self, place->holder, place->index, item);
     return TSLT_OK;
+}
+
+static bool is_set(const tslt_contents *contents, tslt_string key) {
+    for (size_t i = 0; i < contents->new_metadata.count; i++)
+        if (tslt_string_equal(contents->new_metadata.items[i].key, key))
+            return true;
+    return false;
 }
 
 static tslt_status change_metadata(rewriting *self) {
@@ -308,9 +289,8 @@ static tslt_status change_metadata(rewriting *self) {
         size_t index = tslt_map_get(&file->metadata_keys, pair.key);
         if (index != TSLT_ABSENT)
             is_kept[index] = true;
-        if (index == TSLT_ABSENT ||
-            !tslt_string_equal(pair.value, file->metadata.items[index].value))
-            TSLT_TRY(set_metadata(self, pair, &open_dict));
+        if (index == TSLT_ABSENT || is_set(contents, pair.key))
+            TSLT_TRY(set_metadata(self, i, &open_dict));
     }
     for (size_t i = 0; i < file->metadata.count; i++) {
         const tslt_torch_place *place = &self->state->metadata_places.items[i];

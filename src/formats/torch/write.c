@@ -232,8 +232,7 @@ tslt_status tslt_torch_write_archive(tslt_torch_writer *writer, tslt_blob pickle
 }
 
 /* Makes one element of a typed value, and moves `*element` past it. */
-static const value *make_element(tslt_pickle_maker *maker, tslt_dtype dtype,
-                                 const uint8_t **element) {
+static value *make_element(tslt_pickle_maker *maker, tslt_dtype dtype, const uint8_t **element) {
     if (dtype == TSLT_STRING)
         return tslt_pickle_make_text(maker, tslt_strings_next(element));
     const uint8_t *bytes = *element;
@@ -253,8 +252,13 @@ static const value *make_element(tslt_pickle_maker *maker, tslt_dtype dtype,
     return tslt_pickle_make(maker, made);
 }
 
-static tslt_status make_typed(tslt_pickle_maker *maker, const tslt_tensor *typed, const value **out,
-                              tslt_error *error) {
+tslt_status tslt_torch_make_plain(tslt_pickle_maker *maker, const tslt_contents *contents,
+                                  size_t index, value **out, tslt_error *error) {
+    const tslt_tensor *typed = contents->metadata_values ? contents->metadata_values[index] : NULL;
+    if (!typed) {
+        *out = tslt_pickle_make_text(maker, contents->metadata[index].value);
+        return TSLT_OK;
+    }
     tslt_blob bytes;
     const uint8_t *element;
     TSLT_TRY(tslt_tensor_bytes(typed, &bytes, error));
@@ -277,9 +281,8 @@ static tslt_status make_attributes(tslt_torch_writer *writer, const tslt_content
     tslt_pickle_maker *maker = &writer->maker;
     value *metadata = tslt_pickle_make_list(maker, TSLT_PICKLE_DICT, NULL, 0);
     for (size_t i = 0; i < contents->metadata_count; i++) {
-        const value *item = tslt_pickle_make_text(maker, contents->metadata[i].value);
-        if (contents->metadata_values && contents->metadata_values[i])
-            TSLT_TRY(make_typed(maker, contents->metadata_values[i], &item, error));
+        value *item;
+        TSLT_TRY(tslt_torch_make_plain(maker, contents, i, &item, error));
         tslt_pickle_append(maker, metadata,
                            tslt_pickle_make_text(maker, contents->metadata[i].key));
         tslt_pickle_append(maker, metadata, item);

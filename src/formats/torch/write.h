@@ -32,6 +32,10 @@ const tslt_pickle_value *tslt_torch_add_storage(tslt_torch_writer *writer,
 tslt_status tslt_torch_make_tensor(tslt_torch_writer *writer, const tslt_tensor *tensor,
                                    bool requires_grad, tslt_pickle_value **out, tslt_error *error);
 
+/* The value of one key of the metadata. */
+tslt_status tslt_torch_make_plain(tslt_pickle_maker *maker, const tslt_contents *contents,
+                                  size_t index, tslt_pickle_value **out, tslt_error *error);
+
 /* An OrderedDict of these entries, with these attributes or NULL. */
 tslt_pickle_value *tslt_torch_make_ordered(tslt_torch_writer *writer, tslt_pickle_value *entries,
                                            const tslt_pickle_value *attributes);

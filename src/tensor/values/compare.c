@@ -10,6 +10,7 @@
 
 /* Pairs that are shared among threads at a time. */
 #define GROUP 4096
+#define FIRST_ELEMENTS 32
 
 /* The chunks of a pair are counted in elements. `extent` stands for those, and is never read. */
 typedef struct dense_pair {
@@ -177,5 +178,43 @@ tslt_status tslt_tensors_compare(tslt_arena *arena, tslt_comparison *comparisons
     free(self.windows);
     free(self.extents);
     free(self.pairs);
+    return status;
+}
+
+bool tslt_shapes_are_same(const tslt_tensor *a, const tslt_tensor *b) {
+    return a->rank == b->rank &&
+           (!a->rank || memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0);
+}
+
+static tslt_status start_alike(const tslt_tensor *const sides[2], bool *out, tslt_error *error) {
+    uint8_t starts[2][FIRST_ELEMENTS * 16];
+    size_t count = tslt_min(sides[0]->count, FIRST_ELEMENTS);
+    for (size_t k = 0; k < 2; k++) {
+        tslt_blob bytes;
+        TSLT_TRY(tslt_tensor_bytes(sides[k], &bytes, error));
+        TSLT_TRY(tslt_in_tensor(
+            tslt_blob_read(&bytes, 0, tslt_dtype_size(sides[k]->dtype, count), starts[k], error),
+            sides[k], error));
+    }
+    *out = !tslt_elements_compare((tslt_dtype[]){sides[0]->dtype, sides[1]->dtype},
+                                  (const uint8_t *[]){starts[0], starts[1]}, count,
+                                  (tslt_tolerance){0})
+                .count;
+    return TSLT_OK;
+}
+
+tslt_status tslt_tensors_are_equal(const tslt_tensor *a, const tslt_tensor *b, bool *out,
+                                   tslt_error *error) {
+    tslt_comparison comparison = {.sides = {a, b}};
+    *out = tslt_shapes_are_same(a, b) && (a->dtype == TSLT_STRING) == (b->dtype == TSLT_STRING);
+    if (*out && a->dtype != TSLT_STRING && a->layout == TSLT_DENSE && b->layout == TSLT_DENSE)
+        TSLT_TRY(start_alike(comparison.sides, out, error));
+    if (!*out)
+        return TSLT_OK;
+    tslt_arena *arena = tslt_arena_new();
+    TSLT_NEED(arena, error);
+    tslt_status status = tslt_tensors_compare(arena, &comparison, 1, (tslt_tolerance){0}, error);
+    tslt_arena_release(arena);
+    *out = !comparison.mismatch.count;
     return status;
 }

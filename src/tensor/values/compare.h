@@ -27,6 +27,12 @@ typedef struct tslt_comparison {
 tslt_status tslt_tensors_compare(tslt_arena *arena, tslt_comparison *comparisons, size_t count,
                                  tslt_tolerance tolerance, tslt_error *error);
 
+bool tslt_shapes_are_same(const tslt_tensor *a, const tslt_tensor *b);
+
+/* Whether two tensors have one shape and equal values. It stops early if their starts differ. */
+tslt_status tslt_tensors_are_equal(const tslt_tensor *a, const tslt_tensor *b, bool *out,
+                                   tslt_error *error);
+
 /* Tensors of one type and shape with equal values get the same number, whatever their layouts. */
 tslt_status tslt_tensors_fingerprint(const tslt_tensor *const *tensors, size_t count, uint64_t *out,
                                      tslt_error *error);
