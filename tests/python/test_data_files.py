@@ -46,7 +46,8 @@ def test_the_data_file_goes_with_its_model(arguments):
 
 
 def test_an_edit_in_place_leaves_unchanged_tensors_where_they_are():
-    assert run("edit", "m.onnx", "m.onnx", "--force", "--weights", "a.npz").err == ""
+    done = run("edit", "m.onnx", "m.onnx", "--force", "--weights", "a.npz")
+    assert done.err == "tenslate: note: 1 weight was left as it was\n"
     assert Path("m.onnx_data").read_bytes() == VALUES.tobytes()
     run("convert", "m.onnx", "n.onnx")
     for _ in range(3):
