@@ -102,8 +102,9 @@ def ten_gib() -> Iterator[Row]:
         yield row.beside_floor()
 
 
-def verify_rows(job: str, path: Path, target: float) -> Iterator[Row]:
-    peer = ("onnx.checker", best(lambda: onnx.checker.check_model(path)))
+def verify_rows(job: str, path: Path, target: float, full: bool = False) -> Iterator[Row]:
+    name = "onnx full_check" if full else "onnx.checker"
+    peer = (name, best(lambda: onnx.checker.check_model(path, full_check=full)))
     yield Row(job, "Python", best(lambda: tenslate.verify(path)), *peer, target)
     arguments = ("verify", path)
     yield Row(job, "command", best(command(*arguments)), *peer, target, False, peak_mib(*arguments))
@@ -111,7 +112,17 @@ def verify_rows(job: str, path: Path, target: float) -> Iterator[Row]:
 
 @case
 def verify_graph() -> Iterator[Row]:
-    yield from verify_rows("Verify 100,000 ONNX nodes", chain_onnx(100_000), 8)
+    yield from verify_rows("Verify 100,000 ONNX nodes", chain_onnx(100_000), 10, full=True)
+
+
+@case
+def verify_scales() -> Iterator[Row]:
+    """A million nodes do not fit the cache, so half the speed still counts as linear."""
+    small, large = chain_onnx(10_000), chain_onnx(1_000_000)
+    peer = "100 times 10,000 nodes", 100 * best(lambda: tenslate.verify(small))
+    yield Row(
+        "Verify 1M ONNX nodes", "Python", best(lambda: tenslate.verify(large)), *peer, 0.5, True
+    )
 
 
 @case

@@ -50,22 +50,23 @@ def chain_onnx(node_count: int) -> Path:
 
     def make(path: Path) -> None:
         kinds = [
-            ("Conv", 2, {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1], "group": 1}),
-            ("LeakyRelu", 1, {"alpha": 0.1}),
-            ("Add", 2, {}),
-            ("Resize", 1, {"mode": "nearest"}),
+            ("Conv", ["kernel"], {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1], "group": 1}),
+            ("LeakyRelu", [], {"alpha": 0.1}),
+            ("Add", ["x"], {}),
+            ("Resize", ["", "scales"], {"mode": "nearest"}),
         ]
-        values, nodes = ["x", "x"], []
+        constants = {"kernel": np.ones((8, 8, 3, 3), np.float32), "scales": np.ones(4, np.float32)}
+        last, nodes = "x", []
         for i in range(node_count):
-            op_type, arity, attributes = kinds[i % 4]
+            op_type, others, attributes = kinds[i % 4]
             name = f"/block.{i // 4}/{op_type}"
-            inputs = values[-arity:]
-            values.append(f"{name}_output_0")
-            nodes.append(helper.make_node(op_type, inputs, values[-1:], name, **attributes))
-        x, y = (helper.make_tensor_value_info(values[i], 1, [None] * 4) for i in (0, -1))
-        onnx.save(helper.make_model(helper.make_graph(nodes, "chain", [x], [y])), path)
+            inputs, last = [last, *others], f"{name}_output_0"
+            nodes.append(helper.make_node(op_type, inputs, [last], name, **attributes))
+        x, y = (helper.make_tensor_value_info(end, 1, ["batch", 8, 32, 32]) for end in ("x", last))
+        stored = [numpy_helper.from_array(array, name) for name, array in constants.items()]
+        onnx.save(helper.make_model(helper.make_graph(nodes, "chain", [x], [y], stored)), path)
 
-    return cached(f"nodes-{node_count}.onnx", make)
+    return cached(f"chain-{node_count}.onnx", make)
 
 
 def plain_copy(path: Path) -> tuple[str, float]:

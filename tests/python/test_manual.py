@@ -43,6 +43,7 @@ def test_links(page):
         "README.md",
         "docs/command.md",
         "docs/folders.md",
+        "docs/graphs.md",
         "docs/sparse.md",
         "docs/arrow.md",
         "docs/tables.md",
