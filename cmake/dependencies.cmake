@@ -24,9 +24,10 @@ require(libfast-float-dev fast_float/fast_float.h "")
 require(libisal-dev isa-l/igzip_lib.h isal)
 require(libjansson-dev jansson.h jansson)
 require(liblz4-dev lz4frame.h lz4)
-require(libmd-dev sha1.h md)
 # The shared one would load libstdc++, which doubles the time of a short command.
 require(libsnappy-dev snappy-c.h snappy libsnappy.a)
+# Only its two hashes are taken. Loading the shared one would double that time too.
+require(libssl-dev openssl/sha.h crypto libcrypto.a)
 require(libxxhash-dev xxhash.h "")
 require(libzstd-dev zstd.h zstd)
 require(zlib1g-dev zlib.h z)

@@ -17,7 +17,7 @@ void tslt_facts_add(tslt_facts *facts, tslt_fact fact) {
 
 tslt_status tslt_append_digest(tslt_buffer *text, tslt_blob data, tslt_error *error) {
     tslt_digest digest;
-    TSLT_TRY(tslt_blob_digest(&data, &digest, error));
+    TSLT_TRY(tslt_blob_sha256(&data, &digest, error));
     tslt_buffer_printf(text, "%s with SHA-256 %s", tslt_size_text(data.size).text, digest.hex);
     return TSLT_OK;
 }

@@ -1,10 +1,9 @@
 /* The values of a TensorProto that lie in another file. */
-#include "base/chunks.h"
+#include "base/digest.h"
 #include "base/number.h"
 #include "file/wrong_content.h"
 #include "formats/onnx/reader.h"
 
-#include <sha1.h>
 #include <strings.h>
 
 /* The SHA-1 of a whole data file, which all its tensors share. Threads may race to find it. */
@@ -12,7 +11,7 @@ typedef struct tslt_onnx_digest {
     const tslt_source *source;
     uint64_t identity[2];
     atomic_bool claimed, known;
-    char text[SHA1_DIGEST_STRING_LENGTH];
+    tslt_digest value;
 } digest;
 
 typedef struct checksum {
@@ -21,24 +20,15 @@ typedef struct checksum {
     tslt_string expected, location;
 } checksum;
 
-static tslt_status hash_chunk(void *user, const tslt_chunk *chunk, tslt_error *error) {
-    TSLT_TRY(tslt_chunk_load(chunk, error));
-    SHA1Update(user, chunk->window->data, chunk->size);
-    return TSLT_OK;
-}
-
-static tslt_status find_digest(digest *shared, char *text, tslt_error *error) {
+static tslt_status find_digest(digest *shared, tslt_digest *out, tslt_error *error) {
     if (shared->known) {
-        memcpy(text, shared->text, sizeof shared->text);
+        *out = shared->value;
         return TSLT_OK;
     }
-    SHA1_CTX state;
-    SHA1Init(&state);
     tslt_blob whole = tslt_blob_of_source(shared->source, 0, shared->source->size);
-    TSLT_TRY(tslt_chunks_in_order(&whole, hash_chunk, &state, error));
-    SHA1End(&state, text);
+    TSLT_TRY(tslt_blob_sha1(&whole, out, error));
     if (!atomic_exchange(&shared->claimed, true)) {
-        memcpy(shared->text, text, sizeof shared->text);
+        shared->value = *out;
         shared->known = true;
     }
     return TSLT_OK;
@@ -46,9 +36,10 @@ static tslt_status find_digest(digest *shared, char *text, tslt_error *error) {
 
 static tslt_status run_checksum(const tslt_check *self, tslt_error *error) {
     const checksum *sum = (const checksum *)self;
-    char actual[SHA1_DIGEST_STRING_LENGTH];
-    TSLT_TRY(find_digest(sum->actual, actual, error));
-    if (sum->expected.size == sizeof actual - 1 &&
+    tslt_digest found;
+    TSLT_TRY(find_digest(sum->actual, &found, error));
+    const char *actual = found.hex;
+    if (sum->expected.size == strlen(actual) &&
         strncasecmp(sum->expected.data, actual, sum->expected.size) == 0)
         return TSLT_OK;
     return tslt_fail_invalid(

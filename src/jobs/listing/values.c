@@ -6,6 +6,8 @@
 #include "file/table/compare.h"
 #include "jobs/listing/listing.h"
 
+#include <stdlib.h>
+
 static tslt_status add_statistics(tslt_owned_listing *self, tslt_error *error) {
     TSLT_LIST(const tslt_tensor *) measured = {0};
     tslt_statistics *statistics = TSLT_NEW_ARRAY(self->arena, tslt_statistics, self->rows.count);
@@ -21,20 +23,20 @@ static tslt_status add_statistics(tslt_owned_listing *self, tslt_error *error) {
 }
 
 typedef struct hashing {
-    tslt_row *rows;
+    tslt_row **rows; /* largest first, so that the threads end together */
     tslt_digest *digests;
 } hashing;
 
 static tslt_status hash_row(void *user, size_t index, size_t worker, tslt_error *error) {
     (void)worker;
     const hashing *job = user;
-    const tslt_tensor *tensor = job->rows[index].tensor;
+    const tslt_tensor *tensor = job->rows[index]->tensor;
     if (tensor->fault)
         return TSLT_OK;
     tslt_blob bytes;
     TSLT_TRY(tslt_tensor_bytes(tensor, &bytes, error));
-    TSLT_TRY(tslt_in_tensor(tslt_blob_digest(&bytes, &job->digests[index], error), tensor, error));
-    job->rows[index].sha256 = job->digests[index].hex;
+    TSLT_TRY(tslt_in_tensor(tslt_blob_sha256(&bytes, &job->digests[index], error), tensor, error));
+    job->rows[index]->sha256 = job->digests[index].hex;
     return tslt_tensor_check(tensor, error);
 }
 
@@ -59,10 +61,19 @@ static tslt_status find_equals(tslt_owned_listing *self, tslt_error *error) {
     return TSLT_OK;
 }
 
+static int largest_first(const void *first, const void *second) {
+    uint64_t a = (*(tslt_row *const *)first)->tensor->count;
+    uint64_t b = (*(tslt_row *const *)second)->tensor->count;
+    return (a < b) - (a > b);
+}
+
 static tslt_status add_hashes(tslt_owned_listing *self, tslt_error *error) {
-    hashing job = {.rows = self->rows.items,
+    hashing job = {.rows = TSLT_NEW_ARRAY(self->arena, tslt_row *, self->rows.count),
                    .digests = TSLT_NEW_ARRAY(self->arena, tslt_digest, self->rows.count)};
-    TSLT_NEED(job.digests, error);
+    TSLT_NEED(job.rows && job.digests, error);
+    for (size_t i = 0; i < self->rows.count; i++)
+        job.rows[i] = &self->rows.items[i];
+    qsort(job.rows, self->rows.count, sizeof(tslt_row *), largest_first);
     TSLT_TRY(tslt_parallel_for(self->rows.count, tslt_thread_limit(), hash_row, &job, error));
     return find_equals(self, error);
 }
