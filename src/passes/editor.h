@@ -86,7 +86,9 @@ typedef struct tslt_editor {
     tslt_status status;
     tslt_error *error;
     bool is_changed;
-    tslt_map names;
+    /* The editor's own: the names that are taken, and the types that have been written. */
+    tslt_map names, type_places[TSLT_DTYPE_COUNT];
+    TSLT_LIST(const tslt_onnx_type *) types;
 } tslt_editor;
 
 /* ---- open.c and write.c ---- */

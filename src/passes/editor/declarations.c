@@ -105,6 +105,23 @@ static bool is_complete(const tslt_value_type *type) {
     return type->inner && is_complete(type->inner);
 }
 
+/* A large graph has few different types, so each is written once and shared. */
+static const tslt_onnx_type *written_type(tslt_editor *editor, const tslt_value_type *type) {
+    size_t *place = &(size_t){TSLT_ABSENT};
+    if (type->kind == TSLT_VALUE_TENSOR && type->rank > 0)
+        place =
+            tslt_map_at(&editor->type_places[type->dtype], editor->scratch,
+                        (tslt_string){(const char *)type->shape, type->rank * sizeof *type->shape});
+    if (!place || *place != TSLT_ABSENT)
+        return TSLT_EDIT_NEED(editor, place) ? editor->types.items[*place] : NULL;
+    void *fresh = tslt_pb_create(editor->arena, tslt_onnx_type_descriptor());
+    if (!TSLT_EDIT_NEED(editor, fresh && TSLT_PUSH(editor->scratch, editor->types, fresh)))
+        return NULL;
+    *place = editor->types.count - 1;
+    TSLT_EDIT(editor, tslt_type_declare(editor->inference->lengths, type, fresh, editor->error));
+    return fresh;
+}
+
 void tslt_edit_declare(tslt_editor *editor, const tslt_onnx_value_info **declaration,
                        const tslt_value_type *type) {
     if (!type || !is_complete(type))
@@ -123,10 +140,8 @@ void tslt_edit_declare(tslt_editor *editor, const tslt_onnx_value_info **declara
         update_lengths(editor, declaration, type);
         return;
     }
-    tslt_onnx_value_info *copy = tslt_edit_redeclare(editor, declaration);
-    tslt_onnx_type *fresh = NULL;
-    if (copy)
-        tslt_onnx_value_info_clear_type(copy);
-    TSLT_EDIT(editor, tslt_onnx_value_info_mutable_type(copy, &fresh, editor->error));
-    TSLT_EDIT(editor, tslt_type_declare(editor->inference->lengths, type, fresh, editor->error));
+    void *copy = tslt_edit_redeclare(editor, declaration);
+    const void *written = written_type(editor, type);
+    TSLT_EDIT(editor,
+              tslt_pb_share(copy, TSLT_ONNX_VALUE_INFO_TYPE_FIELD, 0, written, editor->error));
 }
