@@ -60,22 +60,29 @@ static bool is_candidate(const tslt_plan_entry *entry) {
     return !entry->left_out && tslt_table_is_optional(entry->tensor);
 }
 
-/* Where the target holds one tensor, text gives way to numbers, and all else to a column whose type
- * says that it is a matrix. */
+/* pandas saves one for a frame that has been filtered or shuffled. */
+static bool is_row_label(const tslt_plan_entry *entry) {
+    return !entry->left_out && tslt_string_starts(entry->name, "__index_level_");
+}
+
+/* Where the target holds one tensor, an index or text gives way to numbers, and all else to a
+ * column whose type says that it is a matrix. */
 static void make_room(const tslt_plan *plan, const char **reasons) {
     bool has_numbers = false, has_matrix = false;
     for (size_t i = 0; i < plan->count; i++) {
         const tslt_plan_entry *entry = &plan->entries[i];
         if (entry->left_out || entry->tensor->fault)
             continue;
-        has_numbers |= entry->tensor->dtype != TSLT_STRING;
+        has_numbers |= entry->tensor->dtype != TSLT_STRING && !is_row_label(entry);
         has_matrix |= !is_candidate(entry) && entry->tensor->rank > 1;
     }
     for (size_t i = 0; i < plan->count; i++) {
         const tslt_tensor *tensor = plan->entries[i].tensor;
         bool has_strings = tensor->dtype == TSLT_STRING;
-        if (is_candidate(&plan->entries[i]) && !tensor->fault &&
-            (has_strings ? has_numbers : has_matrix))
+        if (has_numbers && is_row_label(&plan->entries[i]))
+            reasons[i] = "the index of a data frame";
+        else if (is_candidate(&plan->entries[i]) && !tensor->fault &&
+                 (has_strings ? has_numbers : has_matrix))
             reasons[i] = has_strings ? "text" : "there is room for one tensor";
     }
 }

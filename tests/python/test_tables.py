@@ -197,6 +197,12 @@ def test_a_nan_from_pandas(tmp_path):
     assert cat(tmp_path / "t.feather", "x") == np.array([1.5, np.nan]).tobytes()
 
 
+def test_the_index_of_a_shuffled_frame_gives_way(tmp_path):
+    pd.DataFrame({"x": list(MATRIX)}).iloc[[2, 0, 3]].to_parquet(tmp_path / "t.parquet")
+    assert "__index_level_0__" in run("convert", tmp_path / "t.parquet", tmp_path / "x.npy").err
+    assert_array_equal(np.load(tmp_path / "x.npy"), MATRIX[[2, 0, 3]])
+
+
 def test_every_library_loads_the_matrix_that_we_write(tmp_path):
     path = tmp_path / "t.arrow"
     tenslate.save(path, {"x": MATRIX})

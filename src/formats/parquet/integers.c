@@ -39,7 +39,10 @@ static inline uint64_t low_bits(uint64_t word, unsigned count) {
 
 tslt_rle tslt_rle_start(tslt_string bytes, unsigned width) {
     const uint8_t *start = (const uint8_t *)bytes.data;
-    return (tslt_rle){.at = start, .end = start + bytes.size, .width = width};
+    tslt_rle rle = {.at = start, .end = start + bytes.size, .width = width};
+    for (; width && (rle.per_word + 1) * width <= WORD_BITS; rle.per_word++)
+        rle.ones |= (uint64_t)1 << rle.per_word * width;
+    return rle;
 }
 
 static bool begin_run(tslt_rle *rle) {
@@ -114,15 +117,17 @@ bool tslt_rle_next(tslt_rle *rle, uint32_t *out) {
 
 /* Compares a word of packed values at a time with `value` repeated. */
 static uint64_t count_like_packed(const tslt_rle *rle, uint32_t value, uint64_t most) {
-    unsigned width = rle->width, step = WORD_BITS / width;
-    uint64_t pattern = value;
-    for (unsigned filled = width; filled < WORD_BITS; filled *= 2)
-        pattern |= pattern << filled;
+    unsigned width = rle->width, step = rle->per_word;
+    uint64_t pattern = value * rle->ones;
     for (uint64_t like = 0; like < most; like += step) {
         uint64_t word = word_at(rle->packed, rle->end, rle->bit + like * width);
         uint64_t odd = low_bits(word ^ pattern, step * width);
-        if (odd)
-            return tslt_min(like + (unsigned)__builtin_ctzll(odd) / width, most);
+        if (odd) {
+            unsigned same_bits = (unsigned)__builtin_ctzll(odd);
+            /* Most levels have one bit or two, which spares a division. */
+            return tslt_min(like + (width <= 2 ? same_bits >> (width - 1) : same_bits / width),
+                            most);
+        }
     }
     return most;
 }
@@ -181,22 +186,36 @@ static bool begin_miniblock(tslt_delta *delta) {
     return true;
 }
 
-bool tslt_delta_next(tslt_delta *delta, uint64_t *out) {
-    if (!delta->left)
+/* Of the miniblock in hand. */
+static void add_deltas(tslt_delta *delta, size_t count, uint64_t *restrict out) {
+    const uint8_t *packed = delta->packed, *end = delta->end;
+    unsigned width = delta->width, low = width > WORD_BITS ? 32 : width;
+    uint64_t bit = delta->index * width, value = delta->value, least = delta->least;
+    for (size_t i = 0; i < count; i++, bit += width) {
+        value += least + low_bits(word_at(packed, end, bit), low);
+        if (low < width)
+            value += low_bits(word_at(packed, end, bit + low), width - low) << low;
+        out[i] = value;
+    }
+    delta->index += count;
+    delta->value = value;
+}
+
+bool tslt_delta_read(tslt_delta *delta, size_t count, uint64_t *out) {
+    if (count > delta->left)
         return false;
-    if (delta->has_begun) {
+    for (size_t part; count; count -= part, out += part, delta->left -= part) {
+        if (!delta->has_begun) {
+            delta->has_begun = true;
+            *out = delta->value;
+            part = 1;
+            continue;
+        }
         if (delta->index == delta->miniblock_size && !begin_miniblock(delta))
             return false;
-        unsigned width = delta->width, low = width > WORD_BITS ? 32 : width;
-        uint64_t bit = delta->index++ * width;
-        uint64_t step = low_bits(word_at(delta->packed, delta->end, bit), low);
-        if (low < width)
-            step |= low_bits(word_at(delta->packed, delta->end, bit + low), width - low) << low;
-        delta->value += delta->least + step;
+        part = tslt_min(count, delta->miniblock_size - delta->index);
+        add_deltas(delta, part, out);
     }
-    delta->has_begun = true;
-    delta->left--;
-    *out = delta->value;
     return true;
 }
 

@@ -14,6 +14,8 @@ typedef struct tslt_rle {
     uint32_t value;          /* if it repeats one */
     const uint8_t *packed;   /* otherwise */
     uint64_t bit;
+    unsigned per_word; /* the packed values that one load gives */
+    uint64_t ones;     /* so many values of 1 */
 } tslt_rle;
 
 tslt_rle tslt_rle_start(tslt_string bytes, unsigned width);
@@ -43,7 +45,7 @@ typedef struct tslt_delta {
 bool tslt_delta_start(tslt_delta *delta, tslt_string bytes);
 
 /* Sums wrap, so the low bytes of each are right for a narrower type too. */
-bool tslt_delta_next(tslt_delta *delta, uint64_t *out);
+bool tslt_delta_read(tslt_delta *delta, size_t count, uint64_t *out);
 
 /* What follows a stream that has just been started. */
 bool tslt_delta_rest(tslt_delta delta, tslt_string *out);

@@ -171,10 +171,10 @@ TSLT_INLINE void look_up(const uint8_t *restrict entries, size_t stride,
         memcpy(out + i * width, entries + indices[i] * stride, width);
 }
 
-TSLT_INLINE void narrow(const uint8_t *restrict integers, size_t count, size_t width,
+TSLT_INLINE void narrow(const uint8_t *restrict integers, size_t stride, size_t count, size_t width,
                         uint8_t *restrict out) {
     for (size_t i = 0; i < count; i++)
-        memcpy(out + i * width, integers + i * sizeof(int32_t), width);
+        memcpy(out + i * width, integers + i * stride, width);
 }
 
 TSLT_INLINE void interleave(const uint8_t *restrict streams, size_t stream_size, size_t count,
@@ -229,7 +229,7 @@ static bool take_plain(tslt_page_values *values, size_t count, size_t width, uin
     if (out && width == values->field->width)
         memcpy(out, stored, count * width);
     else if (out)
-        WITH_WIDTH(width, narrow(stored, count, known, out));
+        WITH_WIDTH(width, narrow(stored, sizeof(int32_t), count, known, out));
     return true;
 }
 
@@ -245,11 +245,12 @@ static bool take_split(tslt_page_values *values, size_t count, size_t width, uin
 }
 
 static bool take_deltas(tslt_page_values *values, size_t count, size_t width, uint8_t *out) {
-    for (size_t i = 0; i < count; i++) {
-        uint64_t value;
-        if (!tslt_delta_next(&values->lengths, &value))
+    uint64_t block[BLOCK];
+    for (size_t part; count; count -= part, out += part * width) {
+        part = tslt_min(count, BLOCK);
+        if (!tslt_delta_read(&values->lengths, part, block))
             return false;
-        WITH_WIDTH(width, memcpy(out + i * known, &value, tslt_min(known, sizeof value)));
+        WITH_WIDTH(width, narrow((const uint8_t *)block, sizeof *block, part, known, out));
     }
     return true;
 }
@@ -298,11 +299,11 @@ static tslt_status take_entry(tslt_page_values *values, tslt_string *out, tslt_e
 static tslt_status take_delta_string(tslt_page_values *values, tslt_string *out,
                                      tslt_error *error) {
     uint64_t size, shared;
-    if (!tslt_delta_next(&values->lengths, &size) ||
+    if (!tslt_delta_read(&values->lengths, 1, &size) ||
         !take_bytes(&values->bytes, (uint32_t)size, out))
         return fail_values(values, error);
     if (values->header->encoding == TSLT_ENCODING_DELTA_BYTE_ARRAY) {
-        if (!tslt_delta_next(&values->prefixes, &shared) ||
+        if (!tslt_delta_read(&values->prefixes, 1, &shared) ||
             (uint32_t)shared > values->previous.size)
             return fail_values(values, error);
         values->previous.size = (uint32_t)shared;
