@@ -53,6 +53,7 @@ int run_verify(const invocation *call) {
             continue;
         }
         console_clear();
+        tslt_hide_secrets(call->operands[i]);
         char *json;
         if (!(call->flags & FLAG_JSON))
             print_lines(call->operands[i], findings);

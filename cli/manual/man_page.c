@@ -52,5 +52,8 @@ void print_man_page(void) {
         ".TP\n1\n\\fBverify\\fR found an error, or \\fBdiff\\fR a difference\n"
         ".TP\n2\nthe job could not be done\n"
         ".SH ENVIRONMENT\n"
-        ".TP\n.B TENSLATE_THREADS\nthe most threads to use, unless \\fB\\-\\-threads\\fR is given");
+        ".TP\n.B TENSLATE_THREADS\nthe most threads to use, unless \\fB\\-\\-threads\\fR is given\n"
+        ".TP\n.B TENSLATE_TIMEOUT\nthe seconds for which a server may be silent; 30 by default\n"
+        ".TP\n.B HF_TOKEN, HF_HOME, HF_HUB_CACHE, HF_HUB_OFFLINE, HF_ENDPOINT\nfor hf:// "
+        "addresses, as in huggingface_hub");
 }

@@ -50,8 +50,10 @@ void tslt_error_set_system(tslt_error *error, int os_error, const char *file, co
 void tslt_error_locate(tslt_error *error, const char *file, tslt_string path, int64_t offset) {
     if (!error)
         return;
-    if (!error->file[0])
+    if (!error->file[0]) {
         tslt_escape(tslt_string_of(file), TSLT_ESCAPE_TERMINAL, error->file, sizeof error->file);
+        tslt_hide_secrets(error->file);
+    }
     if (!error->path[0])
         tslt_escape(path, TSLT_ESCAPE_TERMINAL, error->path, sizeof error->path);
     if (error->offset < 0)

@@ -49,9 +49,14 @@ static tslt_status check_name(tslt_output *output, tslt_os_kind kind, tslt_error
     return TSLT_OK;
 }
 
+tslt_status tslt_output_refuse_url(const char *path, tslt_error *error) {
+    return tslt_path_is_url(path)
+               ? tslt_fail_argument(error, "the output must be a local path, not a URL")
+               : TSLT_OK;
+}
+
 static tslt_status open_main(tslt_output *output, tslt_error *error) {
-    if (tslt_path_is_url(output->path))
-        return tslt_fail_argument(error, "the output must be a local path, not a URL");
+    TSLT_TRY(tslt_output_refuse_url(output->path, error));
     const char *folder = tslt_path_folder(output->arena, output->path);
     TSLT_NEED(folder && (output->folder = tslt_path_absolute(output->arena, folder)), error);
     TSLT_NEED(output->main = tslt_staged_new(output->arena, output->folder, output->path), error);

@@ -59,6 +59,7 @@ struct tslt_output {
 };
 
 bool tslt_output_is_stream(const char *path);
+tslt_status tslt_output_refuse_url(const char *path, tslt_error *error);
 
 /* Fails with EEXIST if `path` is taken, unless `force`. Jobs call tslt_replace_open instead. */
 tslt_status tslt_output_open(const char *path, bool force, tslt_output **out, tslt_error *error);

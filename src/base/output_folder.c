@@ -42,6 +42,7 @@ static tslt_status check_is_folder(const tslt_output_folder *folder, tslt_error 
 tslt_status tslt_output_folder_open(tslt_output_folder *folder, tslt_arena *arena, const char *path,
                                     bool force, tslt_error *error) {
     *folder = (tslt_output_folder){.arena = arena, .path = path, .force = force};
+    TSLT_TRY(tslt_output_refuse_url(path, error));
     char *place = (char *)tslt_path_absolute(arena, path);
     TSLT_NEED(folder->place = place, error);
     for (size_t size = strlen(place); size > 1 && place[size - 1] == '/'; size--)

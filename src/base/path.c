@@ -11,6 +11,15 @@ bool tslt_path_is_url(const char *path) {
            strncasecmp(path, "hf://", 5) == 0;
 }
 
+void tslt_hide_secrets(char *path) {
+    if (!tslt_path_is_url(path) || strncasecmp(path, "hf:", 3) == 0)
+        return;
+    path[strcspn(path, "?")] = '\0';
+    char *user = strchr(path, ':') + 3, *at = memrchr(user, '@', strcspn(user, "/"));
+    if (at)
+        memmove(user, at + 1, strlen(at));
+}
+
 const char *tslt_path_base(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;

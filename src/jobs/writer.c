@@ -10,8 +10,6 @@
 #include "jobs/folder_output.h"
 #include "tensor/string_values.h"
 
-#include <unistd.h>
-
 typedef struct slot {
     tslt_tensor *tensor;
     tslt_gap gap;
@@ -61,7 +59,7 @@ void tslt_writer_close(tslt_writer *writer) {
         return;
     tslt_output_close(writer->direct.to.output);
     if (writer->spool >= 0)
-        close(writer->spool);
+        tslt_os_close(writer->spool);
     for (size_t i = 0; i < writer->slots.count; i++)
         tslt_buffer_free(&writer->slots.items[i]->strings);
     tslt_file_close(writer->file);

@@ -56,3 +56,36 @@ def test_only_the_translator_knows_two_formats():
         }:
             strays.append((path, name))
     assert strays == []
+
+
+def sources_outside(layer):
+    for path in sorted((ROOT / "src").rglob("*")):
+        if path.suffix in (".c", ".h", ".cc") and path.relative_to(ROOT).parts[1] != layer:
+            yield path, path.read_text()
+
+
+def test_only_the_os_layer_calls_the_system():
+    headers = r"#include <(sys/.*|linux/.*|(dirent|dlfcn|fcntl|poll|sched|signal|spawn|unistd)\.h)>"
+    calls = r"(?<![\w.>])(fopen|realpath|rename|mkstemp|system|popen|strerror(_r)?)\("
+    assert [
+        path for path, text in sources_outside("os") if re.search(f"{headers}|{calls}", text)
+    ] == []
+
+
+def test_only_the_base_layer_uses_the_pointer_of_a_source():
+    assert [
+        path for path, text in sources_outside("base") if re.search(r"source(->|\.)data\b", text)
+    ] == []
+
+
+def test_public_functions_set_the_default_float_modes():
+    headers = "".join(path.read_text() for path in (ROOT / "include/tenslate/core").iterdir())
+    without_floats = r"tslt_(file_find|memory_admit|\w+_parse)"
+    code = "".join(text for _, text in sources_outside("os"))
+    first_lines = dict(re.findall(r"^tslt_status (\w+)\([^;{]*\{\n +(.*)", code, re.MULTILINE))
+    assert [
+        name
+        for name in re.findall(r"TSLT_API tslt_status\s+(\w+)", headers)
+        if not re.fullmatch(without_floats, name)
+        and first_lines[name] != "TSLT_DEFAULT_FLOAT_MODE;"
+    ] == []

@@ -101,6 +101,9 @@ typedef enum tslt_escaping {
  * terminates what fits and returns the whole length. */
 TSLT_API size_t tslt_escape(tslt_string text, tslt_escaping escaping, char *out, size_t capacity);
 
+/* Takes the password and the query out of a URL, so that it can be shown. Any other path stays. */
+TSLT_API void tslt_hide_secrets(char *path);
+
 /* Writes "1.5 GiB" or "24 bytes", as snprintf does. */
 TSLT_API size_t tslt_format_size(uint64_t bytes, char *out, size_t capacity);
 

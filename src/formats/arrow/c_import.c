@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "formats/arrow/array.h"
 #include "formats/arrow/c_data.h"
+#include "os/os.h"
 
 /* The interface gives no sizes: a buffer is as long as its array needs. */
 #define UNKNOWN_SIZE ((uint64_t)INT64_MAX)
@@ -102,8 +103,10 @@ static tslt_status read_root(importer *from, const struct ArrowSchema *schema, t
 
 static tslt_status fail_stream(struct ArrowArrayStream *stream, int code, tslt_error *error) {
     const char *reason = stream->get_last_error(stream);
-    return tslt_fail_argument(error, "the Arrow stream failed: %s",
-                              tslt_quote(tslt_string_of(reason ? reason : strerror(code))).text);
+    return tslt_fail_argument(
+        error, "the Arrow stream failed: %s",
+        tslt_quote(tslt_string_of(reason ? reason : tslt_os_error_text(code, (char[128]){0}, 128)))
+            .text);
 }
 
 static tslt_status read_stream(importer *from, struct ArrowArrayStream *stream, tslt_error *error) {

@@ -4,8 +4,7 @@
 #include "base/path.h"
 #include "formats/onnx/hooks.h"
 #include "formats/onnx/reader.h"
-
-#include <unistd.h>
+#include "os/os.h"
 
 tslt_status tslt_onnx_dump(const tslt_file *file, tslt_sink *sink, tslt_error *error) {
     return tslt_pb_dump(tslt_onnx_root_of(file).message, sink, error);
@@ -34,7 +33,7 @@ static tslt_status check_data_file(void *user, tslt_onnx_place *place, tslt_erro
     if (files->output->replaces && tslt_path_is_same(path, files->output->path))
         return tslt_in_file(tslt_fail_refused(error, "the model keeps its data in this file"), path,
                             error);
-    if (files->output->is_stream || access(path, F_OK))
+    if (files->output->is_stream || tslt_os_facts_at(path, &(tslt_os_facts){0}))
         tslt_note("the data file %s is not beside the output: copy it there",
                   tslt_quote(location).text);
     return tslt_output_keep(files->output, location, error);

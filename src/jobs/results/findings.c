@@ -1,4 +1,5 @@
 /* What `verify` found, as JSON. */
+#include "base/float_mode.h"
 #include "jobs/results/members.h"
 #include "tenslate/core/jobs.h"
 
@@ -32,6 +33,7 @@ static void write_result(tslt_json_writer *json, const void *user) {
 
 tslt_status tslt_findings_json(const tslt_findings *findings, const char *file, char **out,
                                tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
     return tslt_result_json(write_result, &(result){.file = file, .findings = findings}, out,
                             error);
 }

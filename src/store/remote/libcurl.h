@@ -11,6 +11,7 @@
     ROW(global_init)                                                                               \
     ROW(easy_init)                                                                                 \
     ROW(easy_cleanup)                                                                              \
+    ROW(easy_pause)                                                                                \
     ROW(easy_reset)                                                                                \
     ROW(easy_setopt)                                                                               \
     ROW(easy_getinfo)                                                                              \

@@ -12,6 +12,8 @@
 #define DEFAULT_PATIENCE_SECONDS 30
 #define POLL_MILLISECONDS 50
 #define RECEIVE_BUFFER (256L << 10)
+/* Past this, bytes that nobody wants yet are left with the system. */
+#define MOST_EARLY ((size_t)256 << 10)
 #define MOST_HEADER_BYTES (1 << 20)
 
 static const char *const header_names[TSLT_HEADER_COUNT] = {
@@ -62,6 +64,9 @@ static size_t take_header(char *line, size_t one, size_t size, void *user) {
 static size_t take_body(char *data, size_t one, size_t size, void *user) {
     (void)one;
     tslt_transfer *self = user;
+    self->is_paused = self->early.size >= MOST_EARLY;
+    if (self->is_paused)
+        return CURL_WRITEFUNC_PAUSE;
     size_t given = tslt_min(size, self->wanted_size);
     if (given) {
         memcpy(self->wanted, data, given);
@@ -83,9 +88,10 @@ static bool has_what_is_wanted(const tslt_transfer *self) {
 }
 
 static void end(tslt_transfer *self, CURLcode failure) {
-    self->failure = failure;
+    /* What libcurl holds back for a paused transfer is lost with it. */
+    self->failure = self->is_paused && !failure ? CURLE_PARTIAL_FILE : failure;
     self->has_ended = true;
-    tslt_curl_give_back(&self->handles, !failure);
+    tslt_curl_give_back(&self->handles, !failure && !self->is_paused);
 }
 
 /* The clock runs only here, since a transfer may rest for any time between two reads. */
@@ -93,12 +99,17 @@ static tslt_status run_until(tslt_transfer *self, bool (*is_met)(const tslt_tran
                              tslt_error *error) {
     if (self->handles.easy && self->handles.process != tslt_os_process_id())
         end(self, CURLE_RECV_ERROR);
+    if (self->is_paused && !self->has_ended && !is_met(self)) {
+        self->is_paused = false;
+        CURLcode result = tslt_curl.easy_pause(self->handles.easy, CURLPAUSE_CONT);
+        if (result != CURLE_OK)
+            end(self, result);
+    }
     int64_t heard = tslt_os_milliseconds();
-    while (!self->has_ended && !is_met(self)) {
+    while (!self->has_ended && !self->early.failed && !is_met(self)) {
         uint64_t before = self->received;
         int count;
         TSLT_NEED(tslt_curl.multi_perform(self->handles.multi, &count) == CURLM_OK, error);
-        TSLT_NEED(!self->early.failed, error);
         const CURLMsg *news = tslt_curl.multi_info_read(self->handles.multi, &count);
         if (news) {
             tslt_curl.easy_getinfo(self->handles.easy, CURLINFO_OS_ERRNO, &self->os_error);
@@ -112,6 +123,7 @@ static tslt_status run_until(tslt_transfer *self, bool (*is_met)(const tslt_tran
         }
         TSLT_TRY(tslt_progress(tslt_min(self->received, self->expected), self->expected, error));
     }
+    TSLT_NEED(!self->early.failed, error);
     return TSLT_OK;
 }
 
@@ -168,7 +180,7 @@ static bool set_options(tslt_transfer *self, const tslt_request *request) {
 
 static void release(void *owner) {
     tslt_transfer *self = owner;
-    tslt_curl_give_back(&self->handles, self->has_headers);
+    tslt_curl_give_back(&self->handles, self->has_headers && !self->is_paused);
     tslt_curl.slist_free_all(self->sent_headers);
     tslt_buffer_free(&self->early);
 }

@@ -45,7 +45,7 @@ typedef struct tslt_transfer {
 
     tslt_curl_handles handles;
     struct curl_slist *sent_headers;
-    bool has_headers, has_ended;
+    bool has_headers, has_ended, is_paused;
     int64_t patience; /* in milliseconds without a byte */
     uint64_t received, expected;
     char *wanted; /* where the reader wants the next bytes */
