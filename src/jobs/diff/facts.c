@@ -23,6 +23,7 @@ static tslt_string key_of_fact(void *user, size_t side, size_t index) {
 /* One of the two may be NULL. */
 static void compare(tslt_diff *diff, const job *self, const tslt_fact *before,
                     const tslt_fact *after) {
+    TSLT_INVARIANT(before || after);
     const tslt_fact *fact = before ? before : after;
     if (fact->scope != TSLT_FACT_ANYWHERE && !self->have_one_format)
         return;
