@@ -119,6 +119,14 @@ def test_bad_parameters(tmp_path, parameters, words):
     assert words in refusal("cat", path, "x")
 
 
+def test_an_extension_over_lists_is_legal(tmp_path):
+    storage = pa.FixedSizeListArray.from_arrays(lists_of(BLOCK.reshape(60, 4)), 6)
+    path = write_table(tmp_path / "t.arrow", extension_table(storage, '{"shape":[2,3]}'))
+    assert read_table(path)["x"].type.shape == [2, 3]
+    assert findings(path, status=0) == []
+    assert "no tensor" in refusal("cat", path, "x")
+
+
 def variable_rows(rows):
     kind = pa.struct({"data": pa.list_(pa.int16()), "shape": pa.list_(pa.int32(), 2)})
     return pa.array([row and {"data": row[0], "shape": row[1]} for row in rows], kind)

@@ -146,9 +146,11 @@ static bool is_fixed_shape_tensor(const tslt_column *column) {
 static tslt_status unfold(tslt_arena *arena, const tslt_column *column, const tslt_column *leaf,
                           tslt_extension *extension, int64_t *shape, size_t *rank,
                           tslt_error *error) {
-    if (column->kind != TSLT_COLUMN_FIXED_LIST || leaf->lists != column->lists + 1)
+    if (column->kind != TSLT_COLUMN_FIXED_LIST)
         return tslt_fail_invalid(error, "bad_extension",
-                                 "a fixed_shape_tensor must be stored as one fixed-size list");
+                                 "a fixed_shape_tensor must be stored as a fixed-size list");
+    if (leaf->lists != column->lists + 1)
+        return tslt_fail_unsupported(error, "a fixed_shape_tensor of lists is no tensor");
     TSLT_TRY(tslt_extension_parse(arena, column, TSLT_KEY_PARAMETERS, extension, error));
     uint64_t product = 1;
     --*rank;

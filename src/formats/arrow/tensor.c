@@ -80,7 +80,8 @@ static tslt_status open_sparse(const tslt_frame *frame, tslt_tensor *tensor, tsl
     tensor->nnz = tslt_arrow_sparse_tensor_non_zero_length(header);
     TSLT_TRY(describe((const tslt_arrow_tensor *)header, tensor, error));
     if (!tslt_arrow_sparse_tensor_sparse_index(header))
-        return tslt_fail_unsupported(error, "the sparse index is of the unknown kind %u", tag);
+        return tslt_fail_invalid(error, "unsupported", "the sparse index is of the unknown kind %u",
+                                 tag);
     if (!tslt_arrow_sparse_matrix_compressed_axis_name(axis))
         return tslt_fail_invalid(error, "sparse_shape", "the compressed axis is %d, not 0 or 1",
                                  axis);
