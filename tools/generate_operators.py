@@ -142,8 +142,8 @@ def takes_any_attributes(schema: Any) -> bool:
     return True
 
 
-def lacks_kernels(schema: Any, opset: int, first_type: str) -> bool:
-    """Whether the runtime finds no kernel for a node of this function, or for one of its body."""
+def node_model(schema: Any, opset: int, first_type: str, shape: Any) -> onnx.ModelProto:
+    """A model of one node, with no more inputs and attributes than it needs."""
     allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
     inputs = []
     for each in schema.inputs[: max(schema.min_input, 1)]:
@@ -151,7 +151,7 @@ def lacks_kernels(schema: Any, opset: int, first_type: str) -> bool:
         wanted = [first_type, "tensor(float)", "tensor(int64)", choices[0]]
         element = next(text for text in wanted if text in choices)[len("tensor(") : -1].upper()
         inputs.append(
-            helper.make_tensor_value_info(each.name, TensorProto.DataType.Value(element), None)
+            helper.make_tensor_value_info(each.name, TensorProto.DataType.Value(element), shape)
         )
     outputs = [onnx.ValueInfoProto(name=f"out{index}") for index in range(schema.min_output)]
     required = {name: 1 for name, each in schema.attributes.items() if each.required}
@@ -160,21 +160,30 @@ def lacks_kernels(schema: Any, opset: int, first_type: str) -> bool:
     )
     node.attribute.extend(helper.make_attribute(*pair) for pair in required.items())
     graph = helper.make_graph([node], "probe", inputs, outputs)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
-    return isinstance(refusal_of(model), runtime.NotImplemented)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
+
+
+def lacks_kernels(schema: Any, opset: int, first_type: str) -> bool:
+    """Some bodies can be spelled out only for inputs whose shapes are known."""
+    unshaped = refusal_of(node_model(schema, opset, first_type, None))
+    return isinstance(unshaped, runtime.NotImplemented) and bool(
+        refusal_of(node_model(schema, opset, first_type, [1, 1, 1]))
+    )
 
 
 def unspelled(schema: Any) -> str:
-    """Many bodies exist only from opset 18, so the runtime is asked on both sides of it."""
+    """The runtime spells out a function only at some opsets, and then only for some types."""
     allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
-    types = [
-        each for each in allowed.get(schema.inputs[0].type_str, []) if each.startswith("tensor")
+    types = [t for t in allowed.get(schema.inputs[0].type_str, []) if t.startswith("tensor")]
+    opsets = [
+        opset
+        for opset in range(schema.since_version, onnx.defs.onnx_opset_version() + 2)
+        if onnx.defs.get_schema(schema.name, opset).since_version == schema.since_version
     ]
-    sets = []
-    for opset in schema.since_version, max(schema.since_version, 18):
-        lacking = [each for each in types if lacks_kernels(schema, opset, each)]
-        sets.append(str(type_set(lacking) if lacking else ANY_TYPE))
-    return f"{{{', '.join(sets)}}}"
+    lacking = {t: {opset for opset in opsets if lacks_kernels(schema, opset, t)} for t in types}
+    never = [each for each in types if len(lacking[each]) == len(opsets)]
+    mask = sum({1 << opset for each in types if each not in never for opset in lacking[each]})
+    return f".unspelled_types = {type_set(never) if never else 0}, .unspelled_opsets = {mask:#x}"
 
 
 def operator_row(standard: Any, in_runtime: Any, kernels: list[Any]) -> str:
@@ -208,7 +217,7 @@ def operator_row(standard: Any, in_runtime: Any, kernels: list[Any]) -> str:
         flags["is_function"] = False
     fields = [f'"{schema.name}"', *map(str, numbers), *(f".{k} = true" for k in flags if flags[k])]
     if flags["is_function"] and standard:
-        fields.append(f".unspelled = {unspelled(standard)}")
+        fields.append(unspelled(standard))
     return f"{{{', '.join(fields)}}}"
 
 

@@ -80,6 +80,11 @@ typedef struct tslt_resolved_graph {
 tslt_status tslt_graph_resolve(tslt_arena *arena, const tslt_onnx_model *model,
                                tslt_resolved_graph **out, tslt_error *error);
 
+/* The same in less memory, for finding the uses of tensors. The outputs of nodes other than
+ * Constant count as undefined. */
+tslt_status tslt_graph_resolve_stored(tslt_arena *arena, const tslt_onnx_model *model,
+                                      tslt_resolved_graph **out, tslt_error *error);
+
 /* The value that a name means in a scope: its own, or else that of the nearest scope around it. */
 uint32_t tslt_graph_find(const tslt_resolved_graph *graph, uint32_t scope, tslt_string name);
 

@@ -4,11 +4,14 @@
 
 #define F(name) TSLT_ONNX_##name##_FIELD
 #define NONE TSLT_GRAPH_NONE
+/* How far to fetch ahead, since a large graph and its table of names do not fit the cache. */
+#define LOOK_AHEAD 8
 
 /* ---- Counting ---- */
 
 typedef struct census {
     size_t scopes, nodes, values, links, tensors;
+    bool keeps_computed;
 } census;
 
 static bool is_function(const tslt_onnx_place *body) {
@@ -28,13 +31,18 @@ TSLT_INLINE size_t list_size(const void *message, uint32_t field) {
     return list ? list->size : 0;
 }
 
+static bool is_constant(const void *node) {
+    return tslt_string_equal(tslt_graph_text(node, F(NODE_OP_TYPE)), TSLT_LITERAL("Constant"));
+}
+
 static tslt_status count_part(void *user, tslt_onnx_place *place, tslt_error *error) {
     (void)error;
     census *counts = user;
     if (place->part == TSLT_ONNX_PART_NODE) {
         size_t outputs = list_size(place->message, F(NODE_OUTPUT));
         counts->nodes++;
-        counts->values += outputs;
+        if (counts->keeps_computed || is_constant(place->message))
+            counts->values += outputs;
         counts->links += outputs + list_size(place->message, F(NODE_INPUT));
     } else if (place->part == TSLT_ONNX_PART_GRAPH || is_function(place)) {
         size_t inputs = list_size(place->message, input_field(place));
@@ -56,7 +64,8 @@ typedef struct resolver {
     uint32_t *next_link;
     uint32_t scope;     /* the one that the walk is in */
     uint32_t last_body; /* the one that it left last */
-    size_t use_count;
+    size_t use_count, most_values;
+    bool keeps_computed; /* values that are neither inputs nor tensors */
 } resolver;
 
 /* What a name means to a node: the nearest value that is made by then, or else the nearest. */
@@ -86,11 +95,10 @@ static uint32_t add_value(resolver *self, tslt_string name, uint32_t producer) {
 }
 
 /* Enters a value in its scope's table. A name that is taken keeps its meaning. */
-static tslt_graph_slot *enter_name(resolver *self, uint32_t index) {
+static tslt_graph_slot *enter_name(resolver *self, uint32_t index, uint32_t hash) {
     tslt_resolved_graph *graph = self->graph;
     tslt_graph_value *value = &graph->values[index];
     const tslt_graph_scope *scope = &graph->scopes[self->scope];
-    uint32_t hash = tslt_graph_hash(value->name);
     tslt_graph_slot *slot = tslt_graph_slot_of(graph, scope, value->name, hash);
     if (slot->value == NONE)
         *slot = (tslt_graph_slot){.hash = hash, .value = index};
@@ -124,7 +132,7 @@ static void define_inputs(resolver *self, tslt_graph_scope *scope) {
         inputs[i] = name.size ? add_value(self, name, NONE) : NONE;
         if (name.size) {
             self->graph->values[inputs[i]].is_input = true;
-            enter_name(self, inputs[i]);
+            enter_name(self, inputs[i], tslt_graph_hash(name));
         }
     }
 }
@@ -134,12 +142,12 @@ static void define_initializer(resolver *self, tslt_string name, uint32_t tensor
     graph->tensors[tensor].value = NONE;
     if (!name.size)
         return;
-    uint32_t value =
-        tslt_graph_slot_of(graph, &graph->scopes[self->scope], name, tslt_graph_hash(name))->value;
+    uint32_t hash = tslt_graph_hash(name);
+    uint32_t value = tslt_graph_slot_of(graph, &graph->scopes[self->scope], name, hash)->value;
     if (value == NONE || graph->values[value].tensor != NONE) {
         value = add_value(self, name, NONE);
         /* Of two initializers with one name, ONNX Runtime takes the later. */
-        enter_name(self, value)->value = value;
+        enter_name(self, value, hash)->value = value;
     }
     graph->values[value].tensor = tensor;
     graph->tensors[tensor].value = value;
@@ -171,9 +179,29 @@ static void define_node(resolver *self, const tslt_onnx_node *message) {
                                             .first_body = NONE};
     for (size_t i = 0; i < output_count; i++) {
         tslt_string name = tslt_pb_slot_text(names[i]);
+        if (!self->keeps_computed && !is_constant(message))
+            name.size = 0;
         links[input_count + i] = name.size ? add_value(self, name, index) : NONE;
+        /* Until its name is entered, this field has the hash. */
         if (name.size)
-            enter_name(self, links[input_count + i]);
+            graph->values[links[input_count + i]].first_use = tslt_graph_hash(name);
+    }
+}
+
+static void define_nodes(resolver *self, const tslt_graph_scope *scope, void *const *nodes,
+                         size_t count) {
+    tslt_resolved_graph *graph = self->graph;
+    uint32_t first = graph->value_count;
+    for (size_t i = 0; i < count; i++) {
+        if (i + LOOK_AHEAD < count)
+            tslt_onnx_prefetch_node(nodes[i + LOOK_AHEAD]);
+        define_node(self, nodes[i]);
+    }
+    for (uint32_t i = first; i < graph->value_count; i++) {
+        if (i + LOOK_AHEAD < graph->value_count)
+            __builtin_prefetch(
+                tslt_graph_first_slot(scope, graph->values[i + LOOK_AHEAD].first_use));
+        enter_name(self, i, graph->values[i].first_use);
     }
 }
 
@@ -186,8 +214,11 @@ static tslt_status define_values(resolver *self, tslt_graph_scope *scope, tslt_e
     if (!is_function(place))
         names += list_size(place->message, F(GRAPH_INITIALIZER)) +
                  list_size(place->message, F(GRAPH_SPARSE_INITIALIZER));
-    for (size_t i = 0; i < count; i++)
+    /* The main graph has most of the values, so its own need not be counted. */
+    bool is_main = scope == self->graph->scopes;
+    for (size_t i = 0; !is_main && i < count; i++)
         names += list_size(nodes[i], F(NODE_OUTPUT));
+    names = is_main ? self->most_values : names;
     scope->slot_count = (uint32_t)(names * 2 + 1);
     scope->slots = tslt_arena_allocate(self->arena, scope->slot_count * sizeof *scope->slots);
     TSLT_NEED(scope->slots, error);
@@ -195,8 +226,7 @@ static tslt_status define_values(resolver *self, tslt_graph_scope *scope, tslt_e
     define_inputs(self, scope);
     if (!is_function(place))
         define_initializers(self, place->message);
-    for (size_t i = 0; i < count; i++)
-        define_node(self, nodes[i]);
+    define_nodes(self, scope, nodes, count);
     scope->node_count = (uint32_t)count;
     scope->value_count = self->graph->value_count - scope->first_value;
     return TSLT_OK;
@@ -261,8 +291,14 @@ static tslt_status enter_scope(void *user, tslt_onnx_place *place, tslt_error *e
 }
 
 static uint32_t use_name(resolver *self, uint32_t node, tslt_string name) {
-    bool is_ready;
-    uint32_t value = look_up(self->graph, self->scope, node, name, &is_ready);
+    const tslt_resolved_graph *graph = self->graph;
+    /* Most nodes take the result of the one before. */
+    bool follows = node != NONE && node > graph->scopes[self->scope].first_node;
+    uint32_t value = follows ? tslt_graph_output(&graph->nodes[node - 1], 0) : NONE;
+    bool is_ready = value != NONE && !graph->values[value].is_duplicate &&
+                    tslt_string_equal(graph->values[value].name, name);
+    if (!is_ready)
+        value = look_up(graph, self->scope, node, name, &is_ready);
     self->graph->is_sound &= is_ready;
     if (value != NONE) {
         self->graph->values[value].use_count++;
@@ -354,8 +390,8 @@ static void list_uses(tslt_resolved_graph *graph) {
 #define ALLOCATE(arena, array, count)                                                              \
     ((array) = tslt_arena_allocate(arena, (count) * sizeof *(array)))
 
-tslt_status tslt_graph_resolve(tslt_arena *arena, const tslt_onnx_model *model,
-                               tslt_resolved_graph **out, tslt_error *error) {
+static tslt_status resolve(tslt_arena *arena, const tslt_onnx_model *model, bool keeps_computed,
+                           tslt_resolved_graph **out, tslt_error *error) {
     static const tslt_onnx_visitor counter = {.enter = {[TSLT_ONNX_PART_TENSOR] = count_part,
                                                         [TSLT_ONNX_PART_SPARSE] = count_part,
                                                         [TSLT_ONNX_PART_FUNCTION] = count_part,
@@ -369,12 +405,16 @@ tslt_status tslt_graph_resolve(tslt_arena *arena, const tslt_onnx_model *model,
                   [TSLT_ONNX_PART_NODE] = enter_node},
         .leave = {[TSLT_ONNX_PART_FUNCTION] = leave_scope, [TSLT_ONNX_PART_GRAPH] = leave_scope}};
     tslt_onnx_place root = {.message = model, .part = TSLT_ONNX_PART_MODEL};
-    census counts = {0};
+    census counts = {.keeps_computed = keeps_computed};
     TSLT_TRY(tslt_onnx_walk(&root, &counter, &counts, error));
     if (counts.nodes + counts.links + counts.tensors + counts.scopes >= NONE / 2)
         return tslt_fail_limit(error, "the graph has more than 2^31 nodes, inputs and outputs");
     tslt_resolved_graph *graph = TSLT_NEW(arena, tslt_resolved_graph);
-    resolver self = {.arena = arena, .graph = graph, .scope = NONE};
+    resolver self = {.arena = arena,
+                     .graph = graph,
+                     .scope = NONE,
+                     .most_values = counts.values,
+                     .keeps_computed = keeps_computed};
     TSLT_NEED(graph && ALLOCATE(arena, graph->scopes, counts.scopes) &&
                   ALLOCATE(arena, graph->nodes, counts.nodes) &&
                   ALLOCATE(arena, graph->values, counts.values) &&
@@ -388,4 +428,14 @@ tslt_status tslt_graph_resolve(tslt_arena *arena, const tslt_onnx_model *model,
     list_uses(graph);
     *out = graph;
     return TSLT_OK;
+}
+
+tslt_status tslt_graph_resolve(tslt_arena *arena, const tslt_onnx_model *model,
+                               tslt_resolved_graph **out, tslt_error *error) {
+    return resolve(arena, model, true, out, error);
+}
+
+tslt_status tslt_graph_resolve_stored(tslt_arena *arena, const tslt_onnx_model *model,
+                                      tslt_resolved_graph **out, tslt_error *error) {
+    return resolve(arena, model, false, out, error);
 }

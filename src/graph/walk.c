@@ -3,8 +3,6 @@
 #include "wire/protobuf/layout.h"
 
 #define LOOK_AHEAD 8
-#define USUAL_NODE_SIZE 512
-
 typedef struct step {
     uint32_t field;
     tslt_onnx_part part;
@@ -41,12 +39,6 @@ static const step steps[TSLT_ONNX_PART_COUNT][7] = {
                                   STEP(ATTRIBUTE_GRAPHS, GRAPH)},
 };
 
-/* The parser lays a node's parts right after it, and a large graph does not fit the cache. */
-static void prefetch_with_parts(const char *message) {
-    for (size_t at = 0; at < USUAL_NODE_SIZE; at += 64)
-        __builtin_prefetch(message + at);
-}
-
 /* The fields of a part that lead on, as a mask. */
 static uint32_t fields_to_follow(tslt_onnx_part part) {
     uint32_t mask = 0;
@@ -80,7 +72,7 @@ static tslt_status visit_children(const walker *self, tslt_onnx_place *parent) {
         void *const *children = tslt_pb_children(parent->message, next->field, &count);
         for (size_t i = 0; i < count; i++) {
             if (i + LOOK_AHEAD < count)
-                prefetch_with_parts(children[i + LOOK_AHEAD]);
+                tslt_onnx_prefetch_node(children[i + LOOK_AHEAD]);
             TSLT_TRY(
                 visit(self, &(tslt_onnx_place){children[i], next->part, next->field, i, parent}));
         }

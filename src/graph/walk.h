@@ -45,6 +45,12 @@ typedef struct tslt_onnx_visitor {
 tslt_status tslt_onnx_walk(tslt_onnx_place *root, const tslt_onnx_visitor *visitor, void *user,
                            tslt_error *error);
 
+/* The parser lays a node's parts right after it, and a large graph does not fit the cache. */
+static inline void tslt_onnx_prefetch_node(const void *message) {
+    for (size_t at = 0; at < 512; at += 64)
+        __builtin_prefetch((const char *)message + at);
+}
+
 /* A copy that outlives the visit. Keep the places of one walk in one arena. NULL if memory runs
  * out. */
 tslt_onnx_place *tslt_onnx_place_keep(tslt_arena *arena, tslt_onnx_place *place);

@@ -197,6 +197,7 @@ def test_weights_that_are_also_inputs():
         ("y = Add(x, x)", "float", 6), ("y = Add(x, x)", "float16", 14), ("y = Tan(x)", "float16", 22),
         ("y = Erf(x)", "int32", 9), ("y = RandomNormalLike(x)", "float", 22), ("y = HardSwish(x)", "float", 14),
         ("y = HardSwish(x)", "double", 14), ("y = Mish(x)", "double", 18), ("y = Relu(x)", "int16", 14),
+        ("y = Selu(x)", "double", 20), ("y = Elu(x)", "double", 17), ("y = PRelu(x, x)", "double", 20), ("y = Mod<fmod=2>(x, x)", "float", 13),
         ("y = Relu(x)", "int64", 14), ("y = LessOrEqual(x, x)", "uint16", 16), ("y = Softsign(x)", "double", 22),
     ],
 )  # fmt: skip

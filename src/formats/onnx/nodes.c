@@ -279,7 +279,9 @@ static tslt_status list_all(lister *self, const tslt_file *file, tslt_arena *scr
                   [TSLT_ONNX_PART_NODE] = list_node},
         .leave = {[TSLT_ONNX_PART_FUNCTION] = leave_body, [TSLT_ONNX_PART_GRAPH] = leave_body}};
     tslt_onnx_place root = tslt_onnx_root_of(file);
-    TSLT_TRY(tslt_graph_resolve(scratch, root.message, &self->resolved, error));
+    TSLT_TRY(self->graph->parts & TSLT_GRAPH_TYPES
+                 ? tslt_graph_resolve(scratch, root.message, &self->resolved, error)
+                 : tslt_graph_resolve_stored(scratch, root.message, &self->resolved, error));
     TSLT_TRY(tslt_graph_reserve(self->graph, self->resolved->node_count, error));
     if (self->graph->parts & TSLT_GRAPH_TYPES)
         TSLT_TRY(tslt_onnx_output_types_new(scratch, self->resolved, self->graph->arena,

@@ -235,7 +235,8 @@ static tslt_status verify_model(tslt_onnx_verifier *self, tslt_onnx_place *root,
     TSLT_TRY(tslt_graph_resolve(self->arena, model, &graph, error));
     self->graph = graph;
     self->is_malformed = TSLT_NEW_ARRAY(self->arena, bool, graph->node_count);
-    TSLT_NEED(self->is_malformed, error);
+    self->name_hashes = TSLT_NEW_ARRAY(self->arena, uint32_t, graph->node_count);
+    TSLT_NEED(self->is_malformed && self->name_hashes, error);
     TSLT_TRY(tslt_onnx_verify_wiring(self, error));
     return tslt_onnx_verify_operators(self, error);
 }

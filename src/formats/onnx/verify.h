@@ -11,7 +11,9 @@ typedef struct tslt_onnx_verifier {
     tslt_arena *arena; /* for the length of the job */
     int64_t ir;        /* INT64_MAX if none is stated */
     const tslt_resolved_graph *graph;
-    bool *is_malformed; /* for each node, so that its operator is not blamed as well */
+    /* For each node, as checking the wiring finds them. */
+    bool *is_malformed;    /* so its operator is not blamed as well */
+    uint32_t *name_hashes; /* 0 if it has no name */
 } tslt_onnx_verifier;
 
 /* Adds a finding. It is an error if it `breaks` whichever the job asks about: the standard, or

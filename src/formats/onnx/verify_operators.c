@@ -3,6 +3,7 @@
 #include "graph/names.h"
 
 #define NONE TSLT_GRAPH_NONE
+#define LOOK_AHEAD 8
 
 typedef struct listener {
     const tslt_onnx_verifier *verifier;
@@ -31,15 +32,16 @@ static void verify_node_names(const tslt_onnx_verifier *self, const tslt_graph_s
     const tslt_resolved_graph *graph = self->graph;
     uint64_t size = 2 * (uint64_t)scope->node_count + 1;
     memset(slots, 0xFF, size * sizeof *slots);
-    for (uint32_t node = scope->first_node; node < scope->first_node + scope->node_count; node++) {
-        tslt_string name = name_of(graph, node);
-        if (!name.size)
+    for (uint32_t node = scope->first_node, end = node + scope->node_count; node < end; node++) {
+        uint32_t hash = self->name_hashes[node];
+        if (!hash)
             continue;
-        uint32_t hash = tslt_graph_hash(name);
+        if (node + LOOK_AHEAD < end)
+            __builtin_prefetch(&slots[self->name_hashes[node + LOOK_AHEAD] * size >> 32]);
         size_t at = hash * size >> 32;
-        while (
-            slots[at].value != NONE &&
-            (slots[at].hash != hash || !tslt_string_equal(name_of(graph, slots[at].value), name)))
+        while (slots[at].value != NONE &&
+               (slots[at].hash != hash ||
+                !tslt_string_equal(name_of(graph, slots[at].value), name_of(graph, node))))
             at = at + 1 < size ? at + 1 : 0;
         if (slots[at].value == NONE) {
             slots[at] = (tslt_graph_slot){.hash = hash, .value = node};
@@ -50,7 +52,7 @@ static void verify_node_names(const tslt_onnx_verifier *self, const tslt_graph_s
             tslt_onnx_add_finding(
                 self, scope->function == NONE ? TSLT_BREAKS_BOTH : 0, &place, "duplicate_name",
                 "node %" PRIu32 " is called %s too, and each node needs a name of its own or none",
-                slots[at].value - scope->first_node, tslt_quote(name).text);
+                slots[at].value - scope->first_node, tslt_quote(name_of(graph, node)).text);
         }
     }
 }

@@ -170,7 +170,13 @@ static tslt_status verify_attribute_names(wiring *self, const tslt_onnx_place *n
     size_t count;
     void *const *attributes = tslt_pb_children(node->message, F(NODE_ATTRIBUTE), &count);
     uint32_t number = node_at(self, node);
-    for (size_t i = 0; count > 1 && i < count; i++) {
+    /* A few names that differ in their length or their first letter need no table. */
+    uint64_t seen = 0;
+    for (size_t i = 0; i < count; i++) {
+        tslt_string name = tslt_graph_text(attributes[i], F(ATTRIBUTE_NAME));
+        seen |= (uint64_t)1 << (name.size ? (name.size * 7 + (uint8_t)*name.data) % 64 : 0);
+    }
+    for (size_t i = 0; (size_t)__builtin_popcountll(seen) < count && i < count; i++) {
         tslt_string name = tslt_graph_text(attributes[i], F(ATTRIBUTE_NAME));
         size_t *last = tslt_map_at(&self->attributes, self->arena, name);
         TSLT_NEED(last, error);
@@ -186,6 +192,8 @@ static tslt_status enter_node(void *user, tslt_onnx_place *place, tslt_error *er
     wiring *self = user;
     uint32_t index = node_at(self, place);
     const tslt_graph_node *node = &self->graph->nodes[index];
+    tslt_string name = tslt_graph_text(node->message, F(NODE_NAME));
+    self->verifier->name_hashes[index] = name.size ? tslt_graph_hash(name) | 1 : 0;
     bool has_op = tslt_graph_text(node->message, F(NODE_OP_TYPE)).size;
     if (!has_op)
         tslt_onnx_report(self->verifier, place, "bad_node", "the node has no op_type");

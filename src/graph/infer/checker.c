@@ -34,7 +34,7 @@ void tslt_limit_to_checker(tslt_call *call) {
         }
         if (has_no_rule || (call->lacks_numbers && !is_partial && !has_rank))
             forget_shape(type);
-        else if (call->lacks_numbers && has_rank)
+        else if ((call->lacks_numbers && has_rank) || (i && tslt_string_is(op, "Unique")))
             tslt_call_shape(call, i, type->rank, NULL);
     }
 }

@@ -235,6 +235,10 @@ static void infer_loop(tslt_call *call) {
         return;
     loop.inputs[0] = loop_scalar(call, loop.body, 0, TSLT_INT64);
     loop.inputs[1] = loop_scalar(call, loop.body, 1, TSLT_BOOL);
+    if (tslt_shapes_conflict(call->lengths, loop.inputs[1], input(call, 1)))
+        tslt_call_fault(call, TSLT_BREAKS_STANDARD, "shape_mismatch",
+                        "the body declares its condition as %s",
+                        tslt_type_text(call->lengths, loop.inputs[1]).text);
     for (size_t i = 2; i < loop.input_count; i++)
         loop.inputs[i] = in_any_turn(call, input(call, i), UINT32_MAX);
     check_body_inputs(call, &loop, false);

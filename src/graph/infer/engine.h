@@ -109,6 +109,10 @@ void tslt_infer_uncalled(tslt_engine *engine, uint32_t function);
 const tslt_onnx_attribute *tslt_resolve_attribute(const tslt_engine *engine,
                                                   const tslt_onnx_attribute *attribute);
 
+/* ---- runtime.c ---- */
+
+void tslt_check_kernel(tslt_call *call, const tslt_value_type *const *variables);
+
 /* ---- checker.c ---- */
 
 /* Takes from a node's outputs what the checker would not know. */

@@ -255,8 +255,7 @@ static void infer_nodes(tslt_engine *engine, uint32_t index) {
     uint32_t end = scope->first_node + scope->node_count;
     for (uint32_t node = scope->first_node; node < end && engine->status == TSLT_OK; node++) {
         if (node + LOOK_AHEAD < end)
-            for (size_t at = 0; at < 256; at += 64)
-                __builtin_prefetch((const char *)graph->nodes[node + LOOK_AHEAD].message + at);
+            tslt_onnx_prefetch_node(graph->nodes[node + LOOK_AHEAD].message);
         infer_node(engine, node, &imported);
         if (node % 4096 == 4095 && engine->status == TSLT_OK)
             engine->status = tslt_progress(node, graph->node_count, &engine->error);

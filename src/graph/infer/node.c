@@ -98,30 +98,6 @@ static void report_runtime_only(tslt_call *call) {
                         "the operator is ONNX Runtime's own, and not in the standard");
 }
 
-static void check_kernel(tslt_call *call, const tslt_value_type *const *variables) {
-    const tslt_operator *op = call->op;
-    tslt_kernel kernel = tslt_operator_kernel(op, variables);
-    if (kernel == TSLT_KERNEL_AS_FUNCTION &&
-        !tslt_operator_spells_out(op, call->opset, input(call, 0)->dtype))
-        kernel = TSLT_KERNEL_NONE;
-    if (call->has_fault || kernel != TSLT_KERNEL_NONE)
-        return;
-    tslt_buffer types = {0};
-    for (size_t i = 0; (op->kernel_count || op->is_function) && i < op->variable_count; i++)
-        if (variables[i]) {
-            tslt_buffer_text(&types, types.size ? ", " : " with ");
-            tslt_type_append(&types, NULL, variables[i]);
-        }
-    tslt_string text = tslt_buffer_string(&types);
-    uint64_t topic = tslt_hash(text.data, text.data ? text.size : 0, op - tslt_operators);
-    if (tslt_engine_need(call->engine, text.data) &&
-        tslt_engine_is_new(call->engine, "no_kernel", &topic, sizeof topic))
-        tslt_call_fault(call, TSLT_BREAKS_RUNTIME, "no_kernel",
-                        "%s has no CPU kernel for version %d of the operator%s",
-                        tslt_releases.runtime, op->since, text.data);
-    tslt_buffer_free(&types);
-}
-
 bool tslt_call_run(tslt_call *call) {
     const tslt_value_type *variables[TSLT_MAX_TYPE_VARIABLES] = {0};
     const tslt_onnx_attribute *attributes[TSLT_MAX_ATTRIBUTES];
@@ -142,7 +118,7 @@ bool tslt_call_run(tslt_call *call) {
             tslt_limit_to_checker(call);
     }
     if (call->engine->options.checks_kernels)
-        check_kernel(call, variables);
+        tslt_check_kernel(call, variables);
     call->attributes = NULL;
     return runs;
 }

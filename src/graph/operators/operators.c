@@ -165,8 +165,8 @@ tslt_kernel tslt_operator_kernel(const tslt_operator *op, const tslt_value_type 
 }
 
 bool tslt_operator_spells_out(const tslt_operator *op, int64_t opset, tslt_dtype dtype) {
-    return !(tslt_operator_type_sets[op->unspelled[opset >= 18]].dtypes[TSLT_FORM_TENSOR] >> dtype &
-             1);
+    uint64_t dtypes = tslt_operator_type_sets[op->unspelled_types].dtypes[TSLT_FORM_TENSOR];
+    return !(dtypes >> dtype & 1) && !(op->unspelled_opsets >> tslt_min(opset, 63) & 1);
 }
 
 tslt_kernel tslt_operator_kernel_for(const tslt_operator *op, const tslt_parameter *parameter,

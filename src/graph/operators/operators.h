@@ -70,9 +70,9 @@ typedef struct tslt_operator {
     uint8_t min_inputs, max_inputs, min_outputs, max_outputs; /* a most may be TSLT_ANY_COUNT */
     uint8_t input_count, output_count, attribute_count, variable_count, kernel_count;
     uint16_t first_parameter, first_attribute, first_kernel;
-    /* For a function, the types of its first input that lead to no kernel: before opset 18, and
-     * from it. */
-    uint16_t unspelled[2];
+    /* Where a function leads to no kernels: a set of types of its first input, and a mask. */
+    uint16_t unspelled_types;
+    uint64_t unspelled_opsets;
     bool is_removed;           /* the operator ends at `since` */
     bool is_runtime_only;      /* ONNX Runtime has it, and the standard does not or no longer */
     bool is_function;          /* a runtime with no kernel can spell it out in other operators */

@@ -246,6 +246,8 @@ static bool is_before_broadcasting(const tslt_call *call) {
 
 static void infer_broadcast(tslt_call *call) {
     if (is_before_broadcasting(call)) {
+        for (size_t i = 1; call->op->max_inputs == TSLT_ANY_COUNT && i < call->input_count; i++)
+            tslt_call_expect_shape(call, i, rank_of(call, 0), input(call, 0)->shape);
         share_shape(call, 0, input(call, 0));
         return;
     }

@@ -158,11 +158,8 @@ static void infer_group_normalization(tslt_call *call) {
 static void infer_layer_normalization(tslt_call *call) {
     const tslt_value_type *x = input(call, 0);
     int axis = tslt_call_axis(call, tslt_call_integer(call, "axis", -1), x->rank);
-    /* Older runtimes take a scale of any shape that has the right number of elements. */
-    for (size_t i = 1; axis >= 0 && i < call->input_count; i++)
-        if (differs(call, count_of(call, i),
-                    tslt_length_product(call->lengths, x->shape + axis, x->rank - axis)))
-            tslt_call_expect_broadcast(call, i, x->rank, x->shape);
+    for (size_t i = 1; i < call->input_count; i++)
+        tslt_call_expect_broadcast(call, i, x->rank, x->shape);
     tslt_rule_same_shape(call);
     for (size_t i = 1; i < call->output_count; i++) {
         call->outputs[i].dtype = tslt_call_positive(call, "stash_type") == UNKNOWN

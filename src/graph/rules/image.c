@@ -118,6 +118,7 @@ static void infer_affine_grid(tslt_call *call) {
         value_fault(call, "size must have 4 or 5 entries, and has %" PRId64, size.count);
     if (size.count < 0 || call->has_fault)
         return;
+    tslt_call_expect_shape(call, 0, SHAPE(UNKNOWN, size.count - 2, size.count - 1));
     tslt_length *shape = tslt_call_shape(call, 0, size.count, NULL);
     for (int i = 0; i < size.count - 1; i++)
         shape[i] = item(size, i ? i + 1 : 0);

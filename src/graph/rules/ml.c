@@ -151,6 +151,11 @@ static void infer_tree_ensemble(tslt_call *call) {
     for (size_t i = 0; i < TSLT_COUNT(lists); i++)
         if (differs(call, size_of(call, lists[i]), size_of(call, "nodes_splits")))
             attribute_fault(call, "%s must have as many entries as nodes_splits", lists[i]);
+    static const char *const optional[] = {"nodes_hitrates", "nodes_missing_value_tracks_true"};
+    for (size_t i = 0; i < TSLT_COUNT(optional); i++)
+        if (tslt_call_attribute(call, optional[i]) &&
+            differs(call, size_of(call, optional[i]), size_of(call, "nodes_splits")))
+            attribute_fault(call, "%s must have as many entries as nodes_splits", optional[i]);
     if (differs(call, size_of(call, "leaf_targetids"), size_of(call, "leaf_weights")))
         attribute_fault(call, "leaf_targetids must have as many entries as leaf_weights");
     for (size_t i = 0; i < TSLT_COUNT(reals); i++) {

@@ -42,7 +42,9 @@ static void infer_dft(tslt_call *call) {
 
 static void infer_stft(tslt_call *call) {
     tslt_call_rank(call, 0, 2, 3);
-    tslt_call_rank(call, 2, 1, 1);
+    /* ONNX Runtime tolerates a window of another rank, unless it can work out the result. */
+    if (input(call, 1)->elements)
+        tslt_call_rank(call, 2, 1, 1);
     tslt_length signal = length_of(call, 0, 1), step = positive_scalar(call, 1, UNKNOWN);
     tslt_length frame = positive_scalar(call, 3, has_input(call, 2) ? UNKNOWN : signal);
     frame = tslt_call_expect(call, 2, 0, frame);

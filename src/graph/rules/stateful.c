@@ -74,6 +74,8 @@ static void infer_attention(tslt_call *call) {
     tslt_call_expect_shape(call, 4, SHAPE(k.batch, k.count, past, k.size));
     tslt_call_expect_shape(call, 5, SHAPE(v.batch, v.count, past, v.size));
     tslt_length total = plus(call, past, k.tokens);
+    /* A mask may be shorter than the keys. */
+    tslt_call_expect_broadcast(call, 3, SHAPE(q.batch, q.count, q.tokens, UNKNOWN));
     if (rank_of(call, 0) == 3)
         tslt_call_shape(call, 0, SHAPE(q.batch, q.tokens, times(call, q.count, v.size)));
     else if (rank_of(call, 0) == 4)

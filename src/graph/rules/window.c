@@ -122,8 +122,10 @@ static void infer_convolution(tslt_call *call) {
 
 static void infer_deform_convolution(tslt_call *call) {
     infer_convolution(call);
-    if (call->outputs->rank >= 0)
-        tslt_call_rank(call, 2, call->outputs->rank, call->outputs->rank);
+    const tslt_value_type *y = call->outputs;
+    for (int i = 0; i < y->rank && tslt_call_rank(call, 2, y->rank, y->rank); i++)
+        if (i != 1)
+            tslt_call_expect(call, 2, i, y->shape[i]);
 }
 
 static tslt_length spread_length(const tslt_call *call, const window *it, int axis,
