@@ -204,6 +204,38 @@ static void change_graph(trial *run, const tslt_file *file) {
     close(out.fd);
 }
 
+static void quantize(trial *run, const tslt_file *file) {
+    static const char *const schemes[][2] = {{"q4_k_m", "int4"},
+                                             {"q8_0", "int8-dynamic"},
+                                             {"q2_k", "int8"},
+                                             {"q5_1", "int4"},
+                                             {"q6_k", "int8"}};
+    bool is_onnx = strcmp(tslt_file_format(file), "onnx") == 0;
+    size_t row = run->how->scarce_memory ? 0 : choose(run, sizeof schemes / sizeof *schemes);
+    const char *to = is_onnx ? "onnx" : "gguf";
+    tslt_options *options = OPTIONS(run, "to", to, "quantize", schemes[row][is_onnx]);
+    scratch out = open_scratch();
+    if (options && succeeds(run, tslt_file_save(file, out.path, options, &run->error)))
+        check_output(run, file, out.path, to, false);
+    tslt_options_free(options);
+    close(out.fd);
+}
+
+static void dequantize(trial *run, const tslt_file *file) {
+    tslt_options *options = OPTIONS(run, "to", "safetensors");
+    if (options && succeeds(run, tslt_options_set(options, "dequantize", NULL, &run->error)))
+        succeeds(run, tslt_file_save(file, "/dev/null", options, &run->error));
+    tslt_options_free(options);
+}
+
+static void read_metadata(trial *run, const tslt_file *file) {
+    size_t count;
+    tslt_file_metadata(file, &count);
+    for (size_t i = 0; i < count; i++)
+        if (tslt_file_metadata_value(file, i))
+            read_tensor(run, tslt_file_metadata_value(file, i));
+}
+
 static bool run_jobs(trial *run, tslt_file *file) {
     tslt_findings *findings = NULL;
     tslt_graph *graph = NULL;
@@ -220,7 +252,14 @@ static bool run_jobs(trial *run, tslt_file *file) {
     if (is_small(file)) {
         for (size_t i = 0; i < tslt_file_tensor_count(file); i++)
             read_tensor(run, tslt_file_tensor_at(file, i));
+        read_metadata(run, file);
         convert(run, file);
+        if (strcmp(tslt_file_format(file), "safetensors") == 0 ||
+            strcmp(tslt_file_format(file), "torch") == 0)
+            dequantize(run, file);
+        if (strcmp(tslt_file_format(file), "gguf") == 0 ||
+            strcmp(tslt_file_format(file), "onnx") == 0)
+            quantize(run, file);
         if (strcmp(tslt_file_format(file), "onnx") == 0)
             change_graph(run, file);
         if (run->how->scarce_memory || !choose(run, 4))

@@ -88,17 +88,6 @@ tslt_status tslt_file_add_pair(tslt_file *file, tslt_pairs *pairs, tslt_pair pai
     return TSLT_OK;
 }
 
-tslt_status tslt_file_metadata_with(tslt_arena *arena, const tslt_file *file,
-                                    const tslt_pairs *added, tslt_pairs *out, tslt_error *error) {
-    tslt_file merged = {arena};
-    for (size_t i = 0; i < file->metadata.count; i++)
-        TSLT_TRY(tslt_file_set_metadata(&merged, file->metadata.items[i], error));
-    for (size_t i = 0; i < added->count; i++)
-        TSLT_TRY(tslt_file_set_metadata(&merged, added->items[i], error));
-    *out = merged.metadata;
-    return TSLT_OK;
-}
-
 static tslt_status fill_composed(tslt_file *file, const tslt_contents *contents,
                                  tslt_error *error) {
     TSLT_NEED(tslt_map_reserve(&file->tensor_names, file->arena, contents->tensor_count), error);

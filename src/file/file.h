@@ -85,10 +85,6 @@ tslt_status tslt_file_set_metadata(tslt_file *file, tslt_pair entry, tslt_error 
 tslt_status tslt_file_add_pair(tslt_file *file, tslt_pairs *list, tslt_pair pair,
                                tslt_error *error);
 
-/* The file's metadata with more keys set. */
-tslt_status tslt_file_metadata_with(tslt_arena *arena, const tslt_file *file,
-                                    const tslt_pairs *added, tslt_pairs *out, tslt_error *error);
-
 /* Lists an import, unless it is listed. The name is borrowed. */
 tslt_status tslt_file_add_import(tslt_file *file, tslt_string name, tslt_error *error);
 

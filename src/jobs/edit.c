@@ -152,7 +152,7 @@ static tslt_status check_request(const tslt_file *file, bool has_weights, const 
         return tslt_fail_argument(error, "--map applies to the tensors of --weights; "
                                          "--rename renames the model's own");
     if (!has_weights && (options->only.count || options->exclude.count || options->dtype ||
-                         options->saturate || options->keep.count))
+                         options->saturate || options->dequantize || options->keep.count))
         return tslt_fail_argument(error, "an edit chooses and casts only the tensors of --weights; "
                                          "convert does that to the model's own");
     if (!has_weights && !options->renames.count && !options->strip_prefix.count &&

@@ -458,6 +458,6 @@ def sample(path):
     tensors = [
         tensor("q", T.Q8_0, (1, 32)),
         tensor("iq", T.IQ1_M, (256,)),
-        tensor("weight", T.F16, (2, 32)),
+        tensor("weight", T.F16, (2, 256)),
     ]
     write(path, tensors, metadata)

@@ -196,7 +196,7 @@ def test_plain_tensors_get_a_note_and_ggmls_limits():
     assert keys("w.gguf") == {"general.alignment": ([V.UINT32], 64), "k": ([V.STRING], "1")}
     np.savez("x.npz", **{"n" * 64: w, "deep": w.reshape(1, 1, 1, 2, 3)})
     message = refusal("convert", "x.npz", "x.gguf")
-    assert "at most 63 bytes" in message and "rank 5" in message
+    assert "1 to 63 bytes" in message and "rank 5" in message
 
 
 def test_dtype_leaves_what_llama_cpp_needs_in_float32():

@@ -53,7 +53,7 @@ def perplexity(path):
 def quantize_both(source, scheme):
     run("convert", source, "ours.gguf", "--quantize", scheme)
     # Under these names llama-quantize has mixes, so it is told to use one type.
-    options = ["--pure", "--token-embedding-type", "q8_0"] * (scheme in K_QUANTS[1:])
+    options = ["--tensor-type", f"^blk={scheme}"] * (scheme in K_QUANTS[1:])
     name = f"{scheme}_s" if scheme in ("q5_k", "q4_k", "q3_k") else scheme
     llama("quantize", *options, source, "theirs.gguf", name, 2)
 

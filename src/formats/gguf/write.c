@@ -103,12 +103,12 @@ static tslt_status check_tensors(const tslt_contents *contents, const tslt_gguf_
         const tslt_tensor *old =
             contents->input ? contents->input->tensors.items[contents->provenance[i].index] : NULL;
         const tslt_encoded *content = tslt_tensor_encoded(tensor);
-        bool is_legal = tensor->name.size <= TSLT_GGUF_LONGEST_NAME &&
+        bool is_legal = tensor->name.size && tensor->name.size <= TSLT_GGUF_LONGEST_NAME &&
                         tslt_utf8_valid(tensor->name) &&
-                        !(tensor->name.size && memchr(tensor->name.data, 0, tensor->name.size));
+                        !memchr(tensor->name.data, 0, tensor->name.size);
         if (!is_legal && !(old && tslt_string_equal(old->name, tensor->name)))
             tslt_problems_add(&problems,
-                              "the name %s is not text of at most %d bytes; --map would rename it",
+                              "the name %s is not text of 1 to %d bytes; --map would rename it",
                               tslt_quote(tensor->name).text, TSLT_GGUF_LONGEST_NAME);
         if (tensor->rank > TSLT_GGUF_HIGHEST_RANK && !old)
             tslt_problems_add(&problems, "%s has rank %u, above %d; --exclude would leave it out",

@@ -1,5 +1,6 @@
 #include "tensor/encodings/integers.h"
 
+#include "base/chunks.h"
 #include "base/context.h"
 #include "base/limits.h"
 #include "tensor/encodings/fields.h"
@@ -146,8 +147,11 @@ static tslt_status make_row(const lines *self, uint64_t row, const uint8_t *elem
     return TSLT_OK;
 }
 
+/* A transposed weight asks for large reads, since each has a short run from every stored row. */
 static size_t rows_at_a_time(const lines *self) {
-    return tslt_divide_up(TSLT_MIB / 2, self->columns);
+    const tslt_tensor *source = self->weight->source;
+    return tslt_divide_up(tslt_chunk_size(&source->bytes),
+                          self->columns * tslt_dtype_width(source->dtype));
 }
 
 static tslt_status make_rows(const lines *self, uint64_t first, size_t count, uint8_t *out,
@@ -171,10 +175,10 @@ tslt_status tslt_quantize_rows(tslt_arena *arena, tslt_quantised *weight, tslt_d
     lines model = lines_of(weight, scale_type);
     model.make = make_rows;
     model.record_size = model.columns;
-    TSLT_TRY(blob_of_lines(arena, model, model.rows, 1, &out->codes, error));
+    TSLT_TRY(blob_of_lines(arena, model, model.rows, rows_at_a_time(&model), &out->codes, error));
     model.part = SCALES;
     model.record_size = tslt_dtype_width(scale_type);
-    return blob_of_lines(arena, model, model.rows, 1, &out->scales, error);
+    return blob_of_lines(arena, model, model.rows, rows_at_a_time(&model), &out->scales, error);
 }
 
 TSLT_INLINE void raise_largest_body(float *restrict largest, const float *restrict values,
@@ -225,7 +229,7 @@ tslt_status tslt_quantize_columns(tslt_arena *arena, tslt_quantised *weight,
     model.column_scales = scales;
     model.column_inverses = scales + model.columns;
     out->scales = tslt_blob_of_memory(scales, model.columns * sizeof *scales);
-    return blob_of_lines(arena, model, model.rows, 1, &out->codes, error);
+    return blob_of_lines(arena, model, model.rows, rows_at_a_time(&model), &out->codes, error);
 }
 
 /* ---- In blocks down the columns. Each vector lane has a column, and only the packed codes are
@@ -303,11 +307,17 @@ static void put_tile(const lines *self, tile *t, size_t block, size_t columns, u
     }
 }
 
+static bool is_transposed(const tslt_tensor *matrix) {
+    const int64_t *strides = matrix->stored ? matrix->stored->strides : NULL;
+    return strides && llabs(strides[0]) < llabs(strides[1]);
+}
+
 /* `band` has the weight's columns from `first` on. Rows and columns past its end count as zeros. */
 static tslt_status make_band(const lines *self, const tslt_tensor *band, uint64_t first,
                              uint8_t *out, tslt_window *window, tslt_error *error) {
     size_t count = (size_t)band->shape[1], width = tslt_dtype_width(band->dtype);
-    size_t step = tslt_round_up(tslt_divide_up(TSLT_MIB / 8, count), BLOCK);
+    size_t step =
+        tslt_round_up(tslt_divide_up(is_transposed(band) ? TSLT_MIB : TSLT_MIB / 8, count), BLOCK);
     tslt_squares sums = {0};
     tile t;
     float unused = 0;
@@ -359,12 +369,14 @@ tslt_status tslt_quantize_blocks(tslt_arena *arena, tslt_quantised *weight, unsi
                             [SCALES] = blocks * tslt_dtype_width(scale_type),
                             [ZERO_POINTS] = tslt_divide_up(blocks, 2)};
     tslt_blob *blobs[] = {&out->codes, &out->scales, &out->zero_points};
+    /* Bands are cut so that they are read in long runs. */
+    uint64_t least_columns = is_transposed(weight->source) ? STRIP : model.columns;
     model.make = make_columns;
     model.bits = bits;
     for (model.part = CODES; model.part <= (bits == 4 ? ZERO_POINTS : SCALES); model.part++) {
         model.record_size = sizes[model.part];
-        /* A narrow band would be read in many short runs. */
-        TSLT_TRY(blob_of_lines(arena, model, model.columns, 6 * STRIP, blobs[model.part], error));
+        TSLT_TRY(
+            blob_of_lines(arena, model, model.columns, least_columns, blobs[model.part], error));
     }
     return TSLT_OK;
 }
