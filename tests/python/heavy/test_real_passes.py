@@ -70,9 +70,8 @@ def test_opset_ir_and_infer(name, folder):
     assert_same(runs(name, path), expected(name))
 
 
-@pytest.mark.parametrize("options", ["--simplify", "--simplify --opset 20"])
-def test_simplify(name, folder, options):
-    path = converted(name, folder, options)
+def test_simplify(name, folder):
+    path = converted(name, folder, "--simplify")
     onnx.checker.check_model(path, full_check=True)
     assert len(onnx.load(path, load_external_data=False).graph.node) <= 1.05 * SLIMMED[name]
     assert size(path) <= size(exports.MODELS[name]())
@@ -82,7 +81,7 @@ def test_simplify(name, folder, options):
 def test_fixed_lengths(name, folder):
     feeds = feeds_of(name)[1]
     shapes = " ".join(f"--shape {key}={','.join(map(str, feeds[key].shape))}" for key in feeds)
-    path = converted(name, folder, f"{shapes} --simplify")
+    path = converted(name, folder, f"{shapes} --opset 20 --simplify")
     onnx.checker.check_model(path, full_check=True)
     if name != "piper":
         assert "Shape" not in {
