@@ -167,6 +167,12 @@ CASES = {
         {"w": KERNEL, "k": weights(4, 1, 1), "two": 2.0},
         "Conv",
     ),
+    "norm, scale and shift": (
+        IMAGE,
+        "n = BatchNormalization(x, s, b, m, v) d = Mul(n, k) y = Add(d, k)",
+        {**NORM, "k": weights(4, 1, 1)},
+        "BatchNormalization",
+    ),
     "shift of another axis": (
         IMAGE,
         "c = Conv(x, w) y = Add(c, k)",

@@ -14,7 +14,20 @@ typedef struct layer {
     int rank; /* of the output */
 } layer;
 
+/* A BatchNormalization's scale and bias are where a layer's weight and bias are. */
+static bool find_batch_norm(const tslt_edit_value *value, layer *out) {
+    tslt_edit_node *node = tslt_simplify_own_producer(value, "BatchNormalization");
+    const tslt_tensor *scale = tslt_edit_constant(tslt_edit_input(node, 1));
+    if (!scale || scale->rank != 1 || value->type->rank < 2)
+        return false;
+    *out =
+        (layer){.node = node, .weight = scale, .channels = scale->count, .rank = value->type->rank};
+    return scale->count && scale->count <= MOST_CHANNELS;
+}
+
 static bool find_layer(const tslt_edit_value *value, layer *out) {
+    if (find_batch_norm(value, out))
+        return true;
     static const char *const ops[] = {"Conv", "ConvTranspose", "Gemm", "MatMul"};
     tslt_edit_node *node = NULL;
     for (size_t i = 0; i < TSLT_COUNT(ops) && !node; i++)
