@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import tenslate
 import tenslate.dask
-from command import ls, refusal, run
+from command import BUILD, ls, refusal, run
 from web import SIGNATURE, Hub
 
 pytestmark = pytest.mark.usefixtures("no_outside_settings")
@@ -223,3 +223,9 @@ def test_dask_workers_fetch_for_themselves(hub):
     assert [result.ok for result in results.values()] == [True] * 4
     tenslate.dask.convert(MODEL, INDEX, dtype="float16").compute(scheduler="threads")
     assert value_of(INDEX) == 1
+
+
+def test_each_allocation_failing_in_turn(hub):
+    tenslate.save(hub.commit() / INDEX, {"a": np.ones(3), "b": np.ones(3)}, shard_size=24)
+    count = subprocess.check_output([BUILD / "tests/faults/sweep", "memory", MODEL, "npz"])
+    assert int(count) > 10

@@ -57,9 +57,15 @@ void tslt_pieces_add(tslt_pieces *pieces, uint64_t offset, void *data, size_t si
         free(data);
         return;
     }
-    size_t before = count_up_to(pieces, offset);
-    piece *place = items_of(pieces) + before;
-    memmove(place + 1, place, (count_of(pieces) - before) * sizeof *place);
+    /* The pieces that it covers go, or a short one would hide its later bytes. */
+    piece *place = items_of(pieces) + (offset ? count_up_to(pieces, offset - 1) : 0), *rest = place;
+    const piece *end = items_of(pieces) + count_of(pieces);
+    for (; rest < end && rest->offset + rest->size <= offset + size; rest++) {
+        pieces->total_size -= rest->size;
+        pieces->list.size -= sizeof *rest;
+        free(rest->data);
+    }
+    memmove(place + 1, rest, (size_t)(end - rest) * sizeof *place);
     *place = (piece){.offset = offset, .size = size, .data = data};
     pieces->list.size += sizeof *place;
     pieces->total_size += size;

@@ -116,7 +116,7 @@ static tslt_status open_in_repository(const site *self, opening *file, tslt_erro
     if (!file->source)
         TSLT_TRY(repository->is_offline ? tslt_hub_fail_offline(error) : fetch(self, file, error));
     /* The commit tells the version, wherever the bytes came from. */
-    if (repository->commit[0]) {
+    if (file->source && repository->commit[0]) {
         file->source->modified =
             (int64_t)tslt_hash(repository->commit, sizeof repository->commit, 0);
         file->source->changed = 0;
@@ -183,8 +183,10 @@ static tslt_status find_location(const remote_store *self, tslt_string location,
     const char *path = plain ? tslt_arena_printf(arena, "%s%s", self->folder, plain).data : NULL;
     TSLT_NEED(path, error);
     /* Some servers take a backslash for a slash, and "..;" for "..". */
-    if (!*plain || strchr(plain, '\\') || strstr(plain, "..;"))
-        return tslt_store_fail_missing(location, "", error);
+    if (!*plain || strchr(plain, '\\') || strstr(plain, "..;")) {
+        tslt_store_fail_missing(location, "", error);
+        return TSLT_ERROR_INVALID;
+    }
     return find_opening(self->site, path, out, error);
 }
 
