@@ -4,7 +4,6 @@ import copy
 import warnings
 
 import torch
-import transformers
 from exports import GPT2, tokens
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
@@ -87,6 +86,8 @@ def real(name):
         weights = hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
         model.load_state_dict(load_file(weights))
         return model, model, (torch.randn(1, 3, 64, 64),)
+    import transformers
+
     inputs = tuple(map(torch.from_numpy, tokens(2, 9, 0).values()))
     kind = transformers.AutoModel if name == "minilm" else transformers.AutoModelForCausalLM
     model = kind.from_pretrained(MINILM if name == "minilm" else GPT2, attn_implementation="eager")
