@@ -243,3 +243,22 @@ def test_equal_weights_that_nothing_tells_apart():
     assert tenslate.match("m.onnx", old).unused == []
     with pytest.raises(tenslate.Error, match="export the model again"):
         tenslate.edit("m.onnx", "e.onnx", weights=old | {"b": -shared}, base=old)
+
+
+def test_a_name_that_only_ends_alike_is_not_paired():
+    nodes = [node("Mul", ["x", "0.fc.weight"], "m"), node("Mul", ["m", "1.bn.weight"], "y")]
+    write("m.onnx", nodes, {"0.fc.weight": noise(4), "1.bn.weight": noise(4)})
+    with pytest.raises(tenslate.Error, match="matches no tensor"):
+        tenslate.edit("m.onnx", "e.onnx", weights={"0.bn.weight": noise(4)})
+
+
+@pytest.mark.filterwarnings("ignore::tenslate.Note")
+def test_one_weight_for_two_parameters_of_a_node():
+    ones, zeros, x = np.ones(4, "f"), np.zeros(4, "f"), noise(2, 4)
+    inputs = ["x", "bn.weight", "bn.bias", "bn.bias", "bn.weight"]
+    nodes = [node("BatchNormalization", inputs, "y", "bn", "batch_norm", epsilon=0.0)]
+    write("m.onnx", nodes, {"bn.weight": ones, "bn.bias": zeros})
+    old = {"bn.weight": ones, "bn.bias": zeros, "bn.running_mean": zeros, "bn.running_var": ones}
+    for base in None, old:
+        tenslate.edit("m.onnx", "e.onnx", weights={"bn.weight": ones * 4}, base=base, force=True)
+        np.testing.assert_allclose(result("e.onnx", x), 4 * x, atol=1e-6)

@@ -88,7 +88,7 @@ static bool is_of_another(const pairing *self, size_t use) {
     if (about->is_alias)
         return true;
     return weight_of(self, use)->use_count > 1 && about->module.data && !about->is_folded &&
-           !weight_of(self, use)->is_nameless && !tslt_name_is_within(about->name, about->module);
+           !weight_of(self, use)->is_nameless && !tslt_name_suits_node(about);
 }
 
 static void pair_use(pairing *self, size_t use) {

@@ -114,17 +114,38 @@ size_t tslt_name_sibling(const tslt_name_index *index, size_t other, const char 
     return TSLT_ABSENT;
 }
 
+const char *tslt_name_usual_leaf(tslt_string name) {
+    static const char *const leaves[] = {"weight", "bias", "running_mean", "running_var"};
+    tslt_string module = tslt_name_module(name),
+                leaf = after(name, module.size + (module.size > 0));
+    for (size_t i = 0; i < TSLT_COUNT(leaves); i++)
+        if (tslt_string_is(leaf, leaves[i]))
+            return leaves[i];
+    return NULL;
+}
+
+/* As when an untrained BatchNorm's weight of ones also stands for its running_var. */
+static bool is_named_for_another_job(const tslt_weight_use *use) {
+    const char *own = tslt_name_usual_leaf(use->name);
+    return own && use->leaf && strcmp(own, use->leaf) != 0;
+}
+
+bool tslt_name_suits_node(const tslt_weight_use *use) {
+    return tslt_name_is_within(use->name, use->module) &&
+           !(use->job >= TSLT_WEIGHT_PARAMETER && is_named_for_another_job(use));
+}
+
 size_t tslt_name_find_for(const tslt_name_index *index, const tslt_weight_use *use) {
     if (!use->module.data)
         return TSLT_ABSENT;
     tslt_string leaf = tslt_string_of(use->leaf), tail = use->name;
     tslt_string modules[] = {use->module, without_call_number(use->module)};
     size_t found = TSLT_ABSENT;
-    if (tslt_name_is_within(use->name, use->module))
+    if (tslt_name_suits_node(use))
         found = tslt_name_find(index, TSLT_LITERAL(""), use->name);
     for (size_t i = 0; i < TSLT_COUNT(modules) && found == TSLT_ABSENT && leaf.size; i++)
         found = tslt_name_find(index, modules[i], leaf);
-    while (found == TSLT_ABSENT && drop_level(&tail))
+    while (found == TSLT_ABSENT && !is_named_for_another_job(use) && drop_level(&tail))
         found = tslt_name_find(index, use->module, tail);
     return found;
 }
@@ -181,9 +202,21 @@ static tslt_status cast_vote(const tslt_name_index *index, election *self, tslt_
     return TSLT_OK;
 }
 
+/* A few names can end alike by chance, as 0.bn.weight and 1.bn.weight do. Then the prefixes count
+ * only if they look like a wrapper's: most of the model lies under its one, and none under the
+ * other. */
+static bool is_credible(const vote *cast, const tslt_names *others) {
+    size_t under_other = 0, under_own = 0;
+    for (size_t i = 0; i < others->count; i++) {
+        under_other += starts_with(others->items[i], cast->other_prefix);
+        under_own += cast->own_prefix.size && starts_with(others->items[i], cast->own_prefix);
+    }
+    return 2 * cast->count > others->count || (3 * under_other > 2 * others->count && !under_own);
+}
+
 static tslt_status choose_prefixes(tslt_name_index *index, const tslt_names *others,
                                    tslt_error *error) {
-    size_t exact = 0, voters = 0;
+    size_t exact = 0;
     for (size_t i = 0; i < others->count; i++)
         exact += tslt_map_get(&index->exact, others->items[i]) != TSLT_ABSENT;
     if (2 * exact > others->count)
@@ -203,13 +236,18 @@ static tslt_status choose_prefixes(tslt_name_index *index, const tslt_names *oth
         TSLT_TRY(cast_vote(index, &self, others->items[i], error));
     /* Names that are found as they are win a draw. */
     vote best = {.count = exact};
-    for (const vote *each = self.votes.items; voters < self.votes.count; each++, voters++) {
+    for (size_t i = 0; i < self.votes.count; i++) {
+        const vote *each = &self.votes.items[i];
         if (each->count > best.count) {
             best = *each;
             index->is_prefix_doubtful = false;
         } else if (each->count == best.count && best.count > exact) {
             index->is_prefix_doubtful = true;
         }
+    }
+    if (!is_credible(&best, others)) {
+        index->is_prefix_doubtful = false;
+        return TSLT_OK;
     }
     index->own_prefix = best.own_prefix;
     index->other_prefix = best.other_prefix;

@@ -47,6 +47,11 @@ tslt_string tslt_name_module(tslt_string name);
 /* Whether the name is that of something in the module, at any depth. */
 bool tslt_name_is_within(tslt_string name, tslt_string module);
 
+/* Whether the use's weight is named as its node's module would name it. */
+bool tslt_name_suits_node(const tslt_weight_use *use);
+/* The name's last level, if that is what PyTorch's own layers call a parameter; else NULL. */
+const char *tslt_name_usual_leaf(tslt_string name);
+
 /* Counters and optimizer state, which no exported graph needs. */
 bool tslt_is_bookkeeping(const tslt_tensor *tensor);
 

@@ -35,8 +35,7 @@ tslt_status tslt_variety_of(const tslt_tensor *tensor, uint8_t *out, tslt_error 
 
 static bool is_named_as_parameter(const tslt_weight *weight, tslt_string name) {
     return !weight->is_nameless && weight->tensor->role == TSLT_ROLE_WEIGHT &&
-           (tslt_string_ends(name, "weight") || tslt_string_ends(name, "bias") ||
-            tslt_string_ends(name, "running_mean") || tslt_string_ends(name, "running_var"));
+           (tslt_name_usual_leaf(name) || tslt_string_ends(name, "_weight"));
 }
 
 /* Whether it must have a source, whatever the checkpoint holds. */
@@ -177,7 +176,8 @@ static tslt_status doubt_shared_claims(tslt_search *search) {
             continue;
         size_t *claim = &claims[origin->recipe->pieces[0].source];
         const tslt_weight_use *other = *claim ? &uses[*claim - 1] : NULL;
-        if (other && (other->job != uses[i].job || other->job < TSLT_WEIGHT_PARAMETER))
+        if (other && (other->job != uses[i].job || other->input != uses[i].input ||
+                      other->job < TSLT_WEIGHT_PARAMETER))
             origin->certainty = search->origins[*claim - 1].certainty = TSLT_DOUBTFUL;
         *claim = i + 1;
     }

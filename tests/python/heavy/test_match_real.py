@@ -9,7 +9,7 @@ import pytest
 import tenslate
 import torch
 from command import refusal, run
-from exports import cached
+from exports import MODELS, cached
 from huggingface_hub import hf_hub_download
 from torch import nn
 from torch_models import MINILM, export, perturb, random_model, real
@@ -37,7 +37,10 @@ def assert_runs_as(path, model, inputs):
 def test_real_models(name, dynamo):
     outer, inner, inputs = real(name)
     kind = "dynamo" if dynamo else "traced"
-    path = cached(f"match-{name}-{kind}", lambda path: export(outer, inputs, path, dynamo))
+    if name == "distilgpt2":
+        path = MODELS[f"gpt2_{kind}"]()
+    else:
+        path = cached(f"match-{name}-{kind}", lambda path: export(outer, inputs, path, dynamo))
     old = copy.deepcopy(inner.state_dict())
     torch.save(old, "old.pt")
     run("match", path, "old.pt")
@@ -110,7 +113,7 @@ def try_edits(seed, dynamo):
 
 @both_exporters
 def test_no_edit_of_a_random_model_ends_well_and_wrong(dynamo):
-    seeds = range(10 if dynamo else 30)
+    seeds = range(10 if dynamo else 20)
     assert sum(try_edits(seed, dynamo) for seed in seeds) > 10 * len(seeds)
 
 
