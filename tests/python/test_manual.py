@@ -44,6 +44,8 @@ def test_links(page):
         "docs/command.md",
         "docs/folders.md",
         "docs/graphs.md",
+        "docs/match.md",
+        "docs/torch.md",
         "docs/sparse.md",
         "docs/arrow.md",
         "docs/tables.md",
