@@ -55,7 +55,7 @@ class Table:
         return self.starts[tuple(rows)]
 
 
-SETS, PARAMETERS, ATTRIBUTES, KERNELS = Table(), Table(), Table(), Table()
+SETS, PARAMETERS, ATTRIBUTES, KERNELS, GAPS = Table(), Table(), Table(), Table(), Table()
 ANY_TYPE = SETS.add(["{{0}}"])
 
 
@@ -171,7 +171,7 @@ def lacks_kernels(schema: Any, opset: int, first_type: str) -> bool:
     )
 
 
-def unspelled(schema: Any) -> str:
+def gaps_of(schema: Any) -> str:
     """The runtime spells out a function only at some opsets, and then only for some types."""
     allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
     types = [t for t in allowed.get(schema.inputs[0].type_str, []) if t.startswith("tensor")]
@@ -180,10 +180,12 @@ def unspelled(schema: Any) -> str:
         for opset in range(schema.since_version, onnx.defs.onnx_opset_version() + 2)
         if onnx.defs.get_schema(schema.name, opset).since_version == schema.since_version
     ]
-    lacking = {t: {opset for opset in opsets if lacks_kernels(schema, opset, t)} for t in types}
-    never = [each for each in types if len(lacking[each]) == len(opsets)]
-    mask = sum({1 << opset for each in types if each not in never for opset in lacking[each]})
-    return f".unspelled_types = {type_set(never) if never else 0}, .unspelled_opsets = {mask:#x}"
+    gaps: dict[int, list[str]] = {}
+    for each in types:
+        mask = sum(1 << opset for opset in opsets if lacks_kernels(schema, opset, each))
+        gaps.setdefault(mask, []).append(each)
+    rows = [f"{{{type_set(gaps[mask])}, {mask:#x}}}" for mask in sorted(gaps) if mask]
+    return f".first_gap = {GAPS.add(rows)}, .gap_count = {len(rows)}"
 
 
 def operator_row(standard: Any, in_runtime: Any, kernels: list[Any]) -> str:
@@ -217,7 +219,7 @@ def operator_row(standard: Any, in_runtime: Any, kernels: list[Any]) -> str:
         flags["is_function"] = False
     fields = [f'"{schema.name}"', *map(str, numbers), *(f".{k} = true" for k in flags if flags[k])]
     if flags["is_function"] and standard:
-        fields.append(unspelled(standard))
+        fields.append(gaps_of(standard))
     return f"{{{', '.join(fields)}}}"
 
 
@@ -285,6 +287,7 @@ def tables() -> Iterator[str]:
     yield from array("tslt_attribute_rule tslt_operator_attributes", ATTRIBUTES.rows, 3)
     yield from array("tslt_type_set tslt_operator_type_sets", SETS.rows)
     yield from array("uint16_t tslt_operator_kernels", KERNELS.rows, 24)
+    yield from array("tslt_function_gap tslt_operator_gaps", GAPS.rows, 6)
 
 
 def main() -> None:

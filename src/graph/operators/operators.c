@@ -165,8 +165,12 @@ tslt_kernel tslt_operator_kernel(const tslt_operator *op, const tslt_value_type 
 }
 
 bool tslt_operator_spells_out(const tslt_operator *op, int64_t opset, tslt_dtype dtype) {
-    uint64_t dtypes = tslt_operator_type_sets[op->unspelled_types].dtypes[TSLT_FORM_TENSOR];
-    return !(dtypes >> dtype & 1) && !(op->unspelled_opsets >> tslt_min(opset, 63) & 1);
+    const tslt_function_gap *gaps = tslt_operator_gaps + op->first_gap;
+    for (size_t i = 0; i < op->gap_count; i++)
+        if (gaps[i].opsets >> tslt_min(opset, 63) & 1 &&
+            tslt_operator_type_sets[gaps[i].types].dtypes[TSLT_FORM_TENSOR] >> dtype & 1)
+            return false;
+    return true;
 }
 
 tslt_kernel tslt_operator_kernel_for(const tslt_operator *op, const tslt_parameter *parameter,

@@ -60,6 +60,12 @@ typedef struct tslt_attribute_rule {
     char text[24];
 } tslt_attribute_rule;
 
+/* Where an operator that is a function leads to no kernels. */
+typedef struct tslt_function_gap {
+    uint16_t types;  /* a set, for its first input */
+    uint64_t opsets; /* a mask */
+} tslt_function_gap;
+
 #define TSLT_ANY_COUNT UINT8_MAX
 
 /* One version of an operator. */
@@ -70,9 +76,7 @@ typedef struct tslt_operator {
     uint8_t min_inputs, max_inputs, min_outputs, max_outputs; /* a most may be TSLT_ANY_COUNT */
     uint8_t input_count, output_count, attribute_count, variable_count, kernel_count;
     uint16_t first_parameter, first_attribute, first_kernel;
-    /* Where a function leads to no kernels: a set of types of its first input, and a mask. */
-    uint16_t unspelled_types;
-    uint64_t unspelled_opsets;
+    uint16_t first_gap, gap_count;
     bool is_removed;           /* the operator ends at `since` */
     bool is_runtime_only;      /* ONNX Runtime has it, and the standard does not or no longer */
     bool is_function;          /* a runtime with no kernel can spell it out in other operators */
@@ -96,6 +100,7 @@ extern const tslt_parameter tslt_operator_parameters[];
 extern const tslt_attribute_rule tslt_operator_attributes[];
 extern const tslt_type_set tslt_operator_type_sets[];
 extern const uint16_t tslt_operator_kernels[];
+extern const tslt_function_gap tslt_operator_gaps[];
 
 tslt_domain tslt_domain_of(tslt_string name);
 const char *tslt_domain_name(tslt_domain domain); /* "ai.onnx" for the default */
