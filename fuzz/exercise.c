@@ -236,6 +236,20 @@ static void read_metadata(trial *run, const tslt_file *file) {
             read_tensor(run, tslt_file_metadata_value(file, i));
 }
 
+static void list(trial *run, const tslt_file *file) {
+    tslt_options *options = OPTIONS(run, "sort", choose(run, 2) ? "name" : "size");
+    tslt_listing *listing = NULL;
+    if (options && succeeds(run, tslt_options_set(options, "hash", NULL, &run->error)) &&
+        if_valid(run, tslt_listing_open(file, options, &listing, &run->error),
+                 "a valid file lists")) {
+        scratch out = open_scratch();
+        must(run, tslt_listing_write_json(listing, out.fd, &run->error), "a listing is written");
+        close(out.fd);
+    }
+    tslt_listing_close(listing);
+    tslt_options_free(options);
+}
+
 static bool run_jobs(trial *run, tslt_file *file) {
     tslt_findings *findings = NULL;
     tslt_graph *graph = NULL;
@@ -266,6 +280,8 @@ static bool run_jobs(trial *run, tslt_file *file) {
             dump_and_pack(run, file);
         if (run->how->scarce_memory || !choose(run, 4))
             edit(run, file);
+        if (run->how->scarce_memory || !choose(run, 4))
+            list(run, file);
     }
     tslt_file_close(file);
     return run->is_valid;

@@ -119,7 +119,7 @@ tslt_status tslt_npz_write_sparse(const tslt_contents *contents, const tslt_opti
                                  "SciPy cannot load the sparse scalar %s; --layout dense would "
                                  "convert it",
                                  tslt_quote(tensor->name).text);
-    if (contents->keeps_form)
+    if (input && contents->keeps_form)
         TSLT_TRY(check_form_stays(&all, contents, options, error));
     /* pydata/sparse takes the entries for sorted and distinct. */
     if (all.is_pydata || tensor->sparse->duplicates != TSLT_DUPLICATES_SUM)

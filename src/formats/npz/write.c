@@ -59,7 +59,7 @@ static tslt_status name_entries(tslt_arena *arena, const tslt_npz_member *member
 
 static tslt_status add_entry(tslt_zip_writer *zip, const tslt_contents *contents,
                              const entry *added, tslt_error *error) {
-    if (added->copied)
+    if (contents->input && added->copied)
         return tslt_zip_add_copy(zip, added->name,
                                  &((const tslt_npz_archive *)contents->input->state)->zip,
                                  added->copied, error);

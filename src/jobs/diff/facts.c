@@ -25,6 +25,7 @@ static void compare(tslt_diff *diff, const job *self, const tslt_fact *before,
                     const tslt_fact *after) {
     TSLT_INVARIANT(before || after);
     const tslt_fact *fact = before ? before : after;
+    TSLT_INVARIANT(fact);
     if (fact->scope != TSLT_FACT_ANYWHERE && !self->have_one_format)
         return;
     if (before && after ? tslt_string_equal(before->value, after->value)

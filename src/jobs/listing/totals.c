@@ -41,6 +41,7 @@ static bool add_to(tslt_arena *arena, totals *all, tslt_string name, const tslt_
             return false;
         all->last = *index = all->list.count - 1;
     }
+    TSLT_INVARIANT(all->list.items);
     add_tensor(&all->list.items[all->last], tensor);
     return true;
 }

@@ -89,6 +89,8 @@ COLD const uint8_t *bad_number(parser *p, const frame *f, const uint8_t *at) {
 }
 
 COLD void enter_page(parser *p, const uint8_t *at) {
+    /* Without it, `next_page` is past every address. */
+    TSLT_INVARIANT(p->resident);
     tslt_resident_touch(p->resident, p->home->source, (uint64_t)(at - p->base), 1);
     p->next_page = (uintptr_t)p->base + p->resident->end;
 }
@@ -377,6 +379,7 @@ TSLT_INLINE bool commit(parser *p, const frame *f, tslt_pb_message *message) {
     tslt_pb_slot *slot = message->slots;
     message->present = f->present;
     TSLT_PB_EACH (number, f->present) {
+        TSLT_INVARIANT(slot);
         *slot++ = f->slots[number];
     }
     return true;
