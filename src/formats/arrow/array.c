@@ -191,6 +191,7 @@ tslt_status tslt_array_view(const tslt_table *table, const tslt_column *leaf, si
         TSLT_TRY(find_span(table, leaf, batch, lengths, unpacker, &items, error));
     if (!items.count)
         return TSLT_OK;
+    TSLT_INVARIANT(items.array);
     uint64_t width = (uint64_t)leaf->size;
     TSLT_TRY(tslt_array_values(unpacker, leaf->dtype, items.array, out, error));
     *out = tslt_blob_slice(*out, items.start * width, items.count * width);

@@ -52,6 +52,7 @@ static const char *find_obstacle(const tslt_arrays *arrays, const tslt_tensor *o
     const tslt_table *table = &arrays->table;
     const tslt_column *leaf = tslt_table_column_of(old);
     uint64_t rows = tslt_table_rows(table), row_size = rows ? old->count / rows : 0;
+    TSLT_INVARIANT(leaf);
     if (arrays->is_big_endian)
         return "is big-endian";
     for (const tslt_column *at = leaf; at; at = at->parent) {

@@ -26,7 +26,7 @@ static tslt_status fail_batch(const reader *at, const char *problem, tslt_error 
 
 static dictionary_use *find_use(const reader *at, int64_t id) {
     size_t index = tslt_map_get(&at->ids, (tslt_string){(const char *)&id, sizeof id});
-    return index == TSLT_ABSENT ? NULL : at->uses.items[index];
+    return index < at->uses.count ? at->uses.items[index] : NULL;
 }
 
 static tslt_status find_dictionaries(reader *at, const tslt_column *column, tslt_error *error) {

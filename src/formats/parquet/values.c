@@ -234,6 +234,7 @@ static bool take_plain(tslt_page_values *values, size_t count, size_t width, uin
 }
 
 static bool take_split(tslt_page_values *values, size_t count, size_t width, uint8_t *out) {
+    TSLT_INVARIANT(values->field->width);
     size_t stream_size = values->bytes.size / values->field->width;
     if (count > stream_size - values->taken)
         return false;
