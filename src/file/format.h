@@ -30,6 +30,7 @@ typedef struct tslt_capacity {
     bool pads_strings;   /* with NULs, to the length of the longest */
     bool any_names;      /* names and metadata need not be UTF-8 */
     bool external_data;  /* --external and --inline mean something */
+    bool optional_state; /* a graph does without its tensors of the role state */
     bool shards;         /* `write` splits by --shard-size itself; or see `has_index` */
     bool typed_metadata; /* otherwise typed values arrive as JSON text */
     bool encodings;      /* it copies the blocks of an encoded tensor; others need --dtype */
@@ -78,7 +79,7 @@ typedef struct tslt_exemption {
 typedef struct tslt_change {
     const tslt_tensor *tensor; /* its new, resolved content; NULL if it stays as it is */
     tslt_string name;          /* its new name; `data` is NULL if it keeps its own */
-    bool is_left_out;          /* only ever of a table */
+    bool is_left_out;          /* only ever of a table, or of optional state */
 } tslt_change;
 
 typedef struct tslt_changes {

@@ -74,11 +74,15 @@ static tslt_status write_tensors(tslt_plan *plan, tslt_conversion *job, tslt_err
 
 static tslt_status check_graph_is_whole(const tslt_plan *plan, tslt_error *error) {
     tslt_problems problems = {0};
-    for (size_t i = 0; i < plan->count; i++)
-        if (plan->entries[i].left_out || plan->entries[i].transposed)
-            tslt_problems_add(&problems, "%s would be %s",
-                              tslt_quote(plan->file->tensors.items[i]->name).text,
-                              plan->entries[i].left_out ? "left out" : "transposed");
+    bool can_lose_state = plan->file->format->holds.optional_state;
+    for (size_t i = 0; i < plan->count; i++) {
+        const tslt_tensor *tensor = plan->file->tensors.items[i];
+        bool is_missing =
+            plan->entries[i].left_out && !(can_lose_state && tensor->role == TSLT_ROLE_STATE);
+        if (is_missing || plan->entries[i].transposed)
+            tslt_problems_add(&problems, "%s would be %s", tslt_quote(tensor->name).text,
+                              is_missing ? "left out" : "transposed");
+    }
     return tslt_problems_finish(
         &problems, "the graph needs its tensors as they are; a plain tensor format would not",
         error);

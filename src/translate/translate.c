@@ -7,7 +7,6 @@ typedef struct job {
     tslt_ir ir;
     tslt_translator *translator;
     const tslt_file *file;
-    const tslt_options *options;
     const tslt_onnx_model *model;
 } job;
 
@@ -21,7 +20,7 @@ static tslt_translator *translator_of(const tslt_file *file, const tslt_format *
 
 static void run_translator(void *user) {
     job *j = user;
-    j->model = j->translator(&j->ir, j->file, j->options);
+    j->model = j->translator(&j->ir, j->file, j->ir.options);
 }
 
 static tslt_status build_model(job *j) {
@@ -62,7 +61,7 @@ static tslt_status translate(job *j, tslt_file **out, tslt_error *error) {
     j->ir.engine = j->ir.lengths ? tslt_engine_new(j->ir.arena, j->ir.lengths) : NULL;
     TSLT_NEED(j->ir.engine, error);
     TSLT_TRY(build_model(j));
-    if (j->ir.has_float64 && !j->options->compute)
+    if (j->ir.has_float64 && !j->ir.options->compute)
         TSLT_TRY(note_missing_kernel(j, error));
     return tslt_onnx_file_of_model(j->ir.arena, j->model, j->file->name, out, error);
 }
@@ -70,11 +69,10 @@ static tslt_status translate(job *j, tslt_file **out, tslt_error *error) {
 tslt_status tslt_translate(const tslt_file *file, const tslt_format *target,
                            const tslt_options *options, tslt_file **out, tslt_error *error) {
     *out = NULL;
-    job j = {.ir = {.error = error},
+    job j = {.ir = {.options = tslt_options_or_defaults(options), .error = error},
              .translator = translator_of(file, target),
-             .file = file,
-             .options = tslt_options_or_defaults(options)};
-    if (j.options->normalize && j.translator != tslt_translate_dl4j)
+             .file = file};
+    if (j.ir.options->normalize && j.translator != tslt_translate_dl4j)
         return tslt_fail_argument(error, "--normalize is for translating a DL4J network to ONNX");
     if (!j.translator)
         return TSLT_OK;

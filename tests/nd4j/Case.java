@@ -33,6 +33,7 @@ class Case {
         ModelCases.define();
         CornerCases.define();
         ImportCases.define();
+        RareCases.define();
         var results = new LinkedHashMap<String, Object>();
         CASES.forEach((name, build) -> {
             sd = SameDiff.create();

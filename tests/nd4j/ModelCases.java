@@ -73,8 +73,8 @@ class ModelCases extends LayerCases {
         ops("while_with_outer_flag", () -> with(number(1), flag -> sd.whileLoop(all(number(0), x(2, 3)), (s, v) -> v[0].lt(3), (s, v) -> all(v[0].add(1), s.ifCond(t -> flag.gt(0), t -> v[1].mul(flag.add(1)), t -> v[1].neg())))));
         op("while_twice", () -> repeat(number(2), repeat(number(3), x(2, 3))[2])[2].add(1));
 
-        op("refused_settings", () -> sd.rnn.lstmLayer(sd.cumprod("running", x(2, 5, 3), 1), oneWay().build(), lstm(LSTMDataFormat.NTS, LSTMDirectionMode.FWD).cellClip(0.2).build())[0]);
-        op("refused", () -> sd.math.matrixInverse("inverse", sd.cumprod("running", sd.math.abs("size", x(3, 3)), 1).add(sd.math.eye(3))));
+        op("refused_settings", () -> sd.rnn.lstmLayer(sd.math.matrixInverse("inverse", x(2, 3, 3)), oneWay().build(), lstm(LSTMDataFormat.NTS, LSTMDirectionMode.FWD).cellClip(0.2).build())[0]);
+        op("refused", () -> sd.math.matrixDeterminant("volume", sd.math.matrixInverse("inverse", sd.math.abs("size", x(3, 3))).add(sd.math.eye(3))));
     }
 
     static void bothWays(String name, IntFunction<SDVariable> build) {

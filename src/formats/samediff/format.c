@@ -54,7 +54,10 @@ static tslt_status pack(const char *message, const json_t *data, tslt_output *ou
 const tslt_format tslt_format_samediff = {
     .name = "samediff",
     .extensions = {".fb"},
-    .holds = {.dtypes = TSLT_SAMEDIFF_DTYPES, .layouts = TSLT_BIT(TSLT_DENSE), .many = true},
+    .holds = {.dtypes = TSLT_SAMEDIFF_DTYPES,
+              .layouts = TSLT_BIT(TSLT_DENSE),
+              .many = true,
+              .optional_state = true},
     .probe = tslt_samediff_probe,
     .open = tslt_samediff_open,
     .verify = tslt_samediff_verify,

@@ -146,6 +146,22 @@ static tslt_status admit(const tslt_file *file, const tslt_changes *changes, tsl
     return TSLT_OK;
 }
 
+/* ND4J resumes training with the state of every weight or of none. */
+static tslt_status leave_out_state(const tslt_file *file, const tslt_changes *changes,
+                                   tslt_flat_draft *root, tslt_error *error) {
+    size_t all = 0, left_out = 0;
+    for (size_t i = 0; i < file->tensors.count; i++) {
+        all += file->tensors.items[i]->role == TSLT_ROLE_STATE;
+        left_out += changes->tensors[i].is_left_out;
+    }
+    if (left_out && left_out < all)
+        return tslt_fail_refused(
+            error, "the updater state can be left out only as a whole; --exclude '*#*' does so");
+    if (left_out)
+        tslt_flat_clear(root, TSLT_SAMEDIFF_GRAPH_SLOT_UPDATER_STATE);
+    return TSLT_OK;
+}
+
 static tslt_status edit_graph(editor *e, const tslt_samediff_graph *graph, tslt_flat_draft **out) {
     tslt_arena *arena = e->builder->arena;
     e->users = TSLT_NEW_ARRAY(arena, size_t, e->renames.values.list.count);
@@ -172,11 +188,12 @@ tslt_status tslt_samediff_rewrite(const tslt_file *file, const tslt_changes *cha
     editor e = {.builder = &builder, .next = changes->tensors, .error = error};
     TSLT_TRY(tslt_samediff_renames_of(file, changes, output->arena, &e.renames, error));
     for (size_t i = 0; i < file->tensors.count; i++)
-        if (!changes->tensors[i].tensor)
+        if (!changes->tensors[i].tensor && !changes->tensors[i].is_left_out)
             TSLT_TRY(tslt_tensor_check(file->tensors.items[i], error));
     tslt_flat_draft *root;
     tslt_resident_start_scattered(&e.resident, file->source);
     TSLT_TRY(edit_graph(&e, graph, &root));
+    TSLT_TRY(leave_out_state(file, changes, root, error));
     TSLT_TRY(tslt_flat_write(root, 0, output->sink, error));
     TSLT_TRY(tslt_sink_flush(output->sink, error));
     for (size_t i = 0; i < file->tensors.count; i++)

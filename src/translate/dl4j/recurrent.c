@@ -16,6 +16,7 @@ typedef struct cell {
     const tslt_dl4j_step *s;
     tslt_val *weights, *recurrent, *bias; /* [features, gates], [width, gates], [gates] */
     tslt_val *gain;                       /* of a SimpleRnn with layer normalization */
+    tslt_val *to_gates;                   /* for a Scan: `recurrent` without the peepholes */
     int64_t width;
     bool is_lstm, has_peepholes;
 } cell;
@@ -105,11 +106,12 @@ static tslt_val *gate(const cell *c, tslt_val *sums, int64_t which, tslt_val *st
     return tslt_dl4j_activate(c->s, "gateActivation", sum, -1);
 }
 
-/* `states` are the output and, for an LSTM, the cell state. It replaces them. */
-static void take_step(const cell *c, tslt_val *projected, tslt_val *recurrent, tslt_val **states) {
+/* `states` are the output and, for an LSTM, the cell state. */
+static void take_step(const void *user, tslt_val **states, tslt_val *projected) {
+    const cell *c = user;
     tslt_ir *ir = c->s->ir;
     tslt_val *sums = TSLT_FORMULA(ir, "Add(a, b)", projected,
-                                  normalized(c, tslt_ir_matmul(ir, states[0], recurrent), 1));
+                                  normalized(c, tslt_ir_matmul(ir, states[0], c->to_gates), 1));
     if (!c->is_lstm) {
         states[0] = tslt_dl4j_activate(c->s, "activation", sums, -1);
         return;
@@ -124,44 +126,18 @@ static void take_step(const cell *c, tslt_val *projected, tslt_val *recurrent, t
                              tslt_dl4j_activate(c->s, "activation", states[1], -1));
 }
 
-static tslt_val *as_scan(const cell *c, tslt_val *x) {
+static tslt_val *as_scan(cell *c, tslt_val *x) {
     tslt_ir *ir = c->s->ir;
-    size_t count = c->is_lstm ? 2 : 1;
     int64_t columns = c->bias->shape[0];
     tslt_val *projected =
         TSLT_FORMULA(ir, "Add(a, b)", normalized(c, tslt_ir_matmul(ir, x, c->weights), 0), c->bias);
-    tslt_val *recurrent =
-        c->has_peepholes ? tslt_ir_cut(ir, c->recurrent, 1, 0, columns) : c->recurrent;
+    c->to_gates = c->has_peepholes ? tslt_ir_cut(ir, c->recurrent, 1, 0, columns) : c->recurrent;
     tslt_vals size =
         TSLT_VALS(tslt_ir_sizes(ir, x, TSLT_INTS(1)), tslt_ir_ints(ir, TSLT_INTS(c->width)));
     tslt_val *zeros =
         tslt_ir_expand(ir, tslt_ir_number(ir, x->dtype, 0), tslt_ir_concat(ir, size, 0));
-
-    tslt_ir_body *body = tslt_ir_allocate(ir, 1, sizeof *body);
-    *body = (tslt_ir_body){.attribute = "body",
-                           .guard = {body, TSLT_GUARD_LOOP},
-                           .inputs = tslt_ir_vals(ir, count + 1),
-                           .outputs = tslt_ir_vals(ir, count + 1)};
-    for (size_t i = 0; i <= count; i++)
-        body->inputs.at[i] =
-            tslt_ir_value(ir, x->dtype, TSLT_INTS(x->shape[1], i < count ? c->width : columns));
-    TSLT_IR_NEED(ir, tslt_guards_add(ir->arena, &ir->guards, body->guard));
-    tslt_val *states[2] = {body->inputs.at[0], body->inputs.at[1]};
-    take_step(c, body->inputs.at[count], recurrent, states);
-    for (size_t i = 0; i <= count; i++)
-        body->outputs.at[i] = tslt_ir_apply(ir, "Identity", TSLT_VALS(states[i % count]));
-    ir->guards = (tslt_guards){0};
-
-    tslt_vals inputs =
-        c->is_lstm ? TSLT_VALS(zeros, zeros, projected) : TSLT_VALS(zeros, projected);
-    tslt_ir_node *scan = tslt_ir_add_node(ir, "Scan", inputs, count + 1);
-    scan->bodies = body;
-    scan->body_count = 1;
-    for (size_t i = 0; i < count; i++)
-        tslt_ir_output(scan, i, tslt_ir_typed_value(ir, zeros->type));
-    tslt_ir_set_int(ir, scan, "num_scan_inputs", 1);
-    return tslt_ir_output(
-        scan, count, tslt_ir_value(ir, x->dtype, TSLT_INTS(x->shape[0], x->shape[1], c->width)));
+    return tslt_ir_scan(ir, (tslt_vals){(tslt_val *[]){zeros, zeros}, c->is_lstm ? 2 : 1},
+                        projected, take_step, c);
 }
 
 /* ---- The layers ---- */

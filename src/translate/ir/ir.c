@@ -2,6 +2,7 @@
 
 #include "tenslate/core/values.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -242,6 +243,12 @@ static tslt_val *small_constant(tslt_ir *ir, tslt_dtype dtype, tslt_ints shape,
     TSLT_IR_NEED(ir, slot && TSLT_PUSH(ir->arena, ir->constants, value));
     *slot = ir->constants.count - 1;
     return value;
+}
+
+double tslt_largest_number(tslt_dtype dtype) {
+    if (dtype == TSLT_INT32 || dtype == TSLT_FLOAT16)
+        return dtype == TSLT_INT32 ? INT32_MAX : 65504;
+    return dtype == TSLT_FLOAT32 ? FLT_MAX : DBL_MAX;
 }
 
 tslt_val *tslt_ir_number(tslt_ir *ir, tslt_dtype dtype, double number) {

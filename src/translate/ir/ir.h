@@ -90,6 +90,7 @@ typedef struct tslt_ir_node {
 typedef struct tslt_ir {
     tslt_arena *arena;
     tslt_arena *tensor_arena; /* apart, since `arena` keeps views that hold their tensor's arena */
+    const tslt_options *options;
     tslt_error *error;
     tslt_status status; /* after a jump to `failed` */
     jmp_buf failed;
@@ -158,6 +159,8 @@ tslt_ints tslt_ir_given_shape(tslt_ir *ir, const tslt_input_shape *given);
 
 tslt_val *tslt_ir_tensor(tslt_ir *ir, const tslt_tensor *tensor);
 tslt_val *tslt_ir_bytes(tslt_ir *ir, tslt_dtype dtype, tslt_ints shape, tslt_blob bytes);
+/* Of int32 or an IEEE type. */
+double tslt_largest_number(tslt_dtype dtype);
 tslt_val *tslt_ir_number(tslt_ir *ir, tslt_dtype dtype, double number); /* a scalar */
 tslt_val *tslt_ir_int(tslt_ir *ir, int64_t number);                     /* an int64 scalar */
 tslt_val *tslt_ir_ints(tslt_ir *ir, tslt_ints list);                    /* an int64 vector */
@@ -237,6 +240,16 @@ static inline tslt_val *tslt_ir_matmul(tslt_ir *ir, tslt_val *a, tslt_val *b) {
 tslt_val *tslt_ir_reduce(tslt_ir *ir, const char *type, tslt_val *x, tslt_ints axes, bool keep);
 /* 0, 1, ... up to an integer of one element. */
 tslt_val *tslt_ir_iota(tslt_ir *ir, tslt_val *count);
+
+/* ---- scan.c ---- */
+
+/* Replaces `states` with those after one item of a sequence. */
+typedef void tslt_ir_step_fn(const void *user, tslt_val **states, tslt_val *item);
+
+/* Goes along the first axis of `sequence`, and gives the first state after each item. The states
+ * keep their shapes. */
+tslt_val *tslt_ir_scan(tslt_ir *ir, tslt_vals states, tslt_val *sequence, tslt_ir_step_fn *step,
+                       const void *user);
 
 /* ---- formula.c ---- */
 

@@ -1,7 +1,6 @@
 /* Convolutions and pools. */
 #include "translate/layers/layers.h"
 
-#include <float.h>
 #include <stdlib.h>
 
 const tslt_sliding tslt_pointwise = {.axes = 2,
@@ -142,15 +141,10 @@ tslt_val *tslt_layer_deconvolve(tslt_ir *ir, const tslt_sliding *w, tslt_val *x,
     return y;
 }
 
-/* What ND4J gives for a window that covers only padding. */
-static double lowest(tslt_dtype dtype) {
-    if (dtype == TSLT_FLOAT16)
-        return -65504;
-    return dtype == TSLT_FLOAT32 ? -FLT_MAX : -DBL_MAX;
-}
-
+/* ND4J gives the lowest number for a window that covers only padding. */
 tslt_val *tslt_layer_max_pool(tslt_ir *ir, const tslt_sliding *w, tslt_val *x) {
-    return tslt_ir_finish(ir, slide(ir, "MaxPool", w, TSLT_VALS(x), lowest(x->dtype)));
+    return tslt_ir_finish(ir,
+                          slide(ir, "MaxPool", w, TSLT_VALS(x), -tslt_largest_number(x->dtype)));
 }
 
 tslt_val *tslt_layer_norm_pool(tslt_ir *ir, const tslt_sliding *w, tslt_val *x, int64_t power) {

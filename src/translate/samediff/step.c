@@ -17,9 +17,8 @@ static void check_dtype(tslt_ir *ir, const tslt_sd_variable *variable, tslt_dtyp
 
 /* `rank` is for a placeholder that was saved without a shape. An array that was saved in one is
  * the last batch that it was fed, and tells only the rank. `open_axis` may be TSLT_ABSENT. */
-static tslt_val *placeholder_value(tslt_ir *ir, tslt_sd_variable *variable, size_t rank,
-                                   size_t open_axis) {
-    check_dtype(ir, variable, variable->dtype);
+static tslt_ints saved_shape(tslt_ir *ir, tslt_sd_variable *variable, size_t rank,
+                             size_t open_axis) {
     if (!is_shapeless(variable)) {
         rank = tslt_samediff_variable_shape_count(variable->stored);
     } else if (variable->tensor) {
@@ -33,12 +32,21 @@ static tslt_val *placeholder_value(tslt_ir *ir, tslt_sd_variable *variable, size
     for (size_t axis = 0; axis < rank; axis++) {
         int64_t size =
             is_shapeless(variable) ? -1 : tslt_samediff_variable_shape(variable->stored, axis);
-        if (size < 0 || axis == open_axis)
+        if (size <= 0 || axis == open_axis)
             size = tslt_ir_symbol(
                 ir, tslt_arena_printf(ir->arena, "%s_dim%zu", variable->name.data, axis));
         tslt_ints_push(ir, &shape, size);
     }
-    tslt_val *value = tslt_ir_value(ir, variable->dtype, shape);
+    return shape;
+}
+
+static tslt_val *placeholder_value(tslt_ir *ir, tslt_sd_variable *variable, size_t rank,
+                                   size_t open_axis) {
+    check_dtype(ir, variable, variable->dtype);
+    const tslt_input_shape *given = tslt_options_shape(ir->options, variable->name);
+    tslt_val *value = tslt_ir_value(ir, variable->dtype,
+                                    given ? tslt_ir_given_shape(ir, given)
+                                          : saved_shape(ir, variable, rank, open_axis));
     value->name = variable->name;
     return value;
 }

@@ -24,7 +24,7 @@ static void index_rules(translator *t) {
         tslt_sd_elementwise_rules, tslt_sd_reduction_rules,     tslt_sd_shape_rules,
         tslt_sd_indexing_rules,    tslt_sd_creation_rules,      tslt_sd_product_rules,
         tslt_sd_window_rules,      tslt_sd_normalization_rules, tslt_sd_image_rules,
-        tslt_sd_recurrent_rules,
+        tslt_sd_recurrent_rules,   tslt_sd_condition_rules,     tslt_sd_segment_rules,
     };
     for (size_t i = 0; i < TSLT_COUNT(families); i++)
         for (const tslt_rule *rule = families[i]; rule->name; rule++) {
@@ -43,6 +43,9 @@ static void translate_step(void *user) {
         return;
     }
     size_t rule = tslt_map_get(&t->rule_names, node->op);
+    TSLT_REQUIRE(
+        t->ir, !tslt_string_is(node->op, "invoke"),
+        "it calls a function, which a .fb file does not store; for get(SDVariable), use gather");
     TSLT_REQUIRE(t->ir, rule != TSLT_ABSENT, "this op is not translated");
     t->step.rule = t->rules.items[rule];
     tslt_step_apply_rule(t->ir);

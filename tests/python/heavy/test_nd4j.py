@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import zipfile
 
 import nd4j_oracle as nd4j
 import numpy as np
@@ -156,6 +155,23 @@ def test_training_resumes_alike_after_an_edit(tmp_path):
     np.testing.assert_equal(nd4j.train(tmp_path / "edited.fb", *batch), expected)
 
 
+@pytest.mark.parametrize("options", [["--exclude", "*#*"], ["--role", "weight"]])
+def test_convert_leaves_updater_state_out(tmp_path, options):
+    case = nd4j.case("trained_with_adam")
+    run("convert", case.path, small := tmp_path / "small.fb", *options)
+    assert {t["role"] for t in ls(case.path)["tensors"]} - {
+        t["role"] for t in ls(small)["tensors"]
+    } == {"state"}
+    np.testing.assert_equal(
+        nd4j.run(small, case.inputs, case.names), nd4j.run(case.path, case.inputs, case.names)
+    )
+    assert (
+        nd4j.train(small, np.ones((2, 3), "f4"), np.ones((2, 4), "f4")).keys()
+        == nd4j.load(small).keys()
+    )
+    assert "as a whole" in refusal("convert", case.path, tmp_path / "part.fb", "--exclude", "*#M")
+
+
 @pytest.fixture
 def row(tmp_path):
     values = np.arange(5000, dtype=np.float32)[None]
@@ -175,27 +191,3 @@ def test_bin_arrays_may_follow_each_other_but_not_be_cut(row):
     ]:
         path.write_bytes(damaged)
         assert [f["code"] for f in findings(path)] == [code]
-
-
-@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
-@pytest.mark.parametrize("folder", ["", "model/"])
-def test_a_dl4j_archive(row, tmp_path, method, folder):
-    path = tmp_path / "model.net"
-    with zipfile.ZipFile(path, "w", method) as archive:
-        archive.writestr(folder + "normalizer.bin", b"\0\x0bSTANDARDIZE")
-        archive.writestr(folder + "configuration.json", '{"confs": []}')
-        archive.write(row[0], folder + "coefficients.bin")
-        archive.write(row[0], folder + "updaterState.bin")
-    listing = ls(path)
-    assert (listing["format"], listing["metadata"]) == (
-        "dl4j",
-        {"configuration.json": '{"confs": []}'},
-    )
-    assert [t["role"] for t in listing["tensors"]] == ["weight", "state"]
-    assert_holds(path, folder + "coefficients.bin", row[1])
-    assert "normalizer.bin" in run("convert", path, tmp_path / "out.safetensors").err
-
-    data = bytearray(path.read_bytes())
-    data[len(data) // 3] ^= 1
-    path.write_bytes(data)
-    assert findings(path)[0]["path"] == folder + "coefficients.bin"

@@ -110,6 +110,31 @@ def test_a_recurrent_layer_takes_any_number_of_steps_as_in_nd4j(tmp_path):
     assert_matches(model.run(inputs), nd4j_oracle.run(path, inputs, case.names))
 
 
+def test_a_declared_size_of_zero_is_open(tmp_path):
+    assert Translation(saved("declared_zero_batch"), tmp_path).inputs == {"x0": ["x0_dim0", 3]}
+
+
+def test_shape_gives_a_placeholder_its_rank(tmp_path):
+    case = nd4j_oracle.case("shapeless_reshaped")
+    assert_matches(
+        Translation(case.path, tmp_path, "--shape", "x0=2,3").run(case.inputs), case.outputs
+    )
+
+
+def test_a_negative_step_gets_a_note(tmp_path):
+    assert "negative step" in Translation(saved("strided_slice_back"), tmp_path).notes
+
+
+def test_the_advice_for_a_missing_float64_kernel_works(tmp_path):
+    case = nd4j_oracle.case("selu_double")
+    assert "--compute float32" in Translation(case.path, tmp_path).notes
+    model = Translation(case.path, tmp_path, "--compute", "float32")
+    np.testing.assert_allclose(
+        model.run(case.inputs)["selu"], case.outputs["selu"], 1e-5, strict=True
+    )
+    assert "kernel" not in Translation(saved("model_double"), tmp_path).notes
+
+
 def test_unsorted_kept_axes_are_reduced_with_a_note(tmp_path):
     """ND4J cannot judge this: it writes past the end of its result."""
     document = document_of("sum_kept")
@@ -140,8 +165,10 @@ def test_a_translation_never_replaces_its_input(tmp_path):
 @pytest.mark.parametrize(
     ("name", "parts"),
     [
-        ("refused", ["op 'cumprod', result 'running'", "op 'matrix_inverse', result 'inverse'"]),
-        ("refused_settings", ["op 'cumprod'", "clips the cell state"]),
+        ("refused", ["op 'matrix_inverse', result 'inverse'", "op 'matrix_determinant'"]),
+        ("refused_settings", ["op 'matrix_inverse'", "clips the cell state"]),
+        ("refused_rows_by_variable", ["a .fb file does not store"]),
+        ("refused_keeping_aspect", ["preserveAspectRatio"]),
         ("refused_bytes_summed", ["ND4J reduces uint8 in that type"]),
         ("refused_bytes_mean", ["ND4J reduces uint8 in that type"]),
         ("refused_variance_int", ["ND4J gives zeros for integers"]),

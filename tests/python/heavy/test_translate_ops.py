@@ -33,11 +33,12 @@ ND4J_STRAYS = {
         np.argsort(-x, kind="stable")[:, :4].astype(np.int32),
     ],
     "sequence_mask_narrow": lambda lengths: [(np.arange(3) < lengths[:, None]).astype(np.float32)],
+    "and_with_row": lambda a, b: [a & b],
     "mean_last_kept": lambda x: [x.mean(-1, keepdims=True)],
     "count_last_kept": lambda x: [np.count_nonzero(x, -1, keepdims=True)],
 }
 RANDOM = {"dropout": 0.8, "dropout_inverted": 1}
-REFUSED = ("refused", "shapeless_reshaped", "if_constants", "if_one_constant")
+REFUSED = ("refused", "shapeless_reshaped", "if_constants", "if_one_constant", "selu_double")
 MATCHING = [
     name
     for name in case_names()
@@ -73,6 +74,7 @@ def test_matches_numpy_where_nd4j_strays(name, tmp_path):
     model = translated(case, tmp_path)
     assert_matches(model.run(case.inputs), expected)
     assert ("unwritten" in model.notes) == name.endswith("_kept")
+    assert ("does not broadcast" in model.notes) == (name == "and_with_row")
 
 
 @pytest.mark.parametrize("name", RANDOM)

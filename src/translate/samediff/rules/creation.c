@@ -96,12 +96,32 @@ static tslt_val *sequence_mask(tslt_ir *ir) {
                         tslt_ir_unsqueeze(ir, lengths, TSLT_INTS(lengths->rank)));
 }
 
-static tslt_val *eye(tslt_ir *ir) {
-    TSLT_REQUIRE(ir, tslt_arg_int_count(ir) <= 2, "only a single matrix is translated");
+/* The text compares each row's number, plus a diagonal, with each column's. */
+static tslt_val *compare_places(tslt_ir *ir, int64_t diagonal) {
     tslt_val *rows = tslt_ir_iota(ir, tslt_ir_int(ir, tslt_arg_int(ir, 0)));
     int64_t columns = tslt_arg_int_or(ir, 1, tslt_arg_int(ir, 0));
-    return TSLT_FORMULA(ir, "Equal(a, b)", tslt_ir_along(ir, rows, 0, 2),
-                        tslt_ir_iota(ir, tslt_ir_int(ir, columns)));
+    return TSLT_FORMULA(ir, tslt_step_text(ir, TSLT_FLOAT32), tslt_ir_along(ir, rows, 0, 2),
+                        tslt_ir_iota(ir, tslt_ir_int(ir, columns)), tslt_ir_int(ir, diagonal));
+}
+
+static tslt_val *eye(tslt_ir *ir) {
+    TSLT_REQUIRE(ir, tslt_arg_int_count(ir) <= 2, "only a single matrix is translated");
+    return compare_places(ir, 0);
+}
+
+static tslt_val *ones_below(tslt_ir *ir) {
+    return compare_places(ir, tslt_arg_int_or(ir, 2, 0));
+}
+
+/* It keeps so many diagonals below and above the main one, or all for a negative number. */
+static tslt_val *band(tslt_ir *ir) {
+    tslt_val *x = tslt_arg_data(ir, 0);
+    int64_t below = tslt_arg_fixed_int(ir, 1, 0, -1), above = tslt_arg_fixed_int(ir, 2, 1, -1);
+    if (below >= 0)
+        x = tslt_ir_apply(ir, "Trilu", TSLT_VALS(x, tslt_ir_int(ir, -below)));
+    return above < 0
+               ? x
+               : tslt_ir_apply_int(ir, "Trilu", TSLT_VALS(x, tslt_ir_int(ir, above)), "upper", 0);
 }
 
 static tslt_val *upper_triangle(tslt_ir *ir) {
@@ -120,7 +140,9 @@ const tslt_rule tslt_sd_creation_rules[] = {
     {"linspace", TSLT_ANY, evenly_spaced},
     {"onehot", TSLT_NUMBERS, one_hot},
     {"sequence_mask", TSLT_NUMBERS, sequence_mask},
-    {"eye", TSLT_ANY, eye},
+    {"eye", TSLT_ANY, eye, "Equal(a, b)"},
+    {"tri", TSLT_ANY, ones_below, "GreaterOrEqual(Add(a, c), b)"},
+    {"matrix_band_part", TSLT_ANY, band},
     {"triu", TSLT_ANY, upper_triangle},
     {0},
 };

@@ -14,6 +14,23 @@ static tslt_val *binary(tslt_ir *ir) {
     return compute(ir, tslt_arg_promoted(ir, 2));
 }
 
+static bool broadcasts(const tslt_val *a, const tslt_val *b) {
+    bool does = a->rank != b->rank;
+    for (size_t axis = 0; !does && axis < a->rank; axis++)
+        does = (a->shape[axis] == 1) != (b->shape[axis] == 1);
+    return does;
+}
+
+/* A legacy op pairs the elements in their order, and leaves the rest of its result unwritten. */
+static tslt_val *paired(tslt_ir *ir) {
+    tslt_vals pair = tslt_arg_promoted(ir, 2);
+    if (broadcasts(pair.at[0], pair.at[1]))
+        tslt_note("%s has operands of different shapes, which ND4J does not broadcast for this op; "
+                  "the model does",
+                  tslt_step_name(ir).text);
+    return compute(ir, pair);
+}
+
 static tslt_val *scalar(tslt_ir *ir) {
     tslt_val *x = tslt_arg_data(ir, 0);
     return compute(ir, TSLT_VALS(x, tslt_arg_operand(ir, x)));
@@ -244,9 +261,9 @@ const tslt_rule tslt_sd_elementwise_rules[] = {
     {"lessthanorequal_scalar", TSLT_NUMBERS, scalar, "LessOrEqual(a, b)"},
     {"greaterthan_scalar", TSLT_NUMBERS, scalar, "Greater(a, b)"},
     {"greaterthanorequal_scalar", TSLT_NUMBERS, scalar, "GreaterOrEqual(a, b)"},
-    {"and", TSLT_BOOLS, binary, "And(a, b)"},
-    {"or", TSLT_BOOLS, binary, "Or(a, b)"},
-    {"xor", TSLT_BOOLS, binary, "Xor(a, b)"},
+    {"and", TSLT_BOOLS, paired, "And(a, b)"},
+    {"or", TSLT_BOOLS, paired, "Or(a, b)"},
+    {"xor", TSLT_BOOLS, paired, "Xor(a, b)"},
     {"bool_not", TSLT_BOOLS, unary, "Not(a)"},
     {"boolean_and", TSLT_BOOLS, binary, "And(a, b)"},
     {"boolean_or", TSLT_BOOLS, binary, "Or(a, b)"},

@@ -57,9 +57,12 @@ static tslt_val *strided_slice(tslt_ir *ir) {
     size_t length = (tslt_arg_int_count(ir) - MASK_COUNT) / 3;
     tslt_val *x = tslt_arg_data(ir, 0);
     tslt_val *starts = nth_list(ir, 0, MASK_COUNT, length);
+    if (tslt_arg_count(ir) > 2)
+        tslt_arg_expect_rank(ir, 2, tslt_arg_input(ir, 1)->rank);
     tslt_val *ends = nth_list(ir, 1, MASK_COUNT, length);
     tslt_ints steps = read_steps(ir, starts, length);
     int64_t axis = 0;
+    bool goes_back = false;
     for (size_t i = 0; i < steps.count; i++) {
         if (masked(ir, ELLIPSIS_MASK, i)) {
             axis = x->rank;
@@ -73,6 +76,7 @@ static tslt_val *strided_slice(tslt_ir *ir) {
             x = tslt_ir_gather(ir, x, index, tslt_ir_axis(ir, axis, x->rank));
         } else {
             bool back = steps.at[i] < 0;
+            goes_back |= back;
             tslt_val *start = masked(ir, BEGIN_MASK, i) ? tslt_ir_ints(ir, TSLT_INTS(back ? -1 : 0))
                                                         : entry(ir, starts, i);
             tslt_val *end = masked(ir, END_MASK, i)
@@ -81,6 +85,10 @@ static tslt_val *strided_slice(tslt_ir *ir) {
             x = tslt_ir_slice(ir, x, tslt_ir_axis(ir, axis++, x->rank), start, end, steps.at[i]);
         }
     }
+    if (goes_back)
+        tslt_note("%s slices with a negative step, which ND4J 1.0.0-M2.1 gets wrong; the model "
+                  "slices as NumPy does",
+                  tslt_step_name(ir).text);
     return x;
 }
 

@@ -63,8 +63,12 @@ static tslt_val *reduce(tslt_ir *ir) {
 static tslt_val *reduce_pair(tslt_ir *ir) {
     check_room_to_sum(ir);
     tslt_vals pair = tslt_arg_promoted(ir, 2);
-    TSLT_REQUIRE(ir, pair.at[0]->rank == pair.at[1]->rank, "its operands differ in rank");
     reduction over = read_reduction(ir, pair.at[0], 2);
+    /* The second may have only the reduced axes, as a vector has against the rows of a matrix. */
+    if (pair.at[1]->rank == over.axes.count)
+        pair.at[1] =
+            tslt_ir_unsqueeze(ir, pair.at[1], tslt_ints_others(&over.axes, pair.at[0]->rank));
+    TSLT_REQUIRE(ir, pair.at[0]->rank == pair.at[1]->rank, "its operands differ in rank");
     return compute(ir, pair, &over);
 }
 
@@ -138,7 +142,27 @@ static tslt_val *sum_along(tslt_ir *ir, tslt_val *x, int64_t axis) {
     return tslt_ir_finish(ir, node);
 }
 
-static tslt_val *running_sum(tslt_ir *ir) {
+static void multiply_in(const void *user, tslt_val **product, tslt_val *factor) {
+    *product = TSLT_FORMULA((tslt_ir *)user, "Mul(a, b)", *product, factor);
+}
+
+static tslt_val *multiply_along(tslt_ir *ir, tslt_val *x, int64_t axis) {
+    bool is_exclusive = tslt_arg_choice(ir, 0, 1, "exclusive flag");
+    bool goes_back = tslt_arg_choice(ir, 1, 1, "reverse flag");
+    axis = tslt_ir_axis(ir, axis, x->rank);
+    x = tslt_ir_move_axis(ir, goes_back ? tslt_ir_reverse(ir, x, axis) : x, (size_t)axis, 0);
+    tslt_val *ones = tslt_ir_expand(ir, tslt_ir_number(ir, x->dtype, 1),
+                                    tslt_ir_sizes(ir, x, tslt_ints_run(1, x->rank)));
+    if (is_exclusive)
+        x = tslt_ir_cut(
+            ir, tslt_ir_concat(ir, TSLT_VALS(tslt_ir_unsqueeze(ir, ones, TSLT_INTS(0)), x), 0), 0,
+            0, -1);
+    x = tslt_ir_move_axis(ir, tslt_ir_scan(ir, TSLT_VALS(ones), x, multiply_in, ir), 0,
+                          (size_t)axis);
+    return goes_back ? tslt_ir_reverse(ir, x, axis) : x;
+}
+
+static tslt_val *accumulate(tslt_ir *ir, tslt_val *(*along)(tslt_ir *, tslt_val *, int64_t)) {
     tslt_val *x = tslt_arg_data(ir, 0);
     tslt_ints listed = tslt_arg_fixed_list(ir, 1, 2);
     tslt_ints axes = {0}; /* Java lists them twice */
@@ -147,15 +171,29 @@ static tslt_val *running_sum(tslt_ir *ir) {
             tslt_ints_push(ir, &axes, listed.at[i]);
     axes = all_if_none(ir, axes, x);
     if (axes.count == 1)
-        return sum_along(ir, x, axes.at[0]);
+        return along(ir, x, axes.at[0]);
 
     tslt_ints order = order_with_last(ir, &axes, x->rank);
     tslt_ints back = {order.count};
     for (size_t i = 0; i < order.count; i++)
         back.at[order.at[i]] = (int64_t)i;
     x = tslt_ir_transpose(ir, x, order);
-    tslt_val *sums = sum_along(ir, tslt_ir_merge_axes(ir, x, x->rank - axes.count, x->rank), -1);
+    tslt_val *sums = along(ir, tslt_ir_merge_axes(ir, x, x->rank - axes.count, x->rank), -1);
     return tslt_ir_transpose(ir, tslt_ir_reshape(ir, sums, tslt_ir_shape(ir, x)), back);
+}
+
+static tslt_val *running_sum(tslt_ir *ir) {
+    return accumulate(ir, sum_along);
+}
+
+static tslt_val *running_product(tslt_ir *ir) {
+    return accumulate(ir, multiply_along);
+}
+
+static tslt_val *count_matches(tslt_ir *ir) {
+    tslt_val *x = tslt_arg_matches(ir, tslt_arg_data(ir, 0), 1);
+    reduction over = read_reduction(ir, x, 1);
+    return tslt_ir_reduce(ir, "ReduceSum", tslt_ir_cast(ir, x, TSLT_INT64), over.axes, over.keep);
 }
 
 static tslt_val *softmax(tslt_ir *ir) {
@@ -213,6 +251,8 @@ const tslt_rule tslt_sd_reduction_rules[] = {
     {"imax", TSLT_NUMBERS, extreme_index, "ArgMax"},
     {"imin", TSLT_NUMBERS, extreme_index, "ArgMin"},
     {"cumsum", TSLT_WIDE, running_sum},
+    {"cumprod", TSLT_WIDE, running_product},
+    {"match_condition", TSLT_NUMBERS, count_matches},
     {"softmax", TSLT_FLOATS, softmax, "Softmax"},
     {"log_softmax", TSLT_FLOATS, softmax, "LogSoftmax"},
     {"top_k", TSLT_NUMBERS, top_k},

@@ -27,7 +27,8 @@ typedef struct tslt_rule {
 extern const tslt_rule tslt_sd_elementwise_rules[], tslt_sd_reduction_rules[],
     tslt_sd_shape_rules[], tslt_sd_indexing_rules[], tslt_sd_creation_rules[],
     tslt_sd_product_rules[], tslt_sd_window_rules[], tslt_sd_normalization_rules[],
-    tslt_sd_image_rules[], tslt_sd_recurrent_rules[];
+    tslt_sd_image_rules[], tslt_sd_recurrent_rules[], tslt_sd_condition_rules[],
+    tslt_sd_segment_rules[];
 
 /* The rule's text for the type that it computes in. */
 const char *tslt_step_text(const tslt_ir *ir, tslt_dtype dtype);
@@ -61,6 +62,10 @@ tslt_vals tslt_arg_promoted(tslt_ir *ir, size_t count);
 tslt_val *tslt_arg_operand(tslt_ir *ir, const tslt_val *like);
 
 /* ---- Settings ---- */
+
+/* Which elements meet the node's condition. The first real setting is what it compares with, and
+ * from `first` on come a tolerance and the kind of test. */
+tslt_val *tslt_arg_matches(tslt_ir *ir, tslt_val *x, size_t first);
 
 size_t tslt_arg_int_count(const tslt_ir *ir);
 int64_t tslt_arg_int(tslt_ir *ir, size_t index);
