@@ -1,11 +1,13 @@
 """Runs the fuzz targets, seeded from the tests' own samples. Findings go to build/fuzz/findings."""
 
 import argparse
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -48,6 +50,14 @@ def make_seeds() -> None:
         if path.stat().st_size <= LARGEST_INPUT:
             for target in ("samediff", "translate"):
                 add(target, path.name, path.read_bytes())
+    for path in sorted(nd4j_oracle.built_networks()[0].glob("*.zip")):
+        with zipfile.ZipFile(path) as archive:
+            if "coefficients.bin" not in archive.namelist():
+                continue
+            row = archive.read("coefficients.bin")
+            text = json.dumps(json.loads(archive.read("configuration.json")), separators=(",", ":"))
+        if len(row) + len(text) < LARGEST_INPUT:
+            add("dl4j-network", path.stem, len(row).to_bytes(2, "little") + row + text.encode())
 
 
 def fuzz(target: str, limit: list[str]) -> bool:

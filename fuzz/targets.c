@@ -1,5 +1,5 @@
 /* The libFuzzer targets. FUZZ_TARGET names one: a format, "any" (recognised by content), "pack",
- * "translate", "protobuf" or "flatbuffers". */
+ * "translate", "dl4j-network", "protobuf" or "flatbuffers". */
 #include "exercise.h"
 #include "tenslate/arrow.h"
 #include "tenslate/onnx.h"
@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <zlib.h>
 
 static void expect(bool kept, const char *promise) {
     if (!kept)
@@ -52,6 +53,58 @@ static void fuzz_flatbuffer_as(const tslt_flat_type *type, const uint8_t *data, 
     tslt_flat_builder_free(builder);
 }
 
+typedef struct member {
+    const char *name;
+    const uint8_t *data;
+    size_t size;
+} member;
+
+static uint8_t *put_number(uint8_t *at, uint64_t value, size_t width) {
+    memcpy(at, &value, width);
+    return at + width;
+}
+
+/* What a zip member's two headers share, from the version needed to the size of the extra field. */
+static uint8_t *put_description(uint8_t *at, const member *stored) {
+    at = put_number(put_number(at, 10, 2), 0, 8);
+    at = put_number(at, crc32_z(0, stored->data, stored->size), 4);
+    at = put_number(put_number(at, stored->size, 4), stored->size, 4);
+    return put_number(at, strlen(stored->name), 4);
+}
+
+static uint8_t *put_bytes(uint8_t *at, const void *data, size_t size) {
+    return (uint8_t *)memcpy(at, data, size) + size;
+}
+
+/* A changed archive fails its checksum before the configuration is read. So the input is the two
+ * members, coefficients.bin behind its 2-byte size and then the JSON, and the zip is made here. */
+static void fuzz_network(const uint8_t *data, size_t size) {
+    size_t row = size < 2 ? 0 : data[0] | (size_t)data[1] << 8;
+    if (size < 2 + row)
+        return;
+    const member members[] = {{"coefficients.bin", data + 2, row},
+                              {"configuration.json", data + 2 + row, size - 2 - row}};
+    uint8_t *archive = malloc(size + 512), *at = archive;
+    expect(archive != NULL, "there is memory for the archive");
+    size_t starts[3] = {0};
+    for (size_t i = 0; i < 2; i++) {
+        at = put_description(put_bytes(at, "PK\3\4", 4), &members[i]);
+        at = put_bytes(at, members[i].name, strlen(members[i].name));
+        at = put_bytes(at, members[i].data, members[i].size);
+        starts[i + 1] = (size_t)(at - archive);
+    }
+    for (size_t i = 0; i < 2; i++) {
+        at = put_description(put_bytes(at, "PK\1\2\12\0", 6), &members[i]);
+        at = put_number(put_number(put_number(at, 0, 2), 0, 8), starts[i], 4);
+        at = put_bytes(at, members[i].name, strlen(members[i].name));
+    }
+    size_t directory = (size_t)(at - archive) - starts[2];
+    at = put_bytes(at, "PK\5\6\0\0\0\0\2\0\2\0", 12);
+    at = put_number(put_number(at, directory, 4), starts[2], 6);
+    exercise_input(&(exercise){.from = "dl4j", .to = "onnx"}, archive, (size_t)(at - archive));
+    free(archive);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const tslt_context one_thread = {sizeof one_thread, .threads = 1};
     tslt_context_use(&one_thread);
@@ -69,6 +122,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                                TSLT_FLAT_SIZE_PREFIXED);
     } else if (strcmp(target, "pack") == 0) {
         exercise_pack(&(exercise){0}, data, size);
+    } else if (strcmp(target, "dl4j-network") == 0) {
+        fuzz_network(data, size);
     } else if (strcmp(target, "translate") == 0) {
         exercise_input(&(exercise){.from = "samediff", .to = "onnx"}, data, size);
     } else {
