@@ -6,8 +6,10 @@
  *   FAULT_LOG=PATH                            the calls' names are appended there
  *   FAULT_NO_TMPFILE=1                        as on a file system without nameless files
  *   FAULT_NO_LINKS=1, FAULT_NO_SYNC=1         as on one without hard links, or without fsync */
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -98,6 +100,11 @@ int open(const char *path, int flags, ...) {
     bool nameless = (flags & O_TMPFILE) == O_TMPFILE;
     mode_t mode = nameless || flags & O_CREAT ? va_arg(rest, mode_t) : 0;
     va_end(rest);
+    /* The files that describe control groups come from a folder of the test's. */
+    char moved[4096];
+    const char *root = getenv("FAULT_CGROUP_ROOT");
+    if (root && strstr(path, "/cgroup") && snprintf(moved, sizeof moved, "%s%s", root, path) > 0)
+        path = moved;
     if (!nameless || !getenv("FAULT_NO_TMPFILE"))
         return (int)syscall(SYS_openat, AT_FDCWD, path, flags, mode);
     errno = EOPNOTSUPP;
@@ -142,4 +149,13 @@ ssize_t pread(int fd, void *out, size_t size, off_t position) {
     if (size > 65536 && fault_is("shrink_late"))
         shrink();
     return result;
+}
+
+int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                   void *argument) {
+    if (fault_is("tell_threads"))
+        fputs("a new thread\n", stderr);
+    __typeof__(&pthread_create) next =
+        (__typeof__(&pthread_create))dlsym(RTLD_NEXT, "pthread_create");
+    return next(thread, attributes, run, argument);
 }

@@ -93,6 +93,36 @@ def test_file_systems_that_map_little_and_reads_that_are_interrupted(name, fault
     assert np.array_equal(np.load("out.npy"), VALUES[:20_000])
 
 
+CGROUPS = {
+    "no limits": ("0::/job", {"job/cpu.max": "max 100000", "job/memory.max": "max"}),
+    "version 2": ("0::/pod/job", {"pod/cpu.max": "50000 100000", "memory.max": "157286400"}),
+    "version 1": (
+        "3:cpu,cpuacct:/job\n2:memory:/job",
+        {
+            "cpu/job/cpu.cfs_quota_us": "100000",
+            "cpu/job/cpu.cfs_period_us": "100000",
+            "memory/job/memory.limit_in_bytes": "157286400",
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", CGROUPS)
+def test_the_limits_of_a_container(tmp_path, kind):
+    is_limited = kind != "no limits"
+    groups, limits = CGROUPS[kind]
+    files = {f"sys/fs/cgroup/{name}": text for name, text in limits.items()}
+    for name, text in (files | {"proc/self/cgroup": groups}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    np.lib.format.open_memmap("m.npy", "w+", np.uint8, (160 << 20,))
+    inside = {"LD_PRELOAD": PRELOAD, "FAULT": "tell_threads", "FAULT_CGROUP_ROOT": tmp_path}
+    has_threads = "a new thread" in run("ls", "--stats", "m.npy", env=inside).err
+    assert has_threads == (not is_limited and len(os.sched_getaffinity(0)) > 1)
+    done = run("ls", "--no-map", "m.npy", env=inside, status=2 if is_limited else 0)
+    assert ("150.0 MiB of memory" in done.err) == is_limited
+
+
 def test_non_blocking_standard_input():
     np.save("m.npy", VALUES)
     reading, writing = os.pipe()
