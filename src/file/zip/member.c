@@ -189,30 +189,35 @@ tslt_status tslt_zip_member_read(tslt_arena *arena, const tslt_zip *zip,
     return check ? tslt_check_run(check, error) : TSLT_OK;
 }
 
-tslt_status tslt_zip_add_fact(const tslt_zip *zip, const tslt_zip_member *member, tslt_facts *facts,
-                              tslt_error *error) {
+tslt_status tslt_zip_member_visit(const tslt_zip *zip, const tslt_zip_member *member,
+                                  tslt_zip_visit visit, void *user, tslt_error *error) {
     tslt_arena *arena = tslt_arena_new();
     TSLT_NEED(arena, error);
-    tslt_blob bytes;
-    const tslt_check *check;
-    tslt_status status = tslt_zip_member_open(arena, zip, member, &bytes, &check, error);
+    tslt_zip_content content = {.member = member};
+    tslt_status status =
+        tslt_zip_member_open(arena, zip, member, &content.bytes, &content.check, error);
     if (status == TSLT_OK)
-        status = tslt_facts_add_data(facts, member->name, bytes, error);
+        status = visit(user, &content, error);
     tslt_arena_release(arena);
     return status;
 }
 
-/* In an arena of its own, so that no inflater stays parked for each member. */
+static tslt_status add_fact(void *facts, const tslt_zip_content *content, tslt_error *error) {
+    return tslt_facts_add_data(facts, content->member->name, content->bytes, error);
+}
+
+tslt_status tslt_zip_add_fact(const tslt_zip *zip, const tslt_zip_member *member, tslt_facts *facts,
+                              tslt_error *error) {
+    return tslt_zip_member_visit(zip, member, add_fact, facts, error);
+}
+
+static tslt_status test_crc(void *user, const tslt_zip_content *content, tslt_error *error) {
+    (void)user;
+    return content->check ? tslt_check_run(content->check, error)
+                          : tslt_crc_of_blob(&content->bytes, &(uint32_t){0}, error);
+}
+
 tslt_status tslt_zip_member_test(const tslt_zip *zip, const tslt_zip_member *member,
                                  tslt_error *error) {
-    tslt_arena *arena = tslt_arena_new();
-    TSLT_NEED(arena, error);
-    tslt_blob bytes;
-    const tslt_check *check;
-    tslt_status status = tslt_zip_member_open(arena, zip, member, &bytes, &check, error);
-    if (status == TSLT_OK)
-        status =
-            check ? tslt_check_run(check, error) : tslt_crc_of_blob(&bytes, &(uint32_t){0}, error);
-    tslt_arena_release(arena);
-    return status;
+    return tslt_zip_member_visit(zip, member, test_crc, NULL, error);
 }

@@ -45,6 +45,20 @@ tslt_status tslt_zip_member_read(tslt_arena *arena, const tslt_zip *zip,
                                  const tslt_zip_member *member, tslt_string *out,
                                  tslt_error *error);
 
+/* What tslt_zip_member_open gives. */
+typedef struct tslt_zip_content {
+    const tslt_zip_member *member;
+    tslt_blob bytes;
+    const tslt_check *check;
+} tslt_zip_content;
+
+typedef tslt_status (*tslt_zip_visit)(void *user, const tslt_zip_content *content,
+                                      tslt_error *error);
+
+/* Opens the member for the length of the visit, so that no inflater stays parked for it. */
+tslt_status tslt_zip_member_visit(const tslt_zip *zip, const tslt_zip_member *member,
+                                  tslt_zip_visit visit, void *user, tslt_error *error);
+
 /* Reads the whole member, and tests its CRC. */
 tslt_status tslt_zip_member_test(const tslt_zip *zip, const tslt_zip_member *member,
                                  tslt_error *error);

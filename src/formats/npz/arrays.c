@@ -12,18 +12,13 @@ bool tslt_npz_names_array(tslt_string member_name) {
            !tslt_string_starts(member_name, "__MACOSX/");
 }
 
-/* Through a blob of its own, so that no inflater stays parked for each member of a listing. */
+static tslt_status read_header(void *header, const tslt_zip_content *content, tslt_error *error) {
+    return tslt_npy_read_header(&content->bytes, header, error);
+}
+
 tslt_status tslt_npz_read_header(const tslt_zip *zip, const tslt_zip_member *member,
                                  tslt_npy_header *header, tslt_error *error) {
-    tslt_arena *arena = tslt_arena_new();
-    TSLT_NEED(arena, error);
-    tslt_blob array;
-    const tslt_check *check;
-    tslt_status status = tslt_zip_member_open(arena, zip, member, &array, &check, error);
-    if (status == TSLT_OK)
-        status = tslt_npy_read_header(&array, header, error);
-    tslt_arena_release(arena);
-    return status;
+    return tslt_zip_member_visit(zip, member, read_header, header, error);
 }
 
 static tslt_status add_flaw(tslt_file *file, const tslt_zip_member *member,
