@@ -2,6 +2,7 @@
 #include "base/context.h"
 #include "base/text.h"
 #include "file/table/rows.h"
+#include "file/tensor_limit.h"
 #include "formats/arrow/array.h"
 #include "formats/arrow/bitmap.h"
 
@@ -165,6 +166,9 @@ static tslt_status add_rows(tslt_file *file, const tslt_arrays *arrays, size_t i
         return tslt_fail_unsupported(error, "a big-endian variable_shape_tensor cannot be read");
     TSLT_TRY(tslt_extension_parse(file->arena, from.column, TSLT_KEY_PARAMETERS, &from.extension,
                                   error));
+    uint64_t count = file->tensors.count;
+    for (size_t i = 0; i < arrays->table.ends.count; i++)
+        TSLT_TRY(tslt_admit_tensors(count += (uint64_t)arrays->columns[index][i].length, error));
     /* Each row repeats the column's name. */
     uint64_t most =
         (FREE_ROWS + file->source->size / BYTES_PER_ROW) / (1 + from.column->name.size / 256);
