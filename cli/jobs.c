@@ -59,10 +59,8 @@ int run_pack(const invocation *call) {
                            &error);
 }
 
-static tslt_status report(const tslt_file *file, const invocation *call, tslt_error *error) {
-    return tslt_file_report(file, call->operands[1], call->options, error);
-}
-
 int run_report(const invocation *call) {
-    return run_on_file(call, report);
+    tslt_error error;
+    return console_outcome(tslt_report(call->operands[0], call->operands[1], call->options, &error),
+                           &error);
 }

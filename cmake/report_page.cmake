@@ -1,7 +1,9 @@
 # Joins the report's HTML, CSS and JavaScript, and spells the result as the bytes of a C array.
-foreach(part html css js)
-  set(path ${PROJECT_SOURCE_DIR}/src/jobs/report/page.${part})
-  file(READ ${path} page_${part})
+foreach(part page.html page.css elements.js pictures.js table.js graph.js page.js)
+  set(path ${PROJECT_SOURCE_DIR}/src/jobs/report/${part})
+  file(READ ${path} text)
+  string(REGEX REPLACE ".*[.]" "" kind ${part})
+  string(APPEND page_${kind} "${text}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
 endforeach()
 string(REPLACE "/* page.css */" "${page_css}" page_html "${page_html}")

@@ -117,21 +117,28 @@ static PyObject *save(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return done ? Py_NewRef(Py_None) : NULL;
 }
 
-/* A file that the job opens itself gets one note of what is dropped, not another on opening. */
-static PyObject *convert(PyObject *Py_UNUSED(module), PyObject *arguments) {
+typedef tslt_status (*path_job)(const char *input, const char *output, const tslt_options *options,
+                                tslt_error *error);
+
+static PyObject *run_on_source(PyObject *arguments, unsigned jobs, path_job on_path,
+                               file_job on_file) {
     PyObject *source, *path, *keywords, *input = NULL;
     if (!PyArg_ParseTuple(arguments, "OOO!", &source, &path, &PyDict_Type, &keywords))
         return NULL;
     if (!tslt_py_is_path(source))
-        return run_on_file(arguments, WRITING | TSLT_JOB_CONVERT, tslt_file_save);
+        return run_on_file(arguments, jobs, on_file);
     job self;
-    bool done = job_start(&self, path, keywords, WRITING | TSLT_JOB_CONVERT) &&
-                PyUnicode_FSConverter(source, &input);
+    bool done = job_start(&self, path, keywords, jobs) && PyUnicode_FSConverter(source, &input);
     const char *input_path = done ? PyBytes_AsString(input) : NULL;
     done = done && TSLT_PY_RUN(self.options.threads, true,
-                               tslt_convert(input_path, self.path, self.options.library, error));
+                               on_path(input_path, self.path, self.options.library, error));
     Py_XDECREF(input);
     return job_finish(&self, done);
+}
+
+/* A file that the job opens itself gets one note of what is dropped, not another on opening. */
+static PyObject *convert(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    return run_on_source(arguments, WRITING | TSLT_JOB_CONVERT, tslt_convert, tslt_file_save);
 }
 
 bool tslt_py_weights_open(PyObject *weights, int threads, tslt_py_input *out) {
@@ -160,7 +167,7 @@ static PyObject *edit(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 static PyObject *report(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    return run_on_file(arguments, WRITING, tslt_file_report);
+    return run_on_source(arguments, WRITING, tslt_report, tslt_file_report);
 }
 
 static PyObject *dump(PyObject *Py_UNUSED(module), PyObject *arguments) {

@@ -95,6 +95,10 @@ const tslt_node *tslt_graph_node_at(const tslt_graph *graph, size_t index) {
     return graph->nodes && index < graph->node_count ? &graph->nodes[index] : NULL;
 }
 
+const tslt_node_links *tslt_graph_links(const tslt_graph *graph) {
+    return ((const tslt_graph_builder *)graph)->links;
+}
+
 const tslt_output_type *tslt_graph_output_type(const tslt_graph *graph, size_t node,
                                                size_t output) {
     static const tslt_output_type unknown = {.rank = -1};

@@ -3,6 +3,7 @@
 #define TSLT_FILE_GRAPH_H
 
 #include "file/format.h"
+#include "file/links.h"
 
 /* What the format adds lives in `arena` or in the file. */
 struct tslt_graph_builder {
@@ -11,6 +12,7 @@ struct tslt_graph_builder {
     unsigned parts; /* TSLT_GRAPH_NODES is set if any other is */
     tslt_node *nodes;
     const tslt_output_type *const **types; /* for each node, those of its outputs, or NULL */
+    tslt_node_links *links; /* for each node, if they are asked for and the format has them */
     /* For each tensor of the file, zeroed. */
     tslt_use *uses;
     uint64_t *anchors;

@@ -49,6 +49,9 @@ TSLT_API tslt_status tslt_pack(const char *json_path, const char *output,
 /* Writes one self-contained HTML page about `file`. */
 TSLT_API tslt_status tslt_file_report(const tslt_file *file, const char *path,
                                       const tslt_options *options, tslt_error *error);
+/* The same from a path. A tensor file too damaged to open gets a page with that finding. */
+TSLT_API tslt_status tslt_report(const char *input, const char *output, const tslt_options *options,
+                                 tslt_error *error);
 
 typedef enum tslt_severity {
     TSLT_SEVERITY_ERROR,  /* the format's rules are broken */

@@ -2,6 +2,7 @@
 #include "base/limits.h"
 #include "base/number.h"
 #include "formats/onnx/hooks.h"
+#include "formats/onnx/links.h"
 #include "formats/onnx/output_types.h"
 #include "formats/onnx/reader.h"
 
@@ -14,6 +15,7 @@ typedef struct lister {
     tslt_graph_builder *graph;
     tslt_resolved_graph *resolved;
     tslt_onnx_output_types *types; /* NULL unless they are asked for */
+    size_t *listed;                /* with links: for each resolved node, its index in `graph` */
     uint32_t scope, next_scope;
     tslt_string scopes[TSLT_MAX_DEPTH]; /* the path of each body around the place */
     uint64_t contexts[TSLT_MAX_DEPTH];
@@ -173,6 +175,11 @@ static tslt_status list_node(void *user, tslt_onnx_place *place, tslt_error *err
     tslt_node *node = NULL;
     if (self->graph->parts)
         TSLT_TRY(describe_node(self, from, op, &node, error));
+    if (self->listed) {
+        size_t index = self->listed[from - resolved->nodes] = self->graph->graph.node_count - 1;
+        self->graph->links[index].path = tslt_onnx_place_path(self->graph->arena, place);
+        TSLT_NEED(self->graph->links[index].path.data, error);
+    }
     for (size_t i = 0; i < from->input_count; i++) {
         uint32_t value = from->inputs[i],
                  tensor = value == TSLT_GRAPH_NONE ? value : resolved->values[value].tensor;
@@ -286,7 +293,14 @@ static tslt_status list_all(lister *self, const tslt_file *file, tslt_arena *scr
     if (self->graph->parts & TSLT_GRAPH_TYPES)
         TSLT_TRY(tslt_onnx_output_types_new(scratch, self->resolved, self->graph->arena,
                                             &self->types, error));
-    return tslt_onnx_walk(&root, &visitor, self, error);
+    if (!(self->graph->parts & TSLT_GRAPH_LINKS))
+        return tslt_onnx_walk(&root, &visitor, self, error);
+    size_t count = self->resolved->node_count;
+    self->listed = TSLT_NEW_ARRAY(scratch, size_t, count);
+    self->graph->links = TSLT_NEW_ARRAY(self->graph->arena, tslt_node_links, count);
+    TSLT_NEED(self->listed && self->graph->links, error);
+    TSLT_TRY(tslt_onnx_walk(&root, &visitor, self, error));
+    return tslt_onnx_link_nodes(self->resolved, self->listed, self->graph, error);
 }
 
 tslt_status tslt_onnx_list_nodes(const tslt_file *file, tslt_graph_builder *graph,

@@ -1,7 +1,6 @@
 /* What the report knows of each tensor. */
-#include "base/number.h"
+#include "base/text.h"
 #include "jobs/report/report.h"
-#include "tensor/element.h"
 #include "tensor/sparse/sparse.h"
 #include "tensor/values/statistics.h"
 
@@ -10,10 +9,8 @@
 
 /* Tensors that are measured at a time. */
 #define GROUP 256
-/* A sparsity picture has at most this many cells on a side, and samples this many entries. */
-#define PICTURE 64
+/* Cells on a side of a sparsity picture, in a file of very many tensors. */
 #define SMALL_PICTURE 16
-#define SAMPLES 1000000
 
 typedef struct job {
     const tslt_file *file;
@@ -39,48 +36,15 @@ static uint64_t stored_bytes(const tslt_tensor *resolved) {
            index_bytes(sparse->indptr, tslt_sparse_indptr_count(sparse->layout, resolved->rank));
 }
 
-static size_t cell_of(int64_t coordinate, int64_t length, size_t cells) {
-    return (size_t)((unsigned __int128)coordinate * cells / (uint64_t)length);
-}
-
-/* The first axis goes down and the last across. Each cell is a digit that grows with its entries.
- */
-static void put_picture(tslt_buffer *json, const tslt_tensor *tensor, size_t side) {
-    size_t last = tensor->rank - 1, columns = tslt_min(side, (uint64_t)tensor->shape[last]);
-    size_t rows = last ? tslt_min(side, (uint64_t)tensor->shape[0]) : 1;
-    uint32_t counts[PICTURE * PICTURE] = {0}, most = 1;
-    uint64_t nnz = tensor->sparse->nnz, step = tslt_divide_up(nnz, SAMPLES);
-    for (uint64_t at = 0; at < nnz; at += step) {
-        /* Even steps could fall in with the length of the rows. */
-        uint64_t entry = at + tslt_hash(&at, sizeof at, 0) % tslt_min(step, nnz - at);
-        int64_t place[TSLT_MAX_RANK];
-        tslt_stored_place(tensor, entry, place);
-        size_t cell = cell_of(place[0], tensor->shape[0], rows) * columns +
-                      cell_of(place[last], tensor->shape[last], columns);
-        most = (uint32_t)tslt_max(most, ++counts[cell]);
-    }
-    tslt_buffer_printf(json, ",\"columns\":%zu,\"picture\":\"", columns);
-    for (size_t cell = 0; cell < rows * columns; cell++)
-        tslt_buffer_fill(json, (char)('0' + (int)ceil(9 * sqrt((double)counts[cell] / most))), 1);
-    tslt_buffer_text(json, "\"");
-}
-
-static void put_number(tslt_buffer *json, const char *key, double value) {
-    char digits[TSLT_NUMBER_SIZE + 1];
-    *tslt_format_f64(digits, value) = '\0';
-    if (isfinite(value))
-        tslt_buffer_printf(json, ",\"%s\":%s", key, digits);
-}
-
 static void put_measures(tslt_buffer *json, const tslt_statistics *statistics,
                          const tslt_histogram *histogram) {
-    put_number(json, "zeros", (double)statistics->zeros / (double)statistics->count);
-    put_number(json, "nans", (double)statistics->nans);
-    put_number(json, "infinities", (double)statistics->infinities);
+    tslt_report_number(json, "zeros", (double)statistics->zeros / (double)statistics->count);
+    tslt_report_number(json, "nans", (double)statistics->nans);
+    tslt_report_number(json, "infinities", (double)statistics->infinities);
     if (isnan(statistics->minimum))
         return;
-    put_number(json, "mean", statistics->mean);
-    put_number(json, "deviation", statistics->deviation);
+    tslt_report_number(json, "mean", statistics->mean);
+    tslt_report_number(json, "deviation", statistics->deviation);
     tslt_buffer_printf(json, ",\"minimum\":\"%s\",\"maximum\":\"%s\",\"bins\":[",
                        statistics->minimum_text, statistics->maximum_text);
     for (size_t bin = 0; bin < TSLT_BINS; bin++) {
@@ -108,8 +72,7 @@ static void put_description(const job *self, size_t index) {
     if (user) {
         tslt_buffer_text(json, ",\"op\":");
         tslt_report_text(json, user->op);
-        tslt_buffer_text(json, ",\"node\":");
-        tslt_report_text(json, user->name);
+        tslt_report_number(json, "uses", (double)self->graph->uses[index].count);
     }
 }
 
@@ -122,14 +85,15 @@ static tslt_status put_measured(job *self, size_t first, size_t count, tslt_erro
         const tslt_tensor *tensor;
         TSLT_TRY(tslt_tensor_resolve(tensors[i], &tensor, error));
         put_description(self, first + i);
-        put_number(self->json, "bytes", (double)stored_bytes(tensor));
+        tslt_report_number(self->json, "bytes", (double)stored_bytes(tensor));
         if (tensor->dtype != TSLT_STRING)
             put_measures(self->json, &self->statistics[i], &self->histograms[i]);
         if (tensor->sparse)
-            put_number(self->json, "nnz", (double)tensor->sparse->nnz);
+            tslt_report_number(self->json, "nnz", (double)tensor->sparse->nnz);
         if (tensor->sparse && tensor->sparse->nnz && tensor->rank)
-            put_picture(self->json, tensor,
-                        self->file->tensors.count > 1000 ? SMALL_PICTURE : PICTURE);
+            tslt_report_picture(self->json, tensor,
+                                self->file->tensors.count > 1000 ? SMALL_PICTURE
+                                                                 : TSLT_PICTURE_SIDE);
         tslt_buffer_text(self->json, "}");
     }
     return TSLT_OK;
