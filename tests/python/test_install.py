@@ -67,8 +67,10 @@ def test_a_program_builds_through_find_package(prefix, model, tmp_path):
 
 def test_the_shared_library_exports_only_its_own_names(libraries):
     names = output("nm", "-D", "--defined-only", "-j", libraries / "libtenslate.so").split()
-    assert "tslt_file_open" in names
-    assert [name for name in names if not name.startswith("tslt_")] == []
+    assert {"tslt_file_open@@TENSLATE_0.1", "tslt_graph_node_at@@TENSLATE_0.2"} <= {*names}
+    assert [name for name in names if not name.startswith(("tslt_", "TENSLATE_"))] == []
+    released = re.findall(r"(tslt_\w+);", (ROOT / "cmake" / "exports.map").read_text())
+    assert {*released} <= {name.split("@")[0] for name in names}
 
 
 @pytest.mark.parametrize(("language", "standard"), [("c", "c11"), ("c++", "c++17")])

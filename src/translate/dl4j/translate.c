@@ -140,6 +140,9 @@ tslt_onnx_model *tslt_translate_dl4j(tslt_ir *ir, const tslt_file *file,
     if (ir->problems.count)
         return NULL;
     TSLT_REQUIRE(ir, !model->uncut.status, "%s", model->uncut.cause);
+    /* Parameters share the checksum of their row, and no later step would test it. */
+    if (model->row && model->row->count)
+        tslt_ir_check(ir, tslt_tensor_check(file->tensors.items[0], ir->error));
     tslt_vals outputs = tslt_ir_vals(ir, count);
     for (size_t i = 0; i < count; i++)
         outputs.at[i] = t.step.results[chosen[i]];
