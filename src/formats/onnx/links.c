@@ -54,12 +54,12 @@ static bool link_results(const linker *self, const tslt_graph_scope *scope) {
     return true;
 }
 
-static tslt_string label_of(tslt_arena *arena, const tslt_onnx_place *place) {
+static tslt_string label_of(const tslt_onnx_place *place) {
     if (place->part == TSLT_ONNX_PART_FUNCTION)
         return tslt_onnx_function_name(place->message);
     return place->parent && place->parent->part == TSLT_ONNX_PART_ATTRIBUTE
                ? tslt_onnx_attribute_name(place->parent->message)
-               : tslt_onnx_place_path(arena, place);
+               : TSLT_LITERAL("training");
 }
 
 tslt_status tslt_onnx_link_nodes(const tslt_resolved_graph *resolved, const size_t *listed,
@@ -72,7 +72,7 @@ tslt_status tslt_onnx_link_nodes(const tslt_resolved_graph *resolved, const size
         const tslt_graph_scope *scope = &resolved->scopes[i];
         size_t holder = listed_node(&self, scope->holder);
         bodies[i] = (tslt_body){.number = i,
-                                .label = label_of(graph->arena, scope->place),
+                                .label = label_of(scope->place),
                                 .holder = holder,
                                 .outer = holder == TSLT_ABSENT ? NULL : graph->links[holder].body};
         const tslt_body *body = tslt_onnx_is_main_graph(scope->place) ? NULL : &bodies[i];

@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import onnx
 import pytest
+import samples
 import scipy.sparse
 import tenslate
 from command import findings, refusal, run
@@ -291,6 +292,30 @@ def test_subgraphs_are_joined_to_their_nodes(browser, tmp_path):
     ]
 
 
+def test_a_graph_that_is_linked_by_names(browser, tmp_path):
+    path = samples.make(tmp_path, "graph.fb")
+    open_report(browser, path)
+    with tenslate.open(path) as file:
+        index, node = next(
+            each for each in enumerate(file.nodes) if set(each[1].inputs) & set(file)
+        )
+        weights = [name for name in node.inputs if name in file]
+    find(browser, f"#box{index}").click()
+    assert texts(browser, "#chosen .to-tensor") == weights
+    assert texts(browser, "#graph .edge")
+
+
+def test_a_model_without_its_data_file_keeps_its_graph(browser, chain):
+    onnx.save(
+        onnx.load(chain), chain, save_as_external_data=True, location="data", size_threshold=0
+    )
+    chain.with_name("data").unlink()
+    open_report(browser, chain)
+    find(browser, "#findings .to-tensor").click()
+    assert browser.switch_to.active_element.text.endswith("unreadable")
+    assert len(texts(browser, "#graph .node")) == 62
+
+
 def test_a_box_counts_the_weights_that_it_leaves_out(browser, tmp_path):
     weights = {f"w{i}": np.ones(1, "f4") for i in range(7)}
     nodes = [helper.make_node("Sum", ["x", *weights], ["y"])]
@@ -418,10 +443,12 @@ def test_without_graphviz(browser, model, tmp_path):
     assert texts(browser, "#chosen .to-tensor") == [MARKUP, DOT_SYNTAX]
 
 
-def test_a_graph_too_large_to_draw(tmp_path):
-    nodes = [helper.make_node("Relu", ["x"], [f"y{i}"]) for i in range(3000)]
-    tenslate.report(save_model(tmp_path / "m.onnx", {}, nodes), tmp_path / "m.html")
-    assert "too large to draw" in (tmp_path / "m.html").read_text()
+@pytest.mark.parametrize("count", [3000, 50_001])
+def test_a_graph_too_large_to_draw(browser, tmp_path, count):
+    nodes = [helper.make_node("Relu", ["x"], [f"y{i}"]) for i in range(count)]
+    open_report(browser, save_model(tmp_path / "m.onnx", {}, nodes))
+    assert "too large to draw" in find(browser, "#graph").text
+    assert find(browser, "#search").is_displayed() == (count <= 50_000)
 
 
 def test_no_file_is_replaced_unasked(model, tmp_path):
