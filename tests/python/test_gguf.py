@@ -220,6 +220,12 @@ def test_diff_compares_whole_values_and_their_types():
     ]
 
 
+def test_diff_tells_a_stray_byte_from_its_spelling():
+    for name, token in [("a.gguf", b"\xff"), ("b.gguf", b"\\xff")]:
+        write(Path(name), [], [("tokens", [token], V.ARRAY, V.STRING)])
+    assert [d["name"] for d in differences("a.gguf", "b.gguf")] == ["tokens"]
+
+
 # ---- Edits ----
 
 

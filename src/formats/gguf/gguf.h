@@ -115,7 +115,7 @@ typedef struct tslt_gguf_image {
     const tslt_tensor *const *tensors;
     size_t tensor_count;
     const tslt_file *keys[2]; /* the model's metadata and the split keys; either may be NULL */
-    uint32_t version;
+    uint32_t version, alignment;
     bool is_big_endian;
 } tslt_gguf_image;
 

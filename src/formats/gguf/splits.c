@@ -147,6 +147,7 @@ static tslt_status split_image(const splitter *self, size_t number, size_t first
     out->tensors += first;
     out->tensor_count = end - first;
     out->keys[0] = number ? NULL : self->whole.keys[0];
+    out->alignment = number ? TSLT_GGUF_DEFAULT_ALIGNMENT : self->whole.alignment;
     out->keys[1] = keys;
     uint16_t own = (uint16_t)number, count = (uint16_t)self->ends.count;
     int32_t total = (int32_t)self->whole.tensor_count;
@@ -159,8 +160,6 @@ static tslt_status split_image(const splitter *self, size_t number, size_t first
 static tslt_status cut_by_size(splitter *self, uint64_t limit, tslt_error *error) {
     tslt_arena *arena = self->output->arena;
     uint64_t overheads[2];
-    uint32_t alignment;
-    TSLT_TRY(tslt_gguf_alignment(self->whole.keys[0], &alignment, error));
     for (size_t number = 0; number < 2; number++) {
         tslt_gguf_image bare;
         TSLT_TRY(split_image(self, number, 0, 0, &bare, error));
@@ -168,8 +167,8 @@ static tslt_status cut_by_size(splitter *self, uint64_t limit, tslt_error *error
     }
     uint64_t size = overheads[0];
     for (size_t i = 0; i < self->whole.tensor_count; i++) {
-        uint64_t own = tslt_gguf_measure_tensor(self->whole.tensors[i],
-                                                tslt_max(alignment, TSLT_GGUF_DEFAULT_ALIGNMENT));
+        uint64_t own = tslt_gguf_measure_tensor(
+            self->whole.tensors[i], tslt_max(self->whole.alignment, TSLT_GGUF_DEFAULT_ALIGNMENT));
         if (size + own > limit && (i || overheads[1] + own <= limit)) {
             TSLT_NEED(TSLT_PUSH(arena, self->ends, i), error);
             size = overheads[1];

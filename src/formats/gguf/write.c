@@ -8,11 +8,6 @@
 
 #define APPEND(header, type, value) tslt_buffer_append(header, &(type){value}, sizeof(type))
 
-static tslt_status alignment_of(const tslt_gguf_image *image, uint32_t *out, tslt_error *error) {
-    *out = TSLT_GGUF_DEFAULT_ALIGNMENT;
-    return image->keys[0] ? tslt_gguf_alignment(image->keys[0], out, error) : TSLT_OK;
-}
-
 static void append_record(tslt_buffer *header, const tslt_tensor *tensor, uint64_t offset) {
     tslt_strings_append(header, tensor->name);
     APPEND(header, uint32_t, tensor->rank);
@@ -27,7 +22,7 @@ uint64_t tslt_gguf_measure_tensor(const tslt_tensor *tensor, uint32_t alignment)
            tslt_round_up(tslt_tensor_stored_size(tensor), alignment);
 }
 
-static tslt_status build_header(const tslt_gguf_image *image, uint32_t alignment, tslt_arena *arena,
+static tslt_status build_header(const tslt_gguf_image *image, tslt_arena *arena,
                                 tslt_buffer *header, tslt_error *error) {
     size_t counts[2];
     for (size_t k = 0; k < 2; k++)
@@ -43,7 +38,8 @@ static tslt_status build_header(const tslt_gguf_image *image, uint32_t alignment
     int64_t offset = 0;
     for (size_t i = 0; i < image->tensor_count; i++) {
         append_record(header, image->tensors[i], (uint64_t)offset);
-        if (!tslt_add(offset, tslt_round_up(tslt_tensor_stored_size(image->tensors[i]), alignment),
+        if (!tslt_add(offset,
+                      tslt_round_up(tslt_tensor_stored_size(image->tensors[i]), image->alignment),
                       &offset))
             return tslt_fail_refused(error, "the tensors end past 8 EiB");
     }
@@ -56,11 +52,9 @@ static tslt_status build_header(const tslt_gguf_image *image, uint32_t alignment
 
 tslt_status tslt_gguf_measure_keys(const tslt_gguf_image *image, tslt_arena *arena, uint64_t *out,
                                    tslt_error *error) {
-    uint32_t alignment;
-    TSLT_TRY(alignment_of(image, &alignment, error));
     tslt_buffer header = {0};
-    tslt_status status = build_header(image, alignment, arena, &header, error);
-    *out = header.size + alignment;
+    tslt_status status = build_header(image, arena, &header, error);
+    *out = header.size + image->alignment;
     tslt_buffer_free(&header);
     return status;
 }
@@ -77,21 +71,19 @@ static tslt_status write_tensor(const tslt_tensor *tensor, bool is_big_endian, t
 
 tslt_status tslt_gguf_write_image(const tslt_gguf_image *image, tslt_arena *arena, tslt_sink *sink,
                                   tslt_error *error) {
-    uint32_t alignment;
-    TSLT_TRY(alignment_of(image, &alignment, error));
     tslt_buffer header = {0};
-    tslt_status status = build_header(image, alignment, arena, &header, error);
+    tslt_status status = build_header(image, arena, &header, error);
     if (status == TSLT_OK)
         status = tslt_sink_write(sink, header.data, header.size, error);
     tslt_buffer_free(&header);
     TSLT_TRY(status);
     for (size_t i = 0; i < image->tensor_count; i++) {
         const tslt_tensor *tensor = image->tensors[i];
-        TSLT_TRY(tslt_sink_align(sink, alignment, error));
+        TSLT_TRY(tslt_sink_align(sink, image->alignment, error));
         TSLT_TRY(tslt_in_tensor(write_tensor(tensor, image->is_big_endian, arena, sink, error),
                                 tensor, error));
     }
-    return tslt_sink_align(sink, alignment, error);
+    return tslt_sink_align(sink, image->alignment, error);
 }
 
 /* A name or a rank that the input had is passed on: some programs have wider limits than ggml. */
@@ -120,10 +112,8 @@ static tslt_status check_tensors(const tslt_contents *contents, const tslt_gguf_
     return tslt_problems_finish(&problems, "gguf cannot hold this", error);
 }
 
-static tslt_status check_alignment(const tslt_contents *contents, const tslt_file *metadata,
+static tslt_status check_alignment(const tslt_contents *contents, uint32_t alignment,
                                    tslt_error *error) {
-    uint32_t alignment;
-    TSLT_TRY(tslt_gguf_alignment(metadata, &alignment, error));
     bool is_old =
         contents->input && alignment == ((const tslt_gguf_file *)contents->input->state)->alignment;
     return is_old || !(alignment & (alignment - 1))
@@ -147,12 +137,13 @@ tslt_status tslt_gguf_write(const tslt_contents *contents, const tslt_options *o
         tslt_arena_copy(output->arena, contents->tensors, contents->tensor_count * sizeof *tensors);
     TSLT_NEED(metadata && tensors, error);
     TSLT_TRY(tslt_gguf_collect_metadata(output->arena, contents, metadata, error));
-    TSLT_TRY(check_alignment(contents, metadata, error));
+    tslt_gguf_image image = choose_form(contents, options);
+    TSLT_TRY(tslt_gguf_alignment(metadata, &image.alignment, error));
+    TSLT_TRY(check_alignment(contents, image.alignment, error));
     if (options->quantize)
         TSLT_TRY(tslt_gguf_quantize(contents, options, tensors, metadata, error));
     else if (!options->weights)
         TSLT_TRY(tslt_gguf_label_cast(options->dtype, metadata, error));
-    tslt_gguf_image image = choose_form(contents, options);
     image.tensors = tensors;
     image.keys[0] = metadata;
     TSLT_TRY(check_tensors(contents, &image, error));

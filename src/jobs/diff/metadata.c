@@ -48,6 +48,12 @@ static tslt_status add_element(tslt_diff *diff, tslt_arena *arena, tslt_differen
     return TSLT_OK;
 }
 
+/* JSON spells a byte that is not UTF-8 as it does the text \xNN, which takes more room. */
+static bool have_other_sizes(const tslt_tensor *a, const tslt_tensor *b) {
+    return a && b && a->dtype == TSLT_STRING && b->dtype == TSLT_STRING &&
+           a->bytes.size != b->bytes.size;
+}
+
 static tslt_status compare_entry(tslt_diff *diff, tslt_arena *arena, tslt_string key,
                                  const entry sides[2], bool compares_types, tslt_error *error) {
     tslt_difference model = {.kind = TSLT_DIFFERENCE_METADATA,
@@ -61,6 +67,8 @@ static tslt_status compare_entry(tslt_diff *diff, tslt_arena *arena, tslt_string
             TSLT_TRY(add_element(diff, arena, model, sides, error));
         else
             tslt_diff_add(diff, model);
+    } else if (have_other_sizes(a, b)) {
+        tslt_diff_add(diff, model);
     }
     if (!in_both || !compares_types || (!a && !b))
         return TSLT_OK;
