@@ -125,6 +125,18 @@ def test_one_changed_element_is_found(is_traced):
     assert tenslate.match("m.onnx", "changed.npz", atol=0.6)
 
 
+def test_each_corner_of_a_large_transposed_weight_is_compared():
+    matrix = noise(523, 301)
+    write("m.onnx", [node("MatMul", ["x", "val_0"], "y", "fc")], {"val_0": matrix.T})
+    assert tenslate.match("m.onnx", {"fc.weight": matrix})
+    for place in (40, 3), (255, 256), (522, 9), (300, 300), (522, 300):
+        changed = matrix.copy()
+        changed[place] = np.nextafter(changed[place], 9)
+        assert [
+            pair.count for pair in tenslate.match("m.onnx", {"fc.weight": changed}).nearest
+        ] == [1]
+
+
 def test_values_alone_are_enough():
     q, k, packed, cube = noise(3, 5), noise(4, 5), noise(6, 7), noise(2, 3, 4)
     gates = [noise(8, 3), noise(8, 3)]

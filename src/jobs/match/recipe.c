@@ -2,6 +2,7 @@
 
 #include "tenslate/core/values.h"
 #include "tensor/concatenate.h"
+#include "tensor/values/transposed.h"
 
 #include <float.h>
 #include <math.h>
@@ -163,6 +164,14 @@ tslt_status tslt_recipe_compare(const tslt_recipe *recipe, const tslt_tensor *co
     *compared = weight->count;
     if (recipe->step == TSLT_STEP_FOLD_BIAS)
         return tslt_folded_bias_compare(recipe, sources, weight, tolerance, out, error);
+    bool is_copy = false;
+    if (!is_quick && recipe->is_permuted && !recipe->step && recipe->piece_count == 1)
+        TSLT_TRY(
+            tslt_is_transposed_copy(weight, sources[recipe->pieces[0].source], &is_copy, error));
+    if (is_copy) {
+        *out = (tslt_mismatch){0};
+        return TSLT_OK;
+    }
     if (recipe->step) {
         tolerance.relative += tslt_rounding_of(weight);
         tolerance.absolute += weight->dtype == TSLT_FLOAT16 ? 0x1p-24 : FLT_MIN;
