@@ -113,10 +113,9 @@ static void mark_output(finder *self, uint32_t scope, size_t index, unsigned pur
 /* Passes a value's purposes on to what it comes from. */
 static void follow(finder *self, uint32_t value) {
     const tslt_resolved_graph *graph = self->graph;
-    const tslt_graph_node *node = producer_of(graph, value);
     unsigned purposes = self->purposes[value];
     uint32_t scope = graph->values[value].scope, index = 0;
-    if (!node) {
+    if (graph->values[value].producer == NONE) {
         /* Inputs are the first values of their scope. */
         for (uint32_t call = self->first_call[scope]; call != NONE; call = self->next_call[call])
             mark(self,
@@ -124,6 +123,7 @@ static void follow(finder *self, uint32_t value) {
                  purposes);
         return;
     }
+    const tslt_graph_node *node = &graph->nodes[graph->values[value].producer];
     while (tslt_graph_outputs(node)[index] != value)
         index++;
     tslt_string op = tslt_onnx_node_op_type(node->message);

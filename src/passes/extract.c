@@ -82,9 +82,11 @@ static void make_input(tslt_editor *editor, tslt_edit_value *value) {
 }
 
 static void note_inputs(const char *what, const tslt_edit_value *first, size_t count) {
+    if (!first)
+        return;
     if (count == 1)
         tslt_note("%s: %s", what, tslt_quote(first->name).text);
-    else if (count)
+    else
         tslt_note("%s: %s and %zu more", what, tslt_quote(first->name).text, count - 1);
 }
 

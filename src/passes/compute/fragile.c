@@ -194,7 +194,7 @@ static bool is_square(const tslt_edit_node *node) {
 /* A small divisor would round to zero. */
 static bool divides_by_variable(const tslt_edit_node *node) {
     const tslt_edit_value *divisor = tslt_edit_is(node, "Div") ? tslt_edit_input(node, 1) : NULL;
-    return is_float(divisor) && !divisor->tensor;
+    return divisor && is_float(divisor) && !divisor->tensor;
 }
 
 /* Scores or a mask that are fed as floats may be extreme. */

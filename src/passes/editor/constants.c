@@ -64,7 +64,7 @@ static bool has_same_shape(const tslt_tensor *a, const tslt_tensor *b) {
 }
 
 static void store(tslt_editor *editor, tslt_edit_value *value, const tslt_tensor *tensor) {
-    bool has_message = value->stored && value->tensor->layout == TSLT_DENSE;
+    bool has_message = value->stored && value->tensor && value->tensor->layout == TSLT_DENSE;
     if (has_message && tensor == value->tensor)
         return;
     if (!value->tensor || !has_same_shape(value->tensor, tensor)) {

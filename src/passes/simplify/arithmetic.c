@@ -203,6 +203,7 @@ static bool make_now(tslt_editor *editor, tslt_tensor *tensor) {
 }
 
 const tslt_tensor *tslt_arithmetic_result(tslt_editor *editor, const tslt_arithmetic *job) {
+    TSLT_INVARIANT(job->operands[0]);
     uint64_t count = 1;
     for (size_t axis = 0; axis < job->rank; axis++)
         if (!tslt_multiply(count, job->shape[axis], &count))

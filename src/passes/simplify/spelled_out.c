@@ -5,7 +5,7 @@
 
 static bool read_scalar(tslt_editor *editor, const tslt_edit_value *value, double *out) {
     const double *elements = tslt_edit_read(editor, value, TSLT_FLOAT64, 1);
-    if (!elements || !value->tensor->count || value->tensor->rank > 1)
+    if (!value || !elements || !value->tensor->count || value->tensor->rank > 1)
         return false;
     *out = *elements;
     return true;
