@@ -10,7 +10,7 @@ const kindOf = (tensor) => (tensor.layout === "dense" ? tensor.dtype : `${tensor
 const alarm = (count) => (count ? html("span", { class: "error" }, whole(count)) : "0");
 const fromText = (text) => (text === undefined ? undefined : Number(text));
 
-const usedBy = (op, { uses }) => (uses > 1 ? `${op} and ${whole(uses - 1)} more` : op);
+const usedBy = (op, { uses }) => (uses > 1 ? `${op} +${whole(uses - 1)}` : op);
 
 // `value` is what a column sorts by, and `text` shows it.
 const columns = [

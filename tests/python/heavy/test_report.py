@@ -223,7 +223,7 @@ def test_the_table_by_keyboard(browser, chain):
 
 def test_rows_and_boxes_link_both_ways(browser, chain):
     open_report(browser, chain)
-    assert texts(browser, "tr.tensor td")[3] == "Add and 1 more"
+    assert texts(browser, "tr.tensor td")[3] == "Add +1"
     find(browser, "tr.tensor").click()
     first, second = browser.find_elements(By.CSS_SELECTOR, ".detail .to-box")
     assert first.text.endswith("/0/Add") and second.text.endswith("/59/Add")
