@@ -162,7 +162,9 @@ def test_pip_gives_the_package_and_a_native_command(request, model, tmp_path, so
         (requirement,) = request.getfixturevalue("dist").glob(source)
     venv = tmp_path / "venv"
     output(sys.executable, "-m", "venv", venv)
-    output(venv / "bin" / "pip", "install", requirement, cwd=tmp_path)
+    # The wheel is an optimised build. The others test the packaging, and save minutes without.
+    quick = os.environ | {"CMAKE_ARGS": "-DCMAKE_C_FLAGS_RELEASE=-O0"}
+    output(venv / "bin" / "pip", "install", requirement, cwd=tmp_path, env=quick)
 
     alone = {"cwd": tmp_path, "env": {"PATH": str(venv / "bin")}}
     output("tenslate", "convert", model, "command.safetensors", **alone)
