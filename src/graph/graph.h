@@ -80,8 +80,8 @@ typedef struct tslt_resolved_graph {
 tslt_status tslt_graph_resolve(tslt_arena *arena, const tslt_onnx_model *model,
                                tslt_resolved_graph **out, tslt_error *error);
 
-/* The same in less memory, for finding the uses of tensors. The outputs of nodes other than
- * Constant count as undefined. */
+/* Enough for tslt_graph_find to find tensors, with no memory for each node. It has no `nodes` and
+ * no `uses`, and the outputs of nodes other than Constant count as undefined. */
 tslt_status tslt_graph_resolve_stored(tslt_arena *arena, const tslt_onnx_model *model,
                                       tslt_resolved_graph **out, tslt_error *error);
 

@@ -38,6 +38,9 @@ static inline tslt_graph_slot *tslt_graph_slot_of(const tslt_resolved_graph *gra
     return slot;
 }
 
+/* Fills in `uses`, once each value has its `use_count`. */
+void tslt_graph_list_uses(tslt_resolved_graph *graph);
+
 /* What tells one of the model's functions from the others. */
 typedef struct tslt_graph_function_name {
     tslt_string domain, name, overload;

@@ -11,7 +11,7 @@
 
 typedef struct census {
     size_t scopes, nodes, values, links, tensors;
-    bool keeps_computed;
+    bool keeps_nodes;
 } census;
 
 static bool is_function(const tslt_onnx_place *body) {
@@ -41,9 +41,10 @@ static tslt_status count_part(void *user, tslt_onnx_place *place, tslt_error *er
     if (place->part == TSLT_ONNX_PART_NODE) {
         size_t outputs = list_size(place->message, F(NODE_OUTPUT));
         counts->nodes++;
-        if (counts->keeps_computed || is_constant(place->message))
+        if (counts->keeps_nodes || is_constant(place->message))
             counts->values += outputs;
-        counts->links += outputs + list_size(place->message, F(NODE_INPUT));
+        if (counts->keeps_nodes)
+            counts->links += outputs + list_size(place->message, F(NODE_INPUT));
     } else if (place->part == TSLT_ONNX_PART_GRAPH || is_function(place)) {
         size_t inputs = list_size(place->message, input_field(place));
         counts->scopes++;
@@ -65,7 +66,7 @@ typedef struct resolver {
     uint32_t scope;     /* the one that the walk is in */
     uint32_t last_body; /* the one that it left last */
     size_t use_count, most_values;
-    bool keeps_computed; /* values that are neither inputs nor tensors */
+    bool keeps_nodes; /* and uses, and the values that are neither inputs nor tensors */
 } resolver;
 
 /* What a name means to a node: the nearest value that is made by then, or else the nearest. */
@@ -166,6 +167,15 @@ static void define_initializers(resolver *self, const tslt_onnx_graph *body) {
                            tensor++);
 }
 
+/* Until its name is entered, the value's `first_use` has the hash. */
+static uint32_t add_output(resolver *self, tslt_string name, uint32_t node) {
+    if (!name.size)
+        return NONE;
+    uint32_t value = add_value(self, name, node);
+    self->graph->values[value].first_use = tslt_graph_hash(name);
+    return value;
+}
+
 static void define_node(resolver *self, const tslt_onnx_node *message) {
     tslt_resolved_graph *graph = self->graph;
     size_t input_count = list_size(message, F(NODE_INPUT)), output_count;
@@ -179,12 +189,7 @@ static void define_node(resolver *self, const tslt_onnx_node *message) {
                                             .first_body = NONE};
     for (size_t i = 0; i < output_count; i++) {
         tslt_string name = tslt_pb_slot_text(names[i]);
-        if (!self->keeps_computed && !is_constant(message))
-            name.size = 0;
-        links[input_count + i] = name.size ? add_value(self, name, index) : NONE;
-        /* Until its name is entered, this field has the hash. */
-        if (name.size)
-            graph->values[links[input_count + i]].first_use = tslt_graph_hash(name);
+        links[input_count + i] = add_output(self, name, index);
     }
 }
 
@@ -195,7 +200,13 @@ static void define_nodes(resolver *self, const tslt_graph_scope *scope, void *co
     for (size_t i = 0; i < count; i++) {
         if (i + LOOK_AHEAD < count)
             tslt_onnx_prefetch_node(nodes[i + LOOK_AHEAD]);
-        define_node(self, nodes[i]);
+        if (self->keeps_nodes) {
+            define_node(self, nodes[i]);
+            continue;
+        }
+        if (is_constant(nodes[i]))
+            add_output(self, tslt_graph_text(nodes[i], F(NODE_OUTPUT)), graph->node_count);
+        graph->node_count++;
     }
     for (uint32_t i = first; i < graph->value_count; i++) {
         if (i + LOOK_AHEAD < graph->value_count)
@@ -264,6 +275,8 @@ static void attach_to_outer(resolver *self, tslt_graph_scope *scope, uint32_t in
     if (around->parent->part != TSLT_ONNX_PART_NODE)
         return;
     scope->holder = node_at(self, around->parent);
+    if (!self->keeps_nodes)
+        return;
     if (graph->nodes[scope->holder].first_body == NONE)
         graph->nodes[scope->holder].first_body = index;
     else
@@ -327,6 +340,8 @@ static tslt_status leave_scope(void *user, tslt_onnx_place *place, tslt_error *e
 static tslt_status enter_node(void *user, tslt_onnx_place *place, tslt_error *error) {
     (void)error;
     resolver *self = user;
+    if (!self->keeps_nodes)
+        return TSLT_OK;
     uint32_t node = node_at(self, place), *inputs = (uint32_t *)self->graph->nodes[node].inputs;
     size_t count;
     const tslt_pb_slot *names = tslt_pb_texts(place->message, F(NODE_INPUT), &count);
@@ -348,49 +363,23 @@ static tslt_status enter_tensor(void *user, tslt_onnx_place *place, tslt_error *
     if (tslt_onnx_is_initializer(place))
         return TSLT_OK;
     tensor->value = NONE;
-    if (tslt_onnx_place_value_name(place).size) {
-        tensor->value = tslt_graph_output(&graph->nodes[node_at(self, place->parent->parent)], 0);
+    tslt_string name = tslt_onnx_place_value_name(place);
+    if (name.size) {
+        tensor->value =
+            self->keeps_nodes
+                ? tslt_graph_output(&graph->nodes[node_at(self, place->parent->parent)], 0)
+                : tslt_graph_find(graph, self->scope, name);
         graph->values[tensor->value].tensor = index;
     }
     return TSLT_OK;
 }
 
-/* ---- Uses ---- */
-
-static void add_use(tslt_resolved_graph *graph, uint32_t value, tslt_graph_use use) {
-    if (value != NONE)
-        graph->uses[graph->values[value].first_use + graph->values[value].use_count++] = use;
-}
-
-static void add_uses(tslt_resolved_graph *graph, uint32_t index) {
-    const tslt_graph_scope *scope = &graph->scopes[index];
-    for (uint32_t n = scope->first_node; n < scope->first_node + scope->node_count; n++) {
-        const tslt_graph_node *node = &graph->nodes[n];
-        for (uint32_t i = 0; i < node->input_count; i++)
-            add_use(graph, node->inputs[i], (tslt_graph_use){.node = n, .index = i});
-        for (uint32_t body = node->first_body; body != NONE; body = graph->scopes[body].next_body)
-            add_uses(graph, body);
-    }
-    for (uint32_t i = 0; i < scope->output_count; i++)
-        add_use(graph, scope->outputs[i], (tslt_graph_use){.node = NONE, .index = index});
-}
-
-static void list_uses(tslt_resolved_graph *graph) {
-    uint32_t next = 0;
-    for (uint32_t i = 0; i < graph->value_count; i++) {
-        graph->values[i].first_use = next;
-        next += graph->values[i].use_count;
-        graph->values[i].use_count = 0;
-    }
-    for (uint32_t scope = 0; scope < graph->scope_count; scope++)
-        if (graph->scopes[scope].holder == NONE)
-            add_uses(graph, scope);
-}
+/* ---- The whole ---- */
 
 #define ALLOCATE(arena, array, count)                                                              \
     ((array) = tslt_arena_allocate(arena, (count) * sizeof *(array)))
 
-static tslt_status resolve(tslt_arena *arena, const tslt_onnx_model *model, bool keeps_computed,
+static tslt_status resolve(tslt_arena *arena, const tslt_onnx_model *model, bool keeps_nodes,
                            tslt_resolved_graph **out, tslt_error *error) {
     static const tslt_onnx_visitor counter = {.enter = {[TSLT_ONNX_PART_TENSOR] = count_part,
                                                         [TSLT_ONNX_PART_SPARSE] = count_part,
@@ -405,7 +394,7 @@ static tslt_status resolve(tslt_arena *arena, const tslt_onnx_model *model, bool
                   [TSLT_ONNX_PART_NODE] = enter_node},
         .leave = {[TSLT_ONNX_PART_FUNCTION] = leave_scope, [TSLT_ONNX_PART_GRAPH] = leave_scope}};
     tslt_onnx_place root = {.message = model, .part = TSLT_ONNX_PART_MODEL};
-    census counts = {.keeps_computed = keeps_computed};
+    census counts = {.keeps_nodes = keeps_nodes};
     TSLT_TRY(tslt_onnx_walk(&root, &counter, &counts, error));
     if (counts.nodes + counts.links + counts.tensors + counts.scopes >= NONE / 2)
         return tslt_fail_limit(error, "the graph has more than 2^31 nodes, inputs and outputs");
@@ -414,9 +403,9 @@ static tslt_status resolve(tslt_arena *arena, const tslt_onnx_model *model, bool
                      .graph = graph,
                      .scope = NONE,
                      .most_values = counts.values,
-                     .keeps_computed = keeps_computed};
+                     .keeps_nodes = keeps_nodes};
     TSLT_NEED(graph && ALLOCATE(arena, graph->scopes, counts.scopes) &&
-                  ALLOCATE(arena, graph->nodes, counts.nodes) &&
+                  ALLOCATE(arena, graph->nodes, keeps_nodes ? counts.nodes : 0) &&
                   ALLOCATE(arena, graph->values, counts.values) &&
                   ALLOCATE(arena, graph->tensors, counts.tensors) &&
                   ALLOCATE(arena, self.next_link, counts.links),
@@ -425,7 +414,8 @@ static tslt_status resolve(tslt_arena *arena, const tslt_onnx_model *model, bool
     graph->is_sound = tslt_onnx_model_has_graph(model);
     TSLT_TRY(tslt_onnx_walk(&root, &builder, &self, error));
     TSLT_NEED(ALLOCATE(arena, graph->uses, self.use_count), error);
-    list_uses(graph);
+    if (keeps_nodes)
+        tslt_graph_list_uses(graph);
     *out = graph;
     return TSLT_OK;
 }

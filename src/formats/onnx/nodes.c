@@ -140,7 +140,7 @@ static const tslt_string *names_in(tslt_arena *arena, const void *node, uint32_t
     return names;
 }
 
-static tslt_status describe_node(lister *self, const tslt_graph_node *from, tslt_string op,
+static tslt_status describe_node(lister *self, const tslt_onnx_place *from, tslt_string op,
                                  tslt_node **out, tslt_error *error) {
     tslt_arena *arena = self->graph->arena;
     tslt_node *node = *out = tslt_graph_last_node(self->graph);
@@ -154,8 +154,10 @@ static tslt_status describe_node(lister *self, const tslt_graph_node *from, tslt
         names_in(arena, from->message, TSLT_ONNX_NODE_OUTPUT_FIELD, &node->output_count);
     TSLT_NEED(node->inputs && node->outputs, error);
     if (self->types)
-        TSLT_TRY(tslt_onnx_output_types_of(self->types, from,
-                                           &self->graph->types[node - self->graph->nodes], error));
+        TSLT_TRY(tslt_onnx_output_types_of(
+            self->types,
+            &self->resolved->nodes[self->resolved->scopes[self->scope].first_node + from->index],
+            &self->graph->types[node - self->graph->nodes], error));
     return self->graph->parts & TSLT_GRAPH_ATTRIBUTES
                ? list_attributes(self, from->message, node, error)
                : TSLT_OK;
@@ -164,29 +166,30 @@ static tslt_status describe_node(lister *self, const tslt_graph_node *from, tslt
 static tslt_status list_node(void *user, tslt_onnx_place *place, tslt_error *error) {
     lister *self = user;
     const tslt_resolved_graph *resolved = self->resolved;
-    const tslt_graph_node *from =
-        &resolved->nodes[resolved->scopes[self->scope].first_node + place->index];
-    append_op(&self->text, tslt_onnx_node_domain(from->message),
-              tslt_onnx_node_op_type(from->message), tslt_onnx_node_overload(from->message));
+    append_op(&self->text, tslt_onnx_node_domain(place->message),
+              tslt_onnx_node_op_type(place->message), tslt_onnx_node_overload(place->message));
     tslt_string op = tslt_buffer_string(&self->text);
     self->text.size = 0;
     TSLT_NEED(op.data, error);
     TSLT_TRY(tslt_graph_count_node(self->graph, &op, error));
     tslt_node *node = NULL;
     if (self->graph->parts)
-        TSLT_TRY(describe_node(self, from, op, &node, error));
+        TSLT_TRY(describe_node(self, place, op, &node, error));
     if (self->listed) {
-        size_t index = self->listed[from - resolved->nodes] = self->graph->graph.node_count - 1;
+        size_t index = self->listed[resolved->scopes[self->scope].first_node + place->index] =
+            self->graph->graph.node_count - 1;
         self->graph->links[index].path = tslt_onnx_place_path(self->graph->arena, place);
         TSLT_NEED(self->graph->links[index].path.data, error);
     }
-    for (size_t i = 0; i < from->input_count; i++) {
-        uint32_t value = from->inputs[i],
+    size_t count = resolved->tensor_count ? tslt_onnx_node_count_input(place->message) : 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t value = tslt_graph_find(resolved, self->scope,
+                                         tslt_onnx_node_input(place->message, i)),
                  tensor = value == TSLT_GRAPH_NONE ? value : resolved->values[value].tensor;
         if (tensor == TSLT_GRAPH_NONE || self->graph->uses[tensor].count++)
             continue;
         if (!node)
-            TSLT_TRY(describe_node(self, from, op, &node, error));
+            TSLT_TRY(describe_node(self, place, op, &node, error));
         self->graph->uses[tensor] = (tslt_use){.node = node, .input = i, .count = 1};
     }
     return TSLT_OK;
@@ -286,7 +289,7 @@ static tslt_status list_all(lister *self, const tslt_file *file, tslt_arena *scr
                   [TSLT_ONNX_PART_NODE] = list_node},
         .leave = {[TSLT_ONNX_PART_FUNCTION] = leave_body, [TSLT_ONNX_PART_GRAPH] = leave_body}};
     tslt_onnx_place root = tslt_onnx_root_of(file);
-    TSLT_TRY(self->graph->parts & TSLT_GRAPH_TYPES
+    TSLT_TRY(self->graph->parts & (TSLT_GRAPH_TYPES | TSLT_GRAPH_LINKS)
                  ? tslt_graph_resolve(scratch, root.message, &self->resolved, error)
                  : tslt_graph_resolve_stored(scratch, root.message, &self->resolved, error));
     TSLT_TRY(tslt_graph_reserve(self->graph, self->resolved->node_count, error));
