@@ -90,6 +90,13 @@ def test_fragile_parts_keep_their_type(tmp_path, case, dtype):
         assert_equivalent(whole, mixed, 0.01)
 
 
+def test_a_table_before_a_normalization_is_narrowed(tmp_path):
+    nodes, constants = FRAGILE["layer norm"]
+    text = f"(int64[n] i) => (float[n, 16] q) {{ p = Gather(w, i) {nodes} }}"
+    mixed = changed(parse(text, w=W, **constants), tmp_path, compute="float16")
+    assert stored_types(mixed)["w"] == "float16"
+
+
 def test_a_length_stays_exact(tmp_path):
     text = """(float[n] x) => (float[m] y) {
         s = Shape(x) f = Cast<to = 1>(s) p = MatMul(f, one) c = Ceil(p) n = Cast<to = 7>(c)

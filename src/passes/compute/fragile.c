@@ -57,11 +57,11 @@ static const traits table[] = {
      "RMSNormalization Sigmoid Sign "
      "SimplifiedLayerNormalization Softmax Softsign Tanh ",
      BOUNDS},
-    {" Log LpNormalization MeanVarianceNormalization ", BOUNDS | STAYS_WIDE, .exact_inputs = 1},
+    {" Log LpNormalization MeanVarianceNormalization ", BOUNDS | STAYS_WIDE},
     {" DFT LRN NegativeLogLikelihoodLoss ReduceLogSum ReduceLogSumExp ReduceMean STFT "
      "SoftmaxCrossEntropyLoss Softplus ",
      STAYS_WIDE},
-    {" Reciprocal ", GROWS, .exact_inputs = 1},
+    {" Reciprocal ", GROWS},
     {" Cos Sin ", BOUNDS, .exact_inputs = 1},
     {" Ceil Floor Mod NonMaxSuppression Round Tan ", .exact_inputs = UINT32_MAX},
     {" GridSample MaxRoiPool RoiAlign ", .exact_inputs = 2},
@@ -191,10 +191,14 @@ static bool is_square(const tslt_edit_node *node) {
     return tslt_edit_is(node, "Mul") && tslt_edit_input(node, 0) == tslt_edit_input(node, 1);
 }
 
-/* A small divisor would round to zero. */
-static bool divides_by_variable(const tslt_edit_node *node) {
-    const tslt_edit_value *divisor = tslt_edit_is(node, "Div") ? tslt_edit_input(node, 1) : NULL;
-    return divisor && is_float(divisor) && !divisor->tensor;
+/* The bit of an input that must not round to zero. One that is out of range, as the divisor of a
+ * normalization is, keeps its type already. */
+static uint32_t nonzero_input(const tslt_edit_node *node) {
+    bool is_quotient = tslt_edit_is(node, "Div");
+    if (!is_quotient && !tslt_edit_is(node, "Reciprocal") && !tslt_edit_is(node, "Log"))
+        return 0;
+    const tslt_edit_value *input = tslt_edit_input(node, is_quotient);
+    return is_float(input) && is_activation(input, IN_RANGE) ? 1u << is_quotient : 0;
 }
 
 /* Scores or a mask that are fed as floats may be extreme. */
@@ -335,7 +339,7 @@ static void look_backward(tslt_editor *editor, finder *self, tslt_edit_node *nod
     if (most.need == EXACT && tslt_edit_is(node, "CumSum"))
         most.need = LENGTH;
     node->mark |= most.need != ROUGH || truncates;
-    uint32_t exact_inputs = divides_by_variable(node) ? 2 : row->exact_inputs;
+    uint32_t exact_inputs = row->exact_inputs | nonzero_input(node);
     for (size_t i = 0; i < node->input_count; i++) {
         uint32_t bit = 1u << tslt_min(i, 31);
         bool is_exact = (self->is_half && exact_inputs & bit) || (truncates && !i);
