@@ -108,6 +108,9 @@ static tslt_status find_data_page(cursor *at, page_place place, tslt_page_header
 
 static tslt_status enter_chunk(cursor *at, const tslt_parquet_chunk *chunk, tslt_error *error) {
     TSLT_TRY(tslt_parquet_check_chunk(at->parquet, at->leaf, chunk, error));
+    const tslt_source *source = at->parquet->source;
+    if (source->expect)
+        source->expect(source, (tslt_extent){.offset = chunk->start, .size = chunk->size});
     at->chunk = chunk;
     at->header.offset = at->dictionary_header.offset = 0;
     at->has_dictionary = false;

@@ -10,6 +10,7 @@ typedef struct piece {
     uint64_t offset;
     size_t size;
     char *data;
+    uint64_t added_at;
 } piece;
 
 static size_t count_of(const tslt_pieces *pieces) {
@@ -49,9 +50,26 @@ uint64_t tslt_pieces_next(const tslt_pieces *pieces, uint64_t offset) {
     return before < count_of(pieces) ? items_of(pieces)[before].offset : UINT64_MAX;
 }
 
+/* The newest stay: a reader whose stream has passed them would have to ask again. */
+static void drop_older(tslt_pieces *pieces) {
+    size_t kept = 0;
+    for (size_t i = 0; i < count_of(pieces); i++) {
+        piece one = items_of(pieces)[i];
+        if (pieces->added - one.added_at <= MOST_KEPT / 4 * 3) {
+            items_of(pieces)[kept++] = one;
+        } else {
+            pieces->total_size -= one.size;
+            free(one.data);
+        }
+    }
+    pieces->list.size = kept * sizeof(piece);
+}
+
 void tslt_pieces_add(tslt_pieces *pieces, uint64_t offset, void *data, size_t size) {
-    if (pieces->total_size + size > MOST_KEPT || pieces->list.failed)
+    if (pieces->list.failed)
         tslt_pieces_free(pieces);
+    if (pieces->total_size + size > MOST_KEPT)
+        drop_older(pieces);
     if (tslt_pieces_read(pieces, offset, size, NULL) == size ||
         !tslt_buffer_reserve(&pieces->list, sizeof(piece))) {
         free(data);
@@ -66,7 +84,8 @@ void tslt_pieces_add(tslt_pieces *pieces, uint64_t offset, void *data, size_t si
         free(rest->data);
     }
     memmove(place + 1, rest, (size_t)(end - rest) * sizeof *place);
-    *place = (piece){.offset = offset, .size = size, .data = data};
+    *place = (piece){.offset = offset, .size = size, .data = data, .added_at = pieces->added};
+    pieces->added += size;
     pieces->list.size += sizeof *place;
     pieces->total_size += size;
 }

@@ -8,6 +8,7 @@
 typedef struct tslt_pieces {
     tslt_buffer list; /* sorted by offset */
     size_t total_size;
+    uint64_t added; /* the bytes of all pieces so far, which tells their age */
 } tslt_pieces;
 
 /* Copies what the piece that has `offset` holds of the range, and returns how much that is. `out`
