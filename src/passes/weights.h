@@ -33,6 +33,7 @@ typedef struct tslt_weight_use {
     unsigned channel_axis; /* of a kernel's outputs */
     bool is_folded;        /* the exporter says that it folded a BatchNorm into the node */
     bool is_normalised;    /* a BatchNorm node takes the node's output */
+    bool is_traced;        /* `module` is from the node's name, where a second call adds a number */
     bool is_alias;         /* `name` is that of a copy */
     /* For each gate of a recurrent node, its place among PyTorch's. */
     unsigned gate_count;

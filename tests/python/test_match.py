@@ -274,3 +274,11 @@ def test_one_weight_for_two_parameters_of_a_node():
     for base in None, old:
         tenslate.edit("m.onnx", "e.onnx", weights={"bn.weight": ones * 4}, base=base, force=True)
         np.testing.assert_allclose(result("e.onnx", x), 4 * x, atol=1e-6)
+
+
+def test_a_module_that_is_called_twice():
+    first = node("LayerNormalization", ["x", "ln.weight"], "m", name="/ln/LayerNormalization")
+    second = node("LayerNormalization", ["m", "ln.weight"], "y", name="/ln_1/LayerNormalization")
+    write("m.onnx", [first, second], {"ln.weight": np.ones(4, "f")})
+    tenslate.edit("m.onnx", "e.onnx", weights={"ln.weight": noise(4)})
+    assert list(tenslate.open("e.onnx")) == ["ln.weight"]

@@ -68,7 +68,7 @@ static size_t find_turned(const pairing *self, size_t use) {
     size_t found = TSLT_ABSENT;
     if (about->job != TSLT_WEIGHT_MATRIX || self->names.is_prefix_doubtful)
         return TSLT_ABSENT;
-    for (size_t i = tslt_name_first_in(&self->names, about->module); i != TSLT_ABSENT;
+    for (size_t i = tslt_name_first_in(&self->names, about); i != TSLT_ABSENT;
          i = self->names.next_in_module[i]) {
         if (!is_turned_shape(self->given[i].tensor, weight))
             continue;
@@ -122,7 +122,9 @@ static tslt_status settle_unnamed(pairing *self, size_t use, size_t changed) {
     uint8_t variety = 3;
     if (tslt_is_real(weight->tensor))
         TSLT_TRY(tslt_variety_of(weight->tensor, &variety, self->placing->error));
-    if (variety == 1)
+    /* The tracing exporter gives each equal parameter a copy, so its direct users may truly share.
+     */
+    if (variety == 1 && (self->uses[use].is_alias || !self->uses[use].is_traced))
         return TSLT_OK;
     /* Weights that were taken out of this very graph have only the names that it stores. */
     size_t direct = self->direct[self->uses[use].weight];

@@ -79,8 +79,9 @@ size_t tslt_name_find(const tslt_name_index *index, tslt_string module, tslt_str
 }
 
 /* The tracing exporter calls the second call of the module `fc` "fc_1". */
-static tslt_string without_call_number(tslt_string module) {
-    size_t size = module.size;
+static tslt_string without_call_number(const tslt_weight_use *use) {
+    tslt_string module = use->module;
+    size_t size = use->is_traced ? module.size : 0;
     while (size && module.data[size - 1] >= '0' && module.data[size - 1] <= '9')
         size--;
     if (size > 1 && size < module.size && module.data[size - 1] == '_')
@@ -88,13 +89,13 @@ static tslt_string without_call_number(tslt_string module) {
     return module;
 }
 
-size_t tslt_name_first_in(const tslt_name_index *index, tslt_string module) {
-    if (!module.data)
+size_t tslt_name_first_in(const tslt_name_index *index, const tslt_weight_use *use) {
+    if (!use->module.data)
         return TSLT_ABSENT;
-    size_t first = find_in(index, &index->modules, module, TSLT_LITERAL(""));
+    size_t first = find_in(index, &index->modules, use->module, TSLT_LITERAL(""));
     return first != TSLT_ABSENT
                ? first
-               : find_in(index, &index->modules, without_call_number(module), TSLT_LITERAL(""));
+               : find_in(index, &index->modules, without_call_number(use), TSLT_LITERAL(""));
 }
 
 size_t tslt_name_sibling(const tslt_name_index *index, size_t other, const char *part,
@@ -131,7 +132,8 @@ static bool is_named_for_another_job(const tslt_weight_use *use) {
 }
 
 bool tslt_name_suits_node(const tslt_weight_use *use) {
-    return tslt_name_is_within(use->name, use->module) &&
+    return (tslt_name_is_within(use->name, use->module) ||
+            tslt_name_is_within(use->name, without_call_number(use))) &&
            !(use->job >= TSLT_WEIGHT_PARAMETER && is_named_for_another_job(use));
 }
 
@@ -139,7 +141,7 @@ size_t tslt_name_find_for(const tslt_name_index *index, const tslt_weight_use *u
     if (!use->module.data)
         return TSLT_ABSENT;
     tslt_string leaf = tslt_string_of(use->leaf), tail = use->name;
-    tslt_string modules[] = {use->module, without_call_number(use->module)};
+    tslt_string modules[] = {use->module, without_call_number(use)};
     size_t found = TSLT_ABSENT;
     if (tslt_name_suits_node(use))
         found = tslt_name_find(index, TSLT_LITERAL(""), use->name);

@@ -30,8 +30,8 @@ tslt_status tslt_name_index_for(tslt_name_index *index, tslt_arena *arena, const
 
 /* By the model's name `module`, a dot and `tail`; either may be empty. */
 size_t tslt_name_find(const tslt_name_index *index, tslt_string module, tslt_string tail);
-/* The first parameter of the model's module itself; `next_in_module` leads to the others. */
-size_t tslt_name_first_in(const tslt_name_index *index, tslt_string module);
+/* The first parameter of the use's module itself; `next_in_module` leads to the others. */
+size_t tslt_name_first_in(const tslt_name_index *index, const tslt_weight_use *use);
 /* The tensor called as another is, but with `replacement` in place of the last `part`. */
 size_t tslt_name_sibling(const tslt_name_index *index, size_t other, const char *part,
                          const char *replacement);

@@ -93,7 +93,7 @@ static tslt_status search_by_names(tslt_search *search, size_t use) {
     if (!is_own || by_node != named)
         TSLT_TRY(try_all_ways(search, use, by_node, certainty_by_node(search, use)));
     size_t tried = 0;
-    for (size_t i = tslt_name_first_in(names, about->module);
+    for (size_t i = tslt_name_first_in(names, about);
          i != TSLT_ABSENT && !origin->is_proven && !tslt_search_is_uniform(search, use) &&
          tried++ < TSLT_MOST_CANDIDATES;
          i = names->next_in_module[i])

@@ -109,7 +109,7 @@ tslt_status tslt_search_recurrent(tslt_search *search, size_t use) {
             return TSLT_OK;
     }
     /* A node does not say which layer of its module it is. */
-    for (size_t i = tslt_name_first_in(&search->names, about->module);
+    for (size_t i = tslt_name_first_in(&search->names, about);
          i != TSLT_ABSENT && !search->origins[use].is_proven; i = search->names.next_in_module[i])
         if (!tslt_string_ends(search->names.names[i], "_reverse") &&
             tslt_name_sibling(&search->names, i, "weight_ih", "weight_hh") != TSLT_ABSENT)

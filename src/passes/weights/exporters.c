@@ -55,7 +55,8 @@ tslt_status tslt_exporters_describe_node(tslt_arena *arena, const tslt_onnx_node
     }
     use->is_folded &= use->job == TSLT_WEIGHT_KERNEL || use->job == TSLT_WEIGHT_KERNEL_BIAS;
     tslt_string name = tslt_onnx_node_name(node);
-    if (!use->module.data && tslt_string_starts(name, "/"))
+    use->is_traced = !use->module.data && tslt_string_starts(name, "/");
+    if (use->is_traced)
         TSLT_NEED((use->module = module_of_name(arena, name)).data, error);
     return TSLT_OK;
 }
