@@ -114,7 +114,8 @@ static tslt_status find_archive(reader *self, const value *name, const value *st
     tslt_string key;
     TSLT_TRY(make_key(file->arena, name, starts, &key, error));
     size_t index = tslt_map_get(&self->places, key), known = file->companions.count;
-    const value *place = index == TSLT_ABSENT ? NULL : self->stored->list.items[index];
+    const value *place =
+        index == TSLT_ABSENT || !self->stored ? NULL : self->stored->list.items[index];
     const value *offset = tslt_pickle_find(place, "offset"),
                 *size = tslt_pickle_find(place, "length");
     if (!tslt_pickle_is(offset, TSLT_PICKLE_INTEGER) || !tslt_pickle_is(size, TSLT_PICKLE_INTEGER))

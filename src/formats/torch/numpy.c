@@ -99,6 +99,7 @@ tslt_status tslt_numpy_describe(const value *call, tslt_tensor *tensor, tslt_err
     tslt_torch_type type = {.dtype = find_dtype(code)};
     TSLT_TRY(tslt_torch_set_shape(tensor, type.dtype ? &type : NULL, tslt_pickle_text(code), rank,
                                   shape, error));
+    TSLT_INVARIANT(parts.type); /* since its code was known */
     const value *byte_order = tslt_pickle_item(parts.type->object->state, 1);
     tslt_strided stored = {.strides = strides,
                            .big_endian = tslt_string_is(tslt_pickle_text(byte_order), ">")};

@@ -88,7 +88,7 @@ static value *make_view(tslt_torch_writer *writer, const tslt_torch_type *type,
                         const value *storage, size_t rank, const int64_t *shape,
                         bool requires_grad) {
     tslt_pickle_maker *maker = &writer->maker;
-    int64_t strides[TSLT_MAX_RANK];
+    int64_t strides[TSLT_MAX_RANK] = {0};
     tslt_strides_row_major(shape, rank, 1, strides);
     value *arguments = TSLT_PICKLE_TUPLE_OF(
         maker, storage, tslt_pickle_make_integer(maker, 0), make_lengths(maker, shape, rank),
@@ -157,7 +157,7 @@ tslt_status tslt_torch_make_tensor(tslt_torch_writer *writer, const tslt_tensor 
         return make_sparse(writer, tensor, out, error);
     tslt_arena *arena = writer->maker.arena;
     const tslt_torch_type *type = tslt_torch_type_of_dtype(tensor->dtype);
-    int64_t shape[TSLT_MAX_RANK];
+    int64_t shape[TSLT_MAX_RANK] = {0};
     tslt_copy(shape, tensor->shape, tensor->rank * sizeof *shape);
     if (tensor->dtype == TSLT_FLOAT4_E2M1FN) {
         if (!tensor->rank || shape[tensor->rank - 1] % 2)

@@ -123,7 +123,7 @@ static tslt_status try_orders(const trial *self, tslt_recipe recipe, const int64
 /* Equal parts, or a run at the start, along any axis. */
 static tslt_status try_parts(const trial *self, size_t source) {
     const tslt_tensor *tensor = self->source;
-    int64_t shape[TSLT_MAX_RANK];
+    int64_t shape[TSLT_MAX_RANK] = {0};
     for (unsigned axis = 0; axis < tensor->rank; axis++) {
         int64_t length = tensor->shape[axis], across = (int64_t)tensor->count / length;
         if ((int64_t)self->weight->count % across)

@@ -100,8 +100,8 @@ tslt_status tslt_search_recurrent(tslt_search *search, size_t use) {
                   .rows = weight->shape[1] / (int64_t)(halves * about->gate_count)};
     self.size = weight->count / self.segment_count;
     /* Once the node's first weight is known, so is its layer. */
-    const tslt_origin *first = about->first == TSLT_ABSENT ? NULL : &search->origins[about->first];
-    if (first && first->is_proven && first->recipe->is_restacked) {
+    const tslt_origin *first = &search->origins[about->first == TSLT_ABSENT ? use : about->first];
+    if (first->is_proven && first->recipe->is_restacked) {
         TSLT_TRY(
             try_by_name(search, use, &self, first->recipe->pieces[0].source, first->certainty));
         search->origins[use].expected = self.sources[0];

@@ -166,7 +166,7 @@ static tslt_status add_weight(lister *self, size_t index) {
                            .node = NONE,
                            .copy = NONE,
                            .dtype = tensor->dtype};
-    if (weight->value != NONE && self->graph->is_sound) {
+    if (self->graph && self->graph->is_sound && weight->value != NONE) {
         TSLT_TRY(follow(self, weight->value, use, 0));
         weight->is_narrowed = is_narrowed(self->graph, &self->graph->values[weight->value]);
     }

@@ -112,7 +112,7 @@ static inline tslt_string tslt_pickle_text(const tslt_pickle_value *value) {
 }
 
 static inline tslt_string tslt_pickle_global(const tslt_pickle_value *value) {
-    return tslt_pickle_is(value, TSLT_PICKLE_GLOBAL) ? value->text : TSLT_LITERAL("");
+    return value && value->kind == TSLT_PICKLE_GLOBAL ? value->text : TSLT_LITERAL("");
 }
 
 static inline tslt_string tslt_pickle_callable(const tslt_pickle_value *value) {
