@@ -124,7 +124,9 @@ static tslt_status settle_unnamed(pairing *self, size_t use, size_t changed) {
         TSLT_TRY(tslt_variety_of(weight->tensor, &variety, self->placing->error));
     /* The tracing exporter gives each equal parameter a copy, so its direct users may truly share.
      */
-    if (variety == 1 && (self->uses[use].is_alias || !self->uses[use].is_traced))
+    bool may_share =
+        self->uses[use].is_traced && !self->uses[use].is_alias && is_of_another(self, use);
+    if (variety == 1 && !may_share)
         return TSLT_OK;
     /* Weights that were taken out of this very graph have only the names that it stores. */
     size_t direct = self->direct[self->uses[use].weight];
