@@ -4,8 +4,10 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+import tenslate
 from command import BUILD, ROOT, run
 
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
@@ -19,7 +21,10 @@ def blocks(page, language):
 def shell(tmp_path):
     """Runs a program in a folder that has the demo's model.onnx."""
     run("pack", ROOT / "examples/sample.json", tmp_path / "model.onnx")
-    paths = {"PATH": f"{BUILD}:{os.environ['PATH']}", "PYTHONPATH": ":".join(sys.path[:2])}
+    paths = {
+        "PATH": f"{BUILD}:{os.environ['PATH']}",
+        "PYTHONPATH": str(Path(tenslate.__file__).parents[1]),
+    }
 
     def execute(*arguments):
         done = subprocess.run(
@@ -73,3 +78,8 @@ def test_the_demo(shell):
     output = shell(ROOT / "examples/demo.sh", BUILD / "tenslate", "demo")
     assert "model.onnx: ok" in output
     assert "Gemm linear" in output
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text().partition("## Manual")[2]
+    assert [page for page in PAGES[1:] if f"]({page})" not in readme] == []
