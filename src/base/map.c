@@ -68,11 +68,6 @@ size_t tslt_map_get(const tslt_map *map, tslt_string key) {
     return found->entry ? map->entries.items[found->entry - 1].value : TSLT_ABSENT;
 }
 
-void tslt_map_prefetch(const tslt_map *map, tslt_string key) {
-    if (map->slot_count)
-        __builtin_prefetch(&map->slots[hash_key(key) & (map->slot_count - 1)]);
-}
-
 size_t *tslt_map_at(tslt_map *map, tslt_arena *arena, tslt_string key) {
     if (map->entries.count == map->entries.capacity &&
         !tslt_map_reserve(map, arena, tslt_max(map->entries.count * 2, 4)))

@@ -18,9 +18,6 @@ bool tslt_map_reserve(tslt_map *map, tslt_arena *arena, size_t count);
 /* The key's value, or TSLT_ABSENT. */
 size_t tslt_map_get(const tslt_map *map, tslt_string key);
 
-/* Starts fetching what a later call with this key will need, which pays in a large map. */
-void tslt_map_prefetch(const tslt_map *map, tslt_string key);
-
 /* Where the key's value is kept, until the next call; a new key has TSLT_ABSENT. NULL if memory
  * runs out. */
 size_t *tslt_map_at(tslt_map *map, tslt_arena *arena, tslt_string key);

@@ -17,7 +17,7 @@ void tslt_hide_secrets(char *path) {
     path[strcspn(path, "?")] = '\0';
     char *user = strchr(path, ':') + 3, *at = memrchr(user, '@', strcspn(user, "/"));
     if (at)
-        memmove(user, at + 1, strlen(at));
+        memmove(user, at + 1, strlen(at + 1) + 1);
 }
 
 const char *tslt_path_base(const char *path) {

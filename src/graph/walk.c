@@ -141,12 +141,6 @@ const tslt_onnx_place *tslt_onnx_place_within(const tslt_onnx_place *place, tslt
     return place;
 }
 
-const tslt_onnx_place *tslt_onnx_place_body(const tslt_onnx_place *place) {
-    while (place && place->part != TSLT_ONNX_PART_GRAPH && place->part != TSLT_ONNX_PART_FUNCTION)
-        place = place->parent;
-    return place;
-}
-
 const tslt_onnx_tensor *tslt_onnx_place_values(const tslt_onnx_place *tensor) {
     return tensor->part == TSLT_ONNX_PART_SPARSE ? tslt_onnx_sparse_tensor_values(tensor->message)
                                                  : tensor->message;

@@ -65,9 +65,6 @@ tslt_status tslt_onnx_place_mutable(const tslt_onnx_place *place, tslt_pb_messag
 /* The place itself or the nearest one around it that is such a part, or NULL. */
 const tslt_onnx_place *tslt_onnx_place_within(const tslt_onnx_place *place, tslt_onnx_part part);
 
-/* Likewise for a body, which is a graph or a function. */
-const tslt_onnx_place *tslt_onnx_place_body(const tslt_onnx_place *place);
-
 static inline bool tslt_onnx_is_main_graph(const tslt_onnx_place *place) {
     return place->part == TSLT_ONNX_PART_GRAPH && place->parent->part == TSLT_ONNX_PART_MODEL;
 }

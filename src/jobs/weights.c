@@ -1,5 +1,6 @@
 #include "jobs/weights.h"
 
+#include "jobs/columns.h"
 #include "jobs/match/placing.h"
 
 tslt_status tslt_open_checkpoint(const tslt_file *model, const char *path,
@@ -42,6 +43,7 @@ static tslt_status plan_given(const tslt_plan *plan, const tslt_file *file, tslt
         return tslt_fail_argument(error, "--weights matches nothing: the file has no tensor");
     TSLT_TRY(tslt_plan_select(out, error));
     TSLT_TRY(tslt_plan_map(out, error));
+    TSLT_TRY(tslt_plan_columns_as_weights(out, plan->file, error));
     out->is_for_graph = plan->file->has_graph;
     return tslt_plan_cast(out, error);
 }

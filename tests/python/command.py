@@ -1,5 +1,6 @@
 """Runs the built command, as a user would."""
 
+import gzip
 import json
 import os
 import subprocess
@@ -38,6 +39,14 @@ def findings(path, *options, status=1):
 def refusal(*arguments):
     """The message of a job that must fail."""
     return run(*arguments, status=2).err
+
+
+def written(folder):
+    """Its files by name, unzipped: ISA-L 2.30 may deflate the same text in two ways."""
+    return {
+        path.name: gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        for path in folder.iterdir()
+    }
 
 
 def measured(line, most_mib=None, status=0):

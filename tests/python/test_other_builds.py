@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 import samples
-from command import ROOT, TENSLATE, ls
+from command import ROOT, TENSLATE, ls, written
 from safetensors.numpy import save_file
 
 ARM = ROOT / "build" / "arm" / "tenslate"
@@ -26,12 +26,12 @@ def outcome(command, folder, jobs):
         done = subprocess.run([*command, *job], cwd=folder, capture_output=True)
         assert done.returncode in (0, 1, 2), done.stderr
         printed.append((job, done.returncode, done.stdout, done.stderr))
-    return printed, {path.name: path.read_bytes() for path in folder.iterdir()}
+    return printed, written(folder)
 
 
 def assert_alike(command, folder, jobs):
-    printed, written = outcome([TENSLATE], folder / "usual", jobs)
-    assert outcome(command, folder / "other", jobs) == (printed, written)
+    printed, files = outcome([TENSLATE], folder / "usual", jobs)
+    assert outcome(command, folder / "other", jobs) == (printed, files)
     return [status for _, status, _, _ in printed]
 
 

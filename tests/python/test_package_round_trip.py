@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import arrow_cpp
+import gguf
 import ml_dtypes
 import nd4j_oracle
 import numpy as np
@@ -59,6 +60,17 @@ def read_column(table):
     return values.reshape(len(column), *column.type.shape)
 
 
+def read_torch(path):
+    import torch
+
+    return torch.load(path, weights_only=True)["w"].numpy()
+
+
+def read_gguf(path):
+    (tensor,) = gguf.GGUFReader(path).tensors
+    return np.array(tensor.data)
+
+
 def read_mtx(path):
     matrix = scipy.io.mmread(path)
     return matrix.toarray() if sp.issparse(matrix) else matrix
@@ -105,12 +117,14 @@ TARGETS = {
     "tensor": Target("arrow-tensor", NUMBERS, lambda p: arrow_cpp.read_messages(p)[0]["values"]),
     "fb": Target("samediff", SAMEDIFF, lambda path: nd4j_oracle.load(path)["w"], by_value=True),
     "bin": Target("nd4j", ND4J, nd4j_oracle.read_bin, min_side=1, by_value=True),
+    "pt": Target("torch", NUMPY, read_torch),
+    "gguf": Target("gguf", [n for n in NUMBERS if n[0] != "u"], read_gguf, (1, 4), min_side=1),
     "mtx": text("mtx", ["int64", "float32", "float64", "complex128"], read_mtx, (2, 2), None),
     "mtx.gz": text("mtx", ["int32", "float64"], read_mtx, (2, 2), "coo"),
     "tns": text("tns", ["int32", "float32", "float64"], read_tns, (1, 4), "coo"),
     "tns.gz": text("tns", ["float64"], read_tns, (1, 4), "coo"),
 }
-HEAVY = {"fb", "bin"}  # their reference readers need a JVM
+HEAVY = {"fb", "bin", "pt"}  # their reference readers need a JVM or PyTorch
 
 
 @st.composite

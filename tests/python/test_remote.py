@@ -17,7 +17,7 @@ import pyarrow.parquet
 import pytest
 import samples
 import tenslate
-from command import cat, refusal, run
+from command import cat, refusal, run, written
 from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file, save_file
 from web import Server, make_certificate
@@ -78,10 +78,10 @@ def test_every_sample_gives_the_same_as_from_disk(sample_server, tmp_path, name)
         ]
         done = [run(*job, status=None) for job in jobs]
         texts = [(job.stdout + job.stderr).replace(f"{folder}".encode(), b"") for job in done]
-        written = {file.name: file.read_bytes() for file in tmp_path.iterdir()}
+        files = written(tmp_path)
         for file in tmp_path.iterdir():
             file.unlink()
-        return [job.returncode for job in done], texts, written
+        return [job.returncode for job in done], texts, files
 
     local = results(sample_server.root)
     assert local[0][0] == 0

@@ -24,6 +24,7 @@ typedef struct cursor {
     uint64_t next_page;  /* in the file */
     uint64_t chunk_left; /* the slots from that page on */
     unsigned lists_open; /* by the last slot */
+    bool is_announced;   /* a remote source knows that the rest of the chunk will be read */
 
     tslt_page_header dictionary_header;
     bool has_dictionary; /* it is loaded */
@@ -85,9 +86,22 @@ static page_place last_place(const cursor *at) {
     return ((const page_place *)(at->places.data + at->places.size))[-1];
 }
 
+/* A remote chunk comes in one request. In a large one that waits until the reader is past the
+ * first pages, since a listing looks only at those. */
+static void announce_rest(cursor *at, uint64_t offset) {
+    const tslt_source *source = at->parquet->source;
+    uint64_t passed = offset - at->chunk->start, size = at->chunk->size;
+    if (!source->expect || at->is_announced || passed >= size ||
+        (size > (2 << 20) && passed < (256 << 10)))
+        return;
+    at->is_announced = true;
+    source->expect(source, (tslt_extent){.offset = offset, .size = size - passed});
+}
+
 /* Reads headers from `place` on, up to that of a page with slots. */
 static tslt_status find_data_page(cursor *at, page_place place, tslt_page_header *out,
                                   tslt_error *error) {
+    announce_rest(at, place.offset);
     for (;; place.offset = tslt_page_end(out)) {
         /* After a seek, it may be the page in hand. */
         *out = at->header;
@@ -108,10 +122,8 @@ static tslt_status find_data_page(cursor *at, page_place place, tslt_page_header
 
 static tslt_status enter_chunk(cursor *at, const tslt_parquet_chunk *chunk, tslt_error *error) {
     TSLT_TRY(tslt_parquet_check_chunk(at->parquet, at->leaf, chunk, error));
-    const tslt_source *source = at->parquet->source;
-    if (source->expect)
-        source->expect(source, (tslt_extent){.offset = chunk->start, .size = chunk->size});
     at->chunk = chunk;
+    at->is_announced = false;
     at->header.offset = at->dictionary_header.offset = 0;
     at->has_dictionary = false;
     at->places.size = 0;

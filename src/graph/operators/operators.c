@@ -68,31 +68,6 @@ const tslt_attribute_rule *tslt_operator_attribute(const tslt_operator *op, tslt
     return NULL;
 }
 
-static const tslt_attribute_rule *default_of(const tslt_operator *op, const char *name) {
-    const tslt_attribute_rule *rule = op ? tslt_operator_attribute(op, tslt_string_of(name)) : NULL;
-    return rule && rule->has_default ? rule : NULL;
-}
-
-int64_t tslt_node_integer(const tslt_onnx_node *node, const tslt_operator *op, const char *name,
-                          int64_t otherwise) {
-    const tslt_onnx_attribute *given = tslt_onnx_find_attribute(node, name);
-    const tslt_attribute_rule *rule = given ? NULL : default_of(op, name);
-    return given ? tslt_onnx_attribute_i(given) : rule ? rule->integer : otherwise;
-}
-
-float tslt_node_real(const tslt_onnx_node *node, const tslt_operator *op, const char *name,
-                     float otherwise) {
-    const tslt_onnx_attribute *given = tslt_onnx_find_attribute(node, name);
-    const tslt_attribute_rule *rule = given ? NULL : default_of(op, name);
-    return given ? tslt_onnx_attribute_f(given) : rule ? rule->real : otherwise;
-}
-
-tslt_string tslt_node_text(const tslt_onnx_node *node, const tslt_operator *op, const char *name) {
-    const tslt_onnx_attribute *given = tslt_onnx_find_attribute(node, name);
-    const tslt_attribute_rule *rule = given ? NULL : default_of(op, name);
-    return given ? tslt_onnx_attribute_s(given) : tslt_string_of(rule ? rule->text : "");
-}
-
 /* ---- Types ---- */
 
 static bool form_has(const tslt_type_set *set, tslt_type_form form, const tslt_value_type *tensor) {

@@ -145,13 +145,6 @@ bool tslt_type_set_has(const tslt_type_set *set, const tslt_value_type *type);
 /* NULL if this version has no such attribute. */
 const tslt_attribute_rule *tslt_operator_attribute(const tslt_operator *op, tslt_string name);
 
-/* A node's attribute, or else the operator's default, or else `otherwise`. `op` may be NULL. */
-int64_t tslt_node_integer(const tslt_onnx_node *node, const tslt_operator *op, const char *name,
-                          int64_t otherwise);
-float tslt_node_real(const tslt_onnx_node *node, const tslt_operator *op, const char *name,
-                     float otherwise);
-tslt_string tslt_node_text(const tslt_onnx_node *node, const tslt_operator *op, const char *name);
-
 /* How ONNX Runtime's CPU provider runs an operator. */
 typedef enum tslt_kernel {
     TSLT_KERNEL_NONE,
