@@ -57,6 +57,8 @@ def test_the_row_answers_to_its_name(net, tmp_path):
     (tmp_path / "map.json").write_text('{"coefficients.bin": "w"}')
     run("convert", net, tmp_path / "row.npy", "--role", "weight")
     run("convert", net, tmp_path / "only.npz", "--only", "coeff*")
+    run("convert", net, tmp_path / "both.npz", "--only", "*.bin")
+    assert list(np.load(tmp_path / "both.npz")) == ["coefficients.bin", "updaterState.bin"]
     run("convert", net, tmp_path / "mapped.npz", "--map", tmp_path / "map.json")
     rows = (
         np.load(tmp_path / "row.npy"),

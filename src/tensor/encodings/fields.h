@@ -14,8 +14,16 @@ typedef float tslt_loose_float __attribute__((aligned(1), may_alias));
 
 /* The compiler makes better vector code of a short loop that it has not unrolled. */
 #define TSLT_ROLLED _Pragma("GCC unroll 1")
-/* Inside a vector loop, another loop must be unrolled. */
+/* Inside a vector loop, another loop must be unrolled. With sanitizers, that would take minutes to
+ * compile. */
+#ifdef __has_feature
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define TSLT_UNROLLED
+#endif
+#endif
+#ifndef TSLT_UNROLLED
 #define TSLT_UNROLLED _Pragma("GCC unroll 32")
+#endif
 
 TSLT_INLINE uint32_t tslt_float_bits(float value) {
     return tslt_load_u32(&value);
