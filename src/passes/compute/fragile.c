@@ -208,6 +208,13 @@ static bool takes_fed_mask(const tslt_edit_node *node) {
            facts_of(tslt_edit_input(node, is_attention ? 3 : 0)).is_fed;
 }
 
+/* The first step of a softmax that is spelled out, on such scores. */
+static bool shifts_fed_scores(const tslt_edit_node *node) {
+    const tslt_edit_value *shift = tslt_edit_is(node, "Sub") ? tslt_edit_input(node, 1) : NULL;
+    return shift && shift->producer && tslt_edit_is(shift->producer, "ReduceMax") &&
+           facts_of(shift).is_fed;
+}
+
 /* Sums that an attribute asks for. ONNX Runtime also fails on these in float16. */
 static bool accumulates(const tslt_edit_node *node, unsigned flags) {
     return flags & MAY_SUM && (!tslt_string_is(tslt_edit_text(node, "reduction", "none"), "none") ||
@@ -269,6 +276,8 @@ static void look_forward(tslt_editor *editor, tslt_edit_node *node, void *user) 
         node->mark = true;
         learn(self, tslt_edit_input(node, flags & LAYER ? 3 : 0), (facts){.need = EXACT});
     }
+    if (self->is_half && shifts_fed_scores(node))
+        learn(self, tslt_edit_result(node, 0), (facts){.need = EXACT});
     if (flags & BOUNDS || (flags & LAYER && result != EXTREME))
         result = IN_RANGE;
     else if (tslt_edit_is(node, "Exp") && result == EXTREME)

@@ -1,5 +1,6 @@
 """Real ONNX models, downloaded or exported once and kept under build/bench-data."""
 
+import fcntl
 import os
 import warnings
 from pathlib import Path
@@ -15,13 +16,15 @@ GPT2 = "distilbert/distilgpt2"
 def cached(name, make):
     """NAME/model.onnx, with any data file beside it. `make` writes it on first use."""
     folder = DATA / name
-    if not folder.exists():
-        partial = DATA / f"{name}.{os.getpid()}"
-        partial.mkdir(parents=True)
-        with warnings.catch_warnings():
+    DATA.mkdir(parents=True, exist_ok=True)
+    with open(DATA / f"{name}.lock", "w") as lock, warnings.catch_warnings():
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            partial = DATA / f"{name}.{os.getpid()}"
+            partial.mkdir()
             warnings.simplefilter("ignore")
             make(partial / "model.onnx")
-        partial.rename(folder)
+            partial.rename(folder)
     return folder / "model.onnx"
 
 
