@@ -120,6 +120,13 @@ static void move_mean(summary *self, double step) {
     self->pivot = mean;
 }
 
+/* hypot, whose last bit would depend on the CPU. */
+static double root_of_squares(double a, double b) {
+    double top = fmax(fabs(a), fabs(b));
+    double scale = top > 0x1p400 ? 0x1p600 : top < 0x1p-400 ? 0x1p-600 : 1;
+    return sqrt((a / scale) * (a / scale) + (b / scale) * (b / scale)) * scale;
+}
+
 static void merge(summary *into, const summary *part) {
     into->nans += part->nans;
     into->infinities += part->infinities;
@@ -135,8 +142,9 @@ static void merge(summary *into, const summary *part) {
     /* Halves are taken so that nothing overflows, unless they would lose a subnormal's last bit. */
     double unit = fmax(fabs(into->pivot), fabs(part->pivot)) > 1 ? 2 : 1;
     double gap = (part->pivot / unit - into->pivot / unit) + (part->shift - into->shift) / unit;
-    into->deviation = hypot(hypot(into->deviation * sqrt(own), part->deviation * sqrt(other)),
-                            gap * sqrt(own * other) * unit);
+    into->deviation =
+        root_of_squares(root_of_squares(into->deviation * sqrt(own), part->deviation * sqrt(other)),
+                        gap * sqrt(own * other) * unit);
     /* The step starts from the larger side, whose mean a few outliers must not swamp. */
     if (other > own) {
         into->pivot = part->pivot;
