@@ -81,10 +81,13 @@ def functions_with(pattern, suffix, program, objdump):
 
 @pytest.mark.arm
 def test_what_is_vectorised_for_avx2_is_so_for_aarch64():
-    avx2 = functions_with(r"\tvp?(?!mov|xor|zero)\w+ .*%ymm", "_avx2", TENSLATE, "objdump")
+    avx2 = functions_with(
+        r"\tv(?!p?(mov|xor|zero|broadcast))\w+ .*%ymm", "_avx2", TENSLATE, "objdump"
+    )
     plain = functions_with("", "_portable", ARM, "aarch64-linux-gnu-objdump")
     neon = functions_with(
         r"\t(?!mov|dup)\w+\t\{?v\d+\.\d+[bhsd]", "_portable", ARM, "aarch64-linux-gnu-objdump"
     )
     assert len(neon) > 20
-    assert avx2 & plain - neon == set()
+    # `descend` multiplies 64-bit integers, for which NEON has no instruction.
+    assert avx2 & plain - neon <= {"descend"}

@@ -13,7 +13,7 @@
 #define TILE ((size_t)256)
 #define PITCH (TILE * sizeof(uint32_t) + 64)
 
-typedef uint32_t eight __attribute__((vector_size(32)));
+typedef uint32_t four __attribute__((vector_size(16)));
 
 typedef struct matrices {
     tslt_blob bytes[2];
@@ -23,29 +23,28 @@ typedef struct matrices {
     atomic_bool differ;
 } matrices;
 
-/* Three rounds, each of which pairs row i with row i + 4, transpose eight rows. */
+/* Two rounds, each of which pairs row i with row i + 2, transpose four rows. */
 TSLT_INLINE void turn_block(uint8_t *to, const uint8_t *from, size_t pitch) {
-    eight rows[8], next[8];
-    for (size_t i = 0; i < 8; i++)
+    four rows[4], next[4];
+    for (size_t i = 0; i < 4; i++)
         memcpy(&rows[i], from + i * pitch, sizeof *rows);
-    for (size_t round = 0; round < 3; round++) {
-        for (size_t i = 0; i < 4; i++) {
-            next[2 * i] = __builtin_shufflevector(rows[i], rows[i + 4], 0, 8, 1, 9, 2, 10, 3, 11);
-            next[2 * i + 1] =
-                __builtin_shufflevector(rows[i], rows[i + 4], 4, 12, 5, 13, 6, 14, 7, 15);
+    for (size_t round = 0; round < 2; round++) {
+        for (size_t i = 0; i < 2; i++) {
+            next[2 * i] = __builtin_shufflevector(rows[i], rows[i + 2], 0, 4, 1, 5);
+            next[2 * i + 1] = __builtin_shufflevector(rows[i], rows[i + 2], 2, 6, 3, 7);
         }
-        for (size_t i = 0; i < 8; i++)
+        for (size_t i = 0; i < 4; i++)
             rows[i] = next[i];
     }
-    for (size_t i = 0; i < 8; i++)
+    for (size_t i = 0; i < 4; i++)
         memcpy(to + i * PITCH, &rows[i], sizeof *rows);
 }
 
 TSLT_INLINE void turn_body(uint8_t *tile, const uint8_t *from, size_t pitch, size_t rows,
                            size_t columns) {
-    size_t whole_rows = rows / 8 * 8, whole_columns = columns / 8 * 8;
-    for (size_t row = 0; row < whole_rows; row += 8)
-        for (size_t column = 0; column < whole_columns; column += 8)
+    size_t whole_rows = rows / 4 * 4, whole_columns = columns / 4 * 4;
+    for (size_t row = 0; row < whole_rows; row += 4)
+        for (size_t column = 0; column < whole_columns; column += 4)
             turn_block(tile + column * PITCH + 4 * row, from + row * pitch + 4 * column, pitch);
     for (size_t row = 0; row < rows; row++)
         for (size_t column = row < whole_rows ? whole_columns : 0; column < columns; column++)
