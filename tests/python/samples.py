@@ -168,10 +168,16 @@ def table():
     )
 
 
-for codec in ("uncompressed", "lz4", "zstd"):
+def feather(codec, columns):
     sample(f"{codec}.feather")(
-        lambda path, codec=codec: pa.feather.write_feather(table(), path, codec, chunksize=3)
+        lambda path: pa.feather.write_feather(table().select(columns), path, codec, chunksize=3)
     )
+
+
+feather("uncompressed", table().column_names)
+# Each compressed buffer takes large allocations, which make a sweep slow.
+feather("lz4", ["t", "flag"])
+feather("zstd", ["n", "label"])
 
 
 @sample("table.arrows")
