@@ -67,7 +67,8 @@ def branching(path):
         "m": {"MergeVertex": {}},
     }
     inputs = {"c": ["a"], "p": ["c"], "r": ["b"], "l": ["r"], "m": ["p", "l"]}
-    ends = {"networkInputs": ["a", "b"], "networkOutputs": ["m"]}
+    # jansson crashes if its buffer fails to grow at a closing quote, so it grows once, at first.
+    ends = {"longest": "-" * 100, "networkInputs": ["a", "b"], "networkOutputs": ["m"]}
     return write(
         path,
         ends | {"vertices": vertices, "vertexInputs": inputs},
