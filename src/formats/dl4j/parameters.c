@@ -64,9 +64,11 @@ static const char without_parameters[] =
 
 static const layer_class *class_of(tslt_dl4j_object object) {
     static const layer_class plain = {0};
-    for (size_t i = 0; i < TSLT_COUNT(classes); i++)
+    for (size_t i = 0; i < TSLT_COUNT(classes); i++) {
+        TSLT_INVARIANT(classes[i].name);
         if (tslt_string_is(object.kind, classes[i].name))
             return &classes[i];
+    }
     return tslt_string_among(object.kind, without_parameters) ? &plain : NULL;
 }
 
