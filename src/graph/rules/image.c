@@ -50,7 +50,7 @@ static void check_resize_modes(tslt_call *call) {
 }
 
 static void infer_resize(tslt_call *call) {
-    int rank = rank_of(call, 0), axes[TSLT_MAX_RANK];
+    int rank = rank_of(call, 0), axes[TSLT_MAX_RANK] = {0};
     tslt_numbers scales = tslt_call_numbers(call, "scales", call->op->since >= 11 ? 2 : 1),
                  sizes = tslt_call_numbers(call, NULL, 3),
                  listed = tslt_call_numbers(call, "axes", TSLT_NO_INPUT);

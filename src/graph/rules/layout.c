@@ -13,7 +13,7 @@ static void cancel(tslt_length *from, int from_rank, tslt_length *to, int to_ran
 
 static void balance(tslt_call *call, tslt_length *shape, int rank, int free_axis) {
     const tslt_value_type *data = input(call, 0);
-    tslt_length from[TSLT_MAX_RANK], to[TSLT_MAX_RANK];
+    tslt_length from[TSLT_MAX_RANK] = {0}, to[TSLT_MAX_RANK] = {0};
     tslt_copy(from, data->shape, data->rank * sizeof *from);
     tslt_copy(to, shape, rank * sizeof *to);
     if (free_axis >= 0)

@@ -216,7 +216,7 @@ static void infer_pad(tslt_call *call) {
 }
 
 static void infer_center_crop(tslt_call *call) {
-    int rank = rank_of(call, 0), which[TSLT_MAX_RANK];
+    int rank = rank_of(call, 0), which[TSLT_MAX_RANK] = {0};
     tslt_numbers wanted = tslt_call_numbers(call, NULL, 1),
                  axes = tslt_call_numbers(call, "axes", TSLT_NO_INPUT);
     int64_t count = axes.is_given ? axes.count : rank;

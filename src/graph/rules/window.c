@@ -114,7 +114,7 @@ static void infer_convolution(tslt_call *call) {
                     "the input's channels and those that the weights take");
     tslt_call_divide(call, filters, groups, "the number of filters");
     for (size_t i = 2; i < call->input_count; i++)
-        if (strcmp(tslt_operator_input(call->op, i)->name, "B") == 0)
+        if (tslt_string_is(tslt_string_of(tslt_operator_input(call->op, i)->name), "B"))
             tslt_call_agree(call, count_of(call, i), filters,
                             "the numbers of biases and of filters");
     slide(call, &it, filters);
