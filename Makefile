@@ -78,7 +78,7 @@ test-scale: dev
 sanitize: oracles
 	@tools/install-packages check
 	$(call build_preset,asan) && $(call test_preset,asan)
-	TENSLATE_BUILD=$(CURDIR)/build/asan $(PYTEST) tests/python/test_sweeps.py
+	TENSLATE_BUILD=$(CURDIR)/build/asan $(PYTEST) --dist load tests/python/test_sweeps.py
 	$(call build_preset,tsan) && $(call test_preset,tsan) -R native
 
 # `make fuzz FUZZ="onnx --seconds 60"` chooses targets and time.
