@@ -151,7 +151,7 @@ static tslt_status make_row(const lines *self, uint64_t row, const uint8_t *elem
 static size_t rows_at_a_time(const lines *self) {
     const tslt_tensor *source = self->weight->source;
     return tslt_divide_up(tslt_chunk_size(&source->bytes),
-                          self->columns * tslt_dtype_width(source->dtype));
+                          tslt_max(self->columns * tslt_dtype_width(source->dtype), 1));
 }
 
 static tslt_status make_rows(const lines *self, uint64_t first, size_t count, uint8_t *out,
