@@ -1,7 +1,7 @@
 #include "translate/layers/layers.h"
 
 static tslt_val *pick_rows(tslt_ir *ir, tslt_val *x, tslt_ints rows) {
-    if (!x->movable)
+    if (!x->movable || !rows.count)
         return tslt_ir_gather(ir, x, tslt_ir_ints(ir, rows), 0);
     tslt_blob parts[TSLT_IR_MAX_INTS];
     tslt_blob joined;

@@ -184,6 +184,7 @@ static tslt_status verify_root(verifier *v, const tslt_flat_type *type, bool pre
     }
     if (v->size < 4)
         return fail_outside(v, 0, "the root offset", 4);
+    TSLT_INVARIANT(v->data);
     if (v->size > TSLT_FLAT_MAX_SIZE)
         return tslt_fail_invalid(v->error, "too_large", "a FlatBuffer cannot reach 2 GiB");
     /* Unshared, each object takes an offset and a header, and its bytes count once. */
