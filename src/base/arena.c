@@ -162,8 +162,8 @@ void *tslt_arena_grow(tslt_arena *arena, void *items, size_t *capacity, size_t i
     if (!larger)
         return items;
     tslt_copy(larger, items, *capacity * item_size);
-    size_t old_size = *capacity * item_size;
+    tslt_arena_discard(arena, items, *capacity * item_size);
     *capacity = grown;
-    tslt_arena_discard(arena, items, old_size);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the block that was freed is that of `items` */
     return larger;
 }
