@@ -17,7 +17,8 @@ typedef struct axis {
 /* Cells are about square, and their sizes along an axis differ by at most one. */
 static axis divide(uint64_t length, uint64_t longest, size_t side) {
     uint64_t size = tslt_min(tslt_divide_up(longest, side), tslt_divide_up(length, FEWEST_CELLS));
-    return (axis){.length = length, .cells = length / tslt_max(size, 1)};
+    TSLT_INVARIANT(length && size && size <= length);
+    return (axis){.length = length, .cells = length / size};
 }
 
 static size_t cell_of(axis along, int64_t coordinate) {
