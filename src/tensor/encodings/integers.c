@@ -56,7 +56,7 @@ static tslt_status read_lines(const tslt_producer *producer, uint64_t offset, si
 static tslt_status blob_of_lines(tslt_arena *arena, lines model, uint64_t count, uint64_t least,
                                  tslt_blob *out, tslt_error *error) {
     TSLT_INVARIANT(count && model.record_size);
-    uint64_t wanted = tslt_max(TSLT_MIB / (model.rows * model.columns / count), least);
+    uint64_t wanted = tslt_max(TSLT_MIB / tslt_max(model.rows * model.columns / count, 1), least);
     uint64_t records =
         tslt_round_up(tslt_max(tslt_min(wanted, 4 * TSLT_MIB / model.record_size), 1), 48);
     model.producer =
@@ -150,8 +150,9 @@ static tslt_status make_row(const lines *self, uint64_t row, const uint8_t *elem
 /* A transposed weight asks for large reads, since each has a short run from every stored row. */
 static size_t rows_at_a_time(const lines *self) {
     const tslt_tensor *source = self->weight->source;
-    return tslt_divide_up(tslt_chunk_size(&source->bytes),
-                          tslt_max(self->columns * tslt_dtype_width(source->dtype), 1));
+    size_t row = self->columns * tslt_dtype_width(source->dtype);
+    TSLT_INVARIANT(row);
+    return tslt_divide_up(tslt_chunk_size(&source->bytes), row);
 }
 
 static tslt_status make_rows(const lines *self, uint64_t first, size_t count, uint8_t *out,

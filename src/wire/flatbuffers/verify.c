@@ -111,6 +111,7 @@ static inline tslt_status find_vtable(verifier *v, uint64_t at, const char **out
                             "the table's list of fields lies outside the buffer; "
                             "the data is truncated or damaged");
     *out = v->data + start;
+    TSLT_INVARIANT(*out);
     size_t size = tslt_load_u16(*out);
     if (size < 4 || size % 2)
         return tslt_fail_at(v->error, "bad_vtable", v->origin + (uint64_t)start,
@@ -184,7 +185,6 @@ static tslt_status verify_root(verifier *v, const tslt_flat_type *type, bool pre
     }
     if (v->size < 4)
         return fail_outside(v, 0, "the root offset", 4);
-    TSLT_INVARIANT(v->data);
     if (v->size > TSLT_FLAT_MAX_SIZE)
         return tslt_fail_invalid(v->error, "too_large", "a FlatBuffer cannot reach 2 GiB");
     /* Unshared, each object takes an offset and a header, and its bytes count once. */
