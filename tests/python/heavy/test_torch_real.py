@@ -16,7 +16,8 @@ import torch_cases
 import torch_files
 from command import ROOT, cat, findings, ls, refusal, run
 from safetensors.torch import load_file
-from torch_cases import ramp, tensors_of
+from torch_cases import ramp
+from torch_expected import load_trusted, tensors_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 # Listed, but not read.
@@ -108,7 +109,7 @@ def test_an_edit_keeps_every_case_or_refuses(cases):
         assert set(ls("out.pt")["imports"]) - set(case["globals"]) <= {"collections.OrderedDict"}
         assert ls("out.pt")["metadata"] == ls(path)["metadata"] | {"run": "7"}
         if "marker" not in case and path.name != "subclasses.pt":
-            assert tensors_of(torch_cases.load_trusted("out.pt"), "") == case["tensors"], path
+            assert tensors_of(load_trusted("out.pt"), "") == case["tensors"], path
     assert {"lightning.ckpt", "legacy.pt", "protocol5.pt", "quantised.pt", "tied.pt"} <= set(kept)
 
 
@@ -125,7 +126,7 @@ def test_training_resumes_after_an_edit():
     torch.save({"net": net, "optimizer": optimizer.state_dict(), "epoch": 3}, "t.pt")
     changes = {"optimizer.param_groups.0.lr": "0.125", "epoch": "4"}
     tenslate.edit("t.pt", "t.pt", weights={"net.head.bias": ramp(2)}, set_meta=changes, force=True)
-    loaded = torch_cases.load_trusted("t.pt")
+    loaded = load_trusted("t.pt")
     optimizer.load_state_dict(loaded["optimizer"])
     assert (optimizer.param_groups[0]["lr"], loaded["epoch"]) == (0.125, 4)
     bias = loaded["net"].head.bias
@@ -236,7 +237,7 @@ def test_torch_loads_the_files_of_the_light_tests():
     torch_files.save("t.pt", torch_files.training() | torch_files.oddities())
     Path("l.pt").write_bytes(torch_files.legacy(torch_files.training()))
     for path in "t.pt", "l.pt":
-        for each in tensors_of(torch_cases.load_trusted(path), ""):
+        for each in tensors_of(load_trusted(path), ""):
             assert "quantization" in each or digest(path, each["name"]) == each["sha256"]
 
 
