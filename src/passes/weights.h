@@ -52,6 +52,7 @@ typedef struct tslt_weight {
     /* The exporter computed it from these values, or if there are none, from some parameters. */
     bool is_computed;
     tslt_names origins;
+    bool is_formula;  /* the origins show more than one tensor transposed */
     bool is_narrowed; /* --dtype has put it behind a Cast */
     bool is_quantised;
     uint32_t value;

@@ -221,6 +221,89 @@ def test_a_fold_is_noticed_without_the_exporters_notes():
 
 
 @both_exporters
+def test_layers_that_were_fused_before_the_export(is_traced):
+    old = state()
+    conv = node("Conv", ["x", "conv.weight", "conv.bias"], "y", None if is_traced else "conv")
+    conv.name = "/conv/Conv"
+    write("m.onnx", [conv], {"conv.weight": noise(3, 2, 2), "conv.bias": noise(3)})
+    with pytest.raises(tenslate.Error, match=r"may have a BatchNorm.*base="):
+        tenslate.edit("m.onnx", "e.onnx", weights=old, only="conv.weight")
+
+
+def linear(matrix, name="onnx::MatMul_1", origins=None):
+    """As the tracing exporter leaves it or, with origins, as the default one does."""
+    write("m.onnx", [node("MatMul", ["x", name], "y", name="/fc/MatMul")], {name: matrix})
+    if origins:
+        model = onnx.load("m.onnx")
+        about = model.graph.value_info.add(name=name)
+        about.metadata_props.add(key="pkg.onnxscript.optimizer.folded_from", value=str(origins))
+        onnx.save(model, "m.onnx")
+
+
+def assert_takes(matrix, **options):
+    tenslate.edit("m.onnx", "e.onnx", **{"weights": {"fc.weight": matrix}, **options}, force=True)
+    np.testing.assert_array_equal(result("e.onnx", np.eye(matrix.shape[1], dtype="f")), matrix.T)
+
+
+def test_a_formula_that_the_exporter_noted():
+    old, new = noise(4, 4), noise(4, 4)
+    formulas = {"val_1": ["fc.weight", "mul", "val_0"], "val_2": ["fc.weight", "t"]}
+    for name, origins in (formulas | {"tanh_1": ["fc.weight"]}).items():
+        linear(old, name, origins)
+        with pytest.raises(tenslate.Error, match=f"folded a formula into '{name}'.*base="):
+            assert_takes(new)
+    for name, origins in {"val_1": ["_to_copy_2", "fc.weight"], "t_3": ["fc.weight"]}.items():
+        linear(old, name, origins)
+        assert_takes(new)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda w: 1.25 * w.T,
+        lambda w: -w.T,
+        lambda w: w.T + 1,
+        lambda w: np.tril(w).T,
+        lambda w: (w / np.linalg.norm(w, axis=1, keepdims=True)).T,
+        lambda w: 2 * w,
+    ],
+)
+def test_a_formula_that_only_the_values_show(formula):
+    old = noise(24, 24)
+    linear(formula(old))
+    for new in old, old + noise(24, 24) / 50:
+        with pytest.raises(tenslate.Error, match=r"may have folded a formula.*base="):
+            assert_takes(new)
+
+
+@pytest.mark.parametrize("shape", [(24, 24), (1, 8), (40, 9), (3, 100)])
+def test_training_is_not_taken_for_a_formula(shape):
+    for old in noise(*shape), np.eye(*shape, dtype="f"), np.full(shape, 0.1, "f"):
+        linear(old.T)
+        for step in 0, 0.01, 0.1, 0.3, 1, 30:
+            assert_takes(old * 0.98 + step * noise(*shape))
+    linear((old := noise(*shape)).T)
+    assert_takes(2 * old, base={"fc.weight": old})
+
+
+def test_a_skipped_tensor_of_the_same_module_may_be_folded_in():
+    new = {"fc.weight": noise(4, 4), "fc.bias": noise(4), "head.gain": noise(4)}
+    linear(noise(4, 4))
+    assert_takes(new["fc.weight"], weights=new, only="fc.weight")
+    with pytest.raises(tenslate.Error, match=r"may have folded 'fc\.gain'"):
+        assert_takes(new["fc.weight"], weights=new | {"fc.gain": noise(4)}, only="fc.weight")
+
+
+def test_a_second_use_through_a_formula_is_not_left_stale():
+    old = noise(4, 4)
+    first = node("MatMul", ["x", "onnx::MatMul_1"], "m", name="/block/fc/MatMul")
+    second = node("MatMul", ["m", "onnx::MatMul_2"], "y", name="/block/MatMul")
+    write("m.onnx", [first, second], {"onnx::MatMul_1": old.T, "onnx::MatMul_2": 3 * old})
+    with pytest.raises(tenslate.Error, match=r"'block\.fc\.weight' into 'onnx::MatMul_2'"):
+        tenslate.edit("m.onnx", "e.onnx", weights={"block.fc.weight": noise(4, 4)})
+
+
+@both_exporters
 @pytest.mark.parametrize("names", [["fc.weight"], ["a.weight"], ["b.weight", "fc.weight"]])
 def test_an_edit_by_names(is_traced, names):
     old = state()

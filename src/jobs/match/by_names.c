@@ -1,47 +1,16 @@
 /* edit --weights alone: pairing by names and nodes, and refusing whatever those leave open. */
-#include "jobs/match/placing.h"
-#include "jobs/match/search.h"
+#include "jobs/match/pairing.h"
 #include "tensor/cast/cast.h"
 
-#define SETTLE "--base would settle it"
-
-typedef struct pairing {
-    tslt_placing *placing;
-    const tslt_plan_entry *given;
-    size_t given_count;
-    const tslt_weight_use *uses;
-    tslt_name_index names; /* of all that the file has, also what the options leave out */
-    size_t *direct;        /* for each weight, what is given under its own name or path */
-    size_t *sources;       /* for each use */
-    bool *is_turned;       /* for each use */
-    bool *is_placed;       /* for each given tensor */
-    bool *has_stray_norm;  /* by channels, modulo NORM_SLOTS: a BatchNorm that the graph lacks */
-} pairing;
-
-#define NORM_SLOTS 4099
-
-static tslt_problems *problems_of(const pairing *self) {
+static tslt_problems *problems_of(const tslt_pairing *self) {
     return &self->placing->problems;
-}
-
-static const tslt_weight *weight_of(const pairing *self, size_t use) {
-    return &self->placing->weights.items[self->uses[use].weight];
-}
-
-static bool is_taken(const pairing *self, size_t source) {
-    return source != TSLT_ABSENT && !self->given[source].left_out;
 }
 
 static bool is_turned_shape(const tslt_tensor *a, const tslt_tensor *b) {
     return a->rank == 2 && b->rank == 2 && a->shape[0] == b->shape[1] && a->shape[1] == b->shape[0];
 }
 
-static size_t find_by_name(const pairing *self, tslt_string name) {
-    return self->names.is_prefix_doubtful ? TSLT_ABSENT
-                                          : tslt_name_find(&self->names, TSLT_LITERAL(""), name);
-}
-
-static tslt_status find_direct(pairing *self) {
+static tslt_status find_direct(tslt_pairing *self) {
     const tslt_weights *weights = &self->placing->weights;
     for (size_t i = 0; i < weights->count; i++)
         self->direct[i] = TSLT_ABSENT;
@@ -49,7 +18,7 @@ static tslt_status find_direct(pairing *self) {
         size_t index = tslt_file_index_of(weights->file, self->given[i].name);
         if (index == TSLT_ABSENT || (self->given[i].left_out && self->direct[index] != TSLT_ABSENT))
             continue;
-        if (is_taken(self, self->direct[index]))
+        if (tslt_pairing_takes(self, self->direct[index]))
             return tslt_fail_refused(self->placing->error,
                                      "the weights give %s both by name and by path",
                                      tslt_quote(weights->items[index].tensor->name).text);
@@ -57,14 +26,14 @@ static tslt_status find_direct(pairing *self) {
     }
     for (size_t i = 0; weights->file->has_graph && i < weights->count; i++)
         if (self->direct[i] == TSLT_ABSENT && !weights->items[i].is_nameless)
-            self->direct[i] = find_by_name(self, weights->items[i].tensor->name);
+            self->direct[i] = tslt_pairing_find(self, weights->items[i].tensor->name);
     return TSLT_OK;
 }
 
 /* A Linear's weight before a product, which both exporters store transposed and nameless. */
-static size_t find_turned(const pairing *self, size_t use) {
+static size_t find_turned(const tslt_pairing *self, size_t use) {
     const tslt_weight_use *about = &self->uses[use];
-    const tslt_tensor *weight = weight_of(self, use)->tensor;
+    const tslt_tensor *weight = tslt_pairing_weight(self, use)->tensor;
     size_t found = TSLT_ABSENT;
     if (about->job != TSLT_WEIGHT_MATRIX || self->names.is_prefix_doubtful)
         return TSLT_ABSENT;
@@ -83,31 +52,32 @@ static size_t find_turned(const pairing *self, size_t use) {
 }
 
 /* Whether the use stands for another parameter than the one that its weight is named after. */
-static bool is_of_another(const pairing *self, size_t use) {
+static bool is_of_another(const tslt_pairing *self, size_t use) {
     const tslt_weight_use *about = &self->uses[use];
     if (about->is_alias)
         return true;
-    return weight_of(self, use)->use_count > 1 && about->module.data && !about->is_folded &&
-           !weight_of(self, use)->is_nameless && !tslt_name_suits_node(about);
+    return tslt_pairing_weight(self, use)->use_count > 1 && about->module.data &&
+           !about->is_folded && !tslt_pairing_weight(self, use)->is_nameless &&
+           !tslt_name_suits_node(about);
 }
 
-static void pair_use(pairing *self, size_t use) {
+static void pair_use(tslt_pairing *self, size_t use) {
     const tslt_weight_use *about = &self->uses[use];
     size_t *source = &self->sources[use], direct = self->direct[about->weight];
     if (!is_of_another(self, use)) {
         *source = direct;
-        if (direct == TSLT_ABSENT && weight_of(self, use)->is_nameless)
+        if (direct == TSLT_ABSENT && tslt_pairing_weight(self, use)->is_nameless)
             self->is_turned[use] = (*source = find_turned(self, use)) != TSLT_ABSENT;
         return;
     }
-    *source = about->is_alias ? find_by_name(self, about->name) : TSLT_ABSENT;
-    if (*source == TSLT_ABSENT && weight_of(self, use)->is_nameless)
+    *source = about->is_alias ? tslt_pairing_find(self, about->name) : TSLT_ABSENT;
+    if (*source == TSLT_ABSENT && tslt_pairing_weight(self, use)->is_nameless)
         self->is_turned[use] = (*source = find_turned(self, use)) != TSLT_ABSENT;
     if (*source == TSLT_ABSENT && !about->is_alias && !self->names.is_prefix_doubtful)
         *source = tslt_name_find_for(&self->names, about);
 }
 
-static bool is_table(const pairing *self, const tslt_weight *weight) {
+static bool is_table(const tslt_pairing *self, const tslt_weight *weight) {
     bool found = false;
     for (size_t i = weight->first_use; i < weight->first_use + weight->use_count; i++)
         found |= self->uses[i].job == TSLT_WEIGHT_TABLE;
@@ -117,8 +87,8 @@ static bool is_table(const pairing *self, const tslt_weight *weight) {
 /* Some uses of a weight get new values, and nothing is given for this one. Equal values that are
  * uniform were merely untrained, and stay. A table that is also multiplied by is tied, and follows.
  * Any other weight may be either. */
-static tslt_status settle_unnamed(pairing *self, size_t use, size_t changed) {
-    const tslt_weight *weight = weight_of(self, use);
+static tslt_status settle_unnamed(tslt_pairing *self, size_t use, size_t changed) {
+    const tslt_weight *weight = tslt_pairing_weight(self, use);
     uint8_t variety = 3;
     if (tslt_is_real(weight->tensor))
         TSLT_TRY(tslt_variety_of(weight->tensor, &variety, self->placing->error));
@@ -131,22 +101,23 @@ static tslt_status settle_unnamed(pairing *self, size_t use, size_t changed) {
     /* Weights that were taken out of this very graph have only the names that it stores. */
     size_t direct = self->direct[self->uses[use].weight];
     if ((is_table(self, weight) && self->uses[use].job != self->uses[changed].job) ||
-        (weight->is_nameless && is_taken(self, direct))) {
+        (weight->is_nameless && tslt_pairing_takes(self, direct))) {
         self->sources[use] = self->sources[changed];
         self->is_turned[use] = self->is_turned[changed];
         return TSLT_OK;
     }
-    tslt_problems_add(
-        problems_of(self), "%s is also used in %s, for which the weights have nothing; " SETTLE,
-        tslt_quote(weight->tensor->name).text, tslt_quote(self->uses[use].module).text);
+    tslt_problems_add(problems_of(self),
+                      "%s is also used in %s, for which the weights have nothing; " TSLT_SETTLE,
+                      tslt_quote(weight->tensor->name).text,
+                      tslt_quote(self->uses[use].module).text);
     return TSLT_OK;
 }
 
 /* Uniform values that an outer module adds or multiplies may be a constant that equals the weight.
  */
-static tslt_status check_outer_use(pairing *self, size_t use) {
+static tslt_status check_outer_use(tslt_pairing *self, size_t use) {
     const tslt_weight_use *about = &self->uses[use];
-    const tslt_weight *weight = weight_of(self, use);
+    const tslt_weight *weight = tslt_pairing_weight(self, use);
     uint8_t variety = 3;
     if (weight->use_count > 1 && about->module.data && about->job < TSLT_WEIGHT_PARAMETER &&
         !about->is_alias && tslt_is_real(weight->tensor))
@@ -163,48 +134,23 @@ static tslt_status check_outer_use(pairing *self, size_t use) {
     return TSLT_OK;
 }
 
-static tslt_status settle_shared(pairing *self, const tslt_weight *weight) {
+static tslt_status settle_shared(tslt_pairing *self, const tslt_weight *weight) {
     size_t end = weight->first_use + weight->use_count, changed = weight->first_use;
-    while (changed < end && !is_taken(self, self->sources[changed]))
+    while (changed < end && !tslt_pairing_takes(self, self->sources[changed]))
         changed++;
     size_t before = problems_of(self)->count;
     for (size_t i = weight->first_use;
          changed < end && i < end && problems_of(self)->count == before; i++)
         if (self->sources[i] == TSLT_ABSENT)
             TSLT_TRY(settle_unnamed(self, i, changed));
-        else if (is_taken(self, self->sources[i]))
+        else if (tslt_pairing_takes(self, self->sources[i]))
             TSLT_TRY(check_outer_use(self, i));
     return TSLT_OK;
 }
 
-static void find_stray_norms(pairing *self) {
-    for (size_t i = 0; i < self->placing->weights.uses.count; i++)
-        if (self->sources[i] != TSLT_ABSENT)
-            self->is_placed[self->sources[i]] = true;
-    for (size_t i = 0; i < self->given_count; i++)
-        if (!self->is_placed[i] && tslt_string_ends(self->given[i].name, "running_var"))
-            self->has_stray_norm[self->given[i].tensor->count % NORM_SLOTS] = true;
-}
-
-/* The exporter's notes may have been stripped. Then the signs are the name that it gives a bias
- * which it made, and a BatchNorm of the right size among the weights that the graph has no node
- * for. */
-static bool may_be_folded(const pairing *self, size_t use) {
-    const tslt_weight_use *about = &self->uses[use];
-    if (about->job != TSLT_WEIGHT_KERNEL && about->job != TSLT_WEIGHT_KERNEL_BIAS)
-        return false;
-    if (about->is_folded || about->is_normalised || about->first == TSLT_ABSENT)
-        return about->is_folded;
-    const tslt_tensor *kernel = weight_of(self, about->first)->tensor;
-    size_t bias = about->bias;
-    return (bias != TSLT_ABSENT && tslt_string_ends(self->uses[bias].name, "weight_bias")) ||
-           (!about->module.data && kernel->rank > 1 &&
-            self->has_stray_norm[(uint64_t)kernel->shape[about->channel_axis] % NORM_SLOTS]);
-}
-
-static bool check_form(pairing *self, size_t use) {
+static bool check_form(tslt_pairing *self, size_t use) {
     const tslt_plan_entry *given = &self->given[self->sources[use]];
-    const tslt_weight *weight = weight_of(self, use);
+    const tslt_weight *weight = tslt_pairing_weight(self, use);
     const tslt_tensor *new = given->tensor, *old = weight->tensor;
     size_t before = problems_of(self)->count;
     if (!self->is_turned[use] && !tslt_shapes_are_same(new, old))
@@ -220,10 +166,10 @@ static bool check_form(pairing *self, size_t use) {
     return problems_of(self)->count == before;
 }
 
-static tslt_status make_values(pairing *self, size_t use, const tslt_tensor **out) {
+static tslt_status make_values(tslt_pairing *self, size_t use, const tslt_tensor **out) {
     tslt_placing *placing = self->placing;
     const tslt_tensor *given = *out = self->given[self->sources[use]].tensor;
-    const tslt_tensor *weight = weight_of(self, use)->tensor;
+    const tslt_tensor *weight = tslt_pairing_weight(self, use)->tensor;
     if (!self->is_turned[use] && given->dtype == weight->dtype)
         return TSLT_OK;
     tslt_recipe recipe = tslt_recipe_of(0);
@@ -236,9 +182,9 @@ static tslt_status make_values(pairing *self, size_t use, const tslt_tensor **ou
     return tslt_tensor_keep(placing->arena, made, placing->error);
 }
 
-static tslt_status place_use(pairing *self, size_t use) {
+static tslt_status place_use(tslt_pairing *self, size_t use) {
     tslt_placing *placing = self->placing;
-    const tslt_weight *weight = weight_of(self, use);
+    const tslt_weight *weight = tslt_pairing_weight(self, use);
     size_t source = self->sources[use];
     tslt_weight_change *change = &placing->changes[use];
     bool repeats = use > weight->first_use && self->sources[use - 1] == source &&
@@ -250,36 +196,18 @@ static tslt_status place_use(pairing *self, size_t use) {
     if (!repeats && check_form(self, use))
         TSLT_TRY(make_values(self, use, &change->tensor));
     TSLT_NEED((change->name = tslt_name_in_model(&self->names, source)).data, placing->error);
-    /* A path, or a name that the exporter made up, can only mean the stored values themselves. */
-    bool is_literal = weight->is_nameless ||
-                      tslt_string_equal(self->given[source].name, weight->tensor->path) ||
-                      tslt_string_ends(weight->tensor->name, "weight_bias");
-    bool is_equal = true;
-    if (change->tensor && !is_literal && may_be_folded(self, use))
-        TSLT_TRY(tslt_tensors_are_equal(change->tensor, weight->tensor, &is_equal, placing->error));
-    if (!is_equal)
-        tslt_problems_add(
-            problems_of(self), "the model's %s %s a BatchNorm folded into it; " SETTLE,
-            tslt_quote(weight->tensor->name).text, self->uses[use].is_folded ? "has" : "may have");
     return TSLT_OK;
 }
 
-/* The first use of the weight that is to have new values, or TSLT_ABSENT. */
-static size_t first_placed(const pairing *self, const tslt_weight *weight) {
-    for (size_t i = weight->first_use; i < weight->first_use + weight->use_count; i++)
-        if (is_taken(self, self->sources[i]))
-            return i;
-    return TSLT_ABSENT;
-}
-
 /* The tracing exporter stores a tied output layer as a second, transposed copy of the table. */
-static tslt_status follow_tables(pairing *self, size_t use, const size_t *tables, size_t count) {
-    const tslt_tensor *weight = weight_of(self, use)->tensor;
+static tslt_status follow_tables(tslt_pairing *self, size_t use, const size_t *tables,
+                                 size_t count) {
+    const tslt_tensor *weight = tslt_pairing_weight(self, use)->tensor;
     tslt_recipe turn = tslt_recipe_of(0);
     turn.is_permuted = true;
     turn.axes[0] = 1;
     for (size_t i = 0; i < count && self->sources[use] == TSLT_ABSENT; i++) {
-        const tslt_tensor *table = weight_of(self, tables[i])->tensor;
+        const tslt_tensor *table = tslt_pairing_weight(self, tables[i])->tensor;
         tslt_mismatch mismatch = {.count = !is_turned_shape(table, weight) || !tslt_is_real(table)};
         uint64_t compared;
         for (int is_quick = 1; is_quick >= 0 && !mismatch.count; is_quick--)
@@ -287,86 +215,62 @@ static tslt_status follow_tables(pairing *self, size_t use, const size_t *tables
                                          &mismatch, &compared, self->placing->error));
         if (!mismatch.count) {
             self->sources[use] = self->sources[tables[i]];
-            self->is_turned[use] = true;
+            self->is_turned[use] = self->is_tied[use] = true;
         }
     }
     return TSLT_OK;
 }
 
-static tslt_status follow_ties(pairing *self) {
+static tslt_status follow_ties(tslt_pairing *self) {
     const tslt_weights *weights = &self->placing->weights;
     size_t tables[TSLT_MOST_CANDIDATES], count = 0;
     for (size_t i = 0; i < weights->uses.count && count < TSLT_COUNT(tables); i++)
-        if (self->uses[i].job == TSLT_WEIGHT_TABLE && is_taken(self, self->sources[i]))
+        if (self->uses[i].job == TSLT_WEIGHT_TABLE && tslt_pairing_takes(self, self->sources[i]))
             tables[count++] = i;
     for (size_t i = 0; i < weights->uses.count; i++)
-        if (self->uses[i].job == TSLT_WEIGHT_MATRIX && weight_of(self, i)->is_nameless &&
-            tslt_is_real(weight_of(self, i)->tensor))
+        if (self->uses[i].job == TSLT_WEIGHT_MATRIX && tslt_pairing_weight(self, i)->is_nameless &&
+            tslt_is_real(tslt_pairing_weight(self, i)->tensor))
             TSLT_TRY(follow_tables(self, i, tables, count));
     return TSLT_OK;
 }
 
-/* A weight that stays as it is must not have been computed from one that changes. */
-static tslt_status check_left(pairing *self, const tslt_weight *weight) {
-    const tslt_weight_use *use = &self->uses[weight->first_use];
-    size_t stale = TSLT_ABSENT;
-    for (size_t i = 0; i < weight->origins.count; i++) {
-        size_t source = find_by_name(self, weight->origins.items[i]);
-        stale = is_taken(self, source) && self->is_placed[source] ? source : stale;
-    }
-    /* A layer's own weight that is left was simply not given. */
-    bool is_unexplained =
-        !weight->origins.count && use->job < TSLT_WEIGHT_PARAMETER && tslt_is_real(weight->tensor);
-    for (size_t i = 0; is_unexplained && i < self->given_count && stale == TSLT_ABSENT; i++) {
-        if (!is_taken(self, i) || !self->is_placed[i])
-            continue;
-        tslt_string name = tslt_name_in_model(&self->names, i);
-        TSLT_NEED(name.data, self->placing->error);
-        stale = tslt_name_is_within(name, use->module) ? i : stale;
-    }
-    if (stale != TSLT_ABSENT)
-        tslt_problems_add(problems_of(self), "the exporter may have folded %s into %s too; " SETTLE,
-                          tslt_quote(self->given[stale].name).text,
-                          tslt_quote(weight->tensor->name).text);
-    return TSLT_OK;
-}
-
 /* Two nameless matrices of one module cannot both be its weight, unless they are equal. */
-static tslt_status check_turned(pairing *self) {
+static tslt_status check_turned(tslt_pairing *self) {
     size_t *claims = TSLT_NEW_ARRAY(self->placing->arena, size_t, self->given_count);
     TSLT_NEED(claims, self->placing->error);
     for (size_t i = 0; i < self->placing->weights.uses.count; i++) {
-        if (!self->is_turned[i] || !is_taken(self, self->sources[i]))
+        if (!self->is_turned[i] || !tslt_pairing_takes(self, self->sources[i]))
             continue;
         size_t *claim = &claims[self->sources[i]];
-        const tslt_weight *other = *claim ? weight_of(self, *claim - 1) : weight_of(self, i);
-        bool is_equal = other == weight_of(self, i);
+        const tslt_weight *other =
+            *claim ? tslt_pairing_weight(self, *claim - 1) : tslt_pairing_weight(self, i);
+        bool is_equal = other == tslt_pairing_weight(self, i);
         if (!is_equal)
-            TSLT_TRY(tslt_tensors_are_equal(other->tensor, weight_of(self, i)->tensor, &is_equal,
-                                            self->placing->error));
+            TSLT_TRY(tslt_tensors_are_equal(other->tensor, tslt_pairing_weight(self, i)->tensor,
+                                            &is_equal, self->placing->error));
         if (!is_equal)
-            tslt_problems_add(problems_of(self), "%s fits both %s and %s; " SETTLE,
+            tslt_problems_add(problems_of(self), "%s fits both %s and %s; " TSLT_SETTLE,
                               tslt_quote(self->given[self->sources[i]].name).text,
                               tslt_quote(other->tensor->name).text,
-                              tslt_quote(weight_of(self, i)->tensor->name).text);
+                              tslt_quote(tslt_pairing_weight(self, i)->tensor->name).text);
         *claim = i + 1;
     }
     return TSLT_OK;
 }
 
-static tslt_status check_unplaced(pairing *self) {
+static tslt_status check_unplaced(tslt_pairing *self) {
     bool has_graph = self->placing->model->has_graph;
     for (size_t i = 0; i < self->given_count; i++)
-        if (!self->is_placed[i] && is_taken(self, i) &&
+        if (!self->is_placed[i] && tslt_pairing_takes(self, i) &&
             !(has_graph && tslt_is_bookkeeping(self->given[i].tensor)))
             tslt_problems_add(
                 problems_of(self), "%s matches no tensor; %s", tslt_quote(self->given[i].name).text,
-                has_graph ? "if the exporter changed it, " SETTLE "; or --map would rename it"
+                has_graph ? "if the exporter changed it, " TSLT_SETTLE "; or --map would rename it"
                           : "--map would rename it, or --exclude skip it");
     return TSLT_OK;
 }
 
-static tslt_status start(pairing *self) {
+static tslt_status start(tslt_pairing *self) {
     tslt_placing *placing = self->placing;
     tslt_arena *arena = placing->arena;
     TSLT_TRY(tslt_weights_list(arena, placing->model, &placing->weights, placing->error));
@@ -377,10 +281,10 @@ static tslt_status start(pairing *self) {
     self->sources = TSLT_NEW_ARRAY(arena, size_t, use_count);
     self->is_turned = TSLT_NEW_ARRAY(arena, bool, use_count);
     self->is_placed = TSLT_NEW_ARRAY(arena, bool, self->given_count);
-    self->has_stray_norm = TSLT_NEW_ARRAY(arena, bool, NORM_SLOTS);
+    self->is_tied = TSLT_NEW_ARRAY(arena, bool, use_count);
     placing->changes = TSLT_NEW_ARRAY(arena, tslt_weight_change, use_count);
     TSLT_NEED(names && self->direct && self->sources && self->is_turned && self->is_placed &&
-                  self->has_stray_norm && placing->changes,
+                  self->is_tied && placing->changes,
               placing->error);
     for (size_t i = 0; i < self->given_count; i++)
         names[i] = self->given[i].name;
@@ -389,7 +293,7 @@ static tslt_status start(pairing *self) {
 }
 
 tslt_status tslt_place_by_names(tslt_placing *placing) {
-    pairing self = {
+    tslt_pairing self = {
         .placing = placing, .given = placing->given->entries, .given_count = placing->given->count};
     const tslt_weights *weights = &placing->weights;
     TSLT_TRY(start(&self));
@@ -400,18 +304,17 @@ tslt_status tslt_place_by_names(tslt_placing *placing) {
         TSLT_TRY(settle_shared(&self, &weights->items[i]));
     TSLT_TRY(follow_ties(&self));
     TSLT_TRY(check_turned(&self));
-    find_stray_norms(&self);
-    for (size_t i = 0; i < weights->uses.count; i++)
-        if (is_taken(&self, self.sources[i]))
+    for (size_t i = 0; i < weights->uses.count; i++) {
+        if (self.sources[i] != TSLT_ABSENT)
+            self.is_placed[self.sources[i]] = true;
+        if (tslt_pairing_takes(&self, self.sources[i]))
             TSLT_TRY(place_use(&self, i));
-    for (const tslt_weight *weight = weights->items; weight < weights->items + weights->count;
-         weight++) {
-        if (first_placed(&self, weight) != TSLT_ABSENT)
-            continue;
-        placing->left_count += tslt_is_real(weight->tensor) && weight->tensor->count > 1 &&
-                               weight->tensor->role == TSLT_ROLE_WEIGHT;
-        if (weight->is_computed)
-            TSLT_TRY(check_left(&self, weight));
     }
+    for (const tslt_weight *weight = weights->items; weight < weights->items + weights->count;
+         weight++)
+        placing->left_count += tslt_pairing_leaves(&self, weight) && tslt_is_real(weight->tensor) &&
+                               weight->tensor->count > 1 &&
+                               weight->tensor->role == TSLT_ROLE_WEIGHT;
+    TSLT_TRY(tslt_pairing_check_formulas(&self));
     return check_unplaced(&self);
 }

@@ -61,6 +61,26 @@ tslt_status tslt_exporters_describe_node(tslt_arena *arena, const tslt_onnx_node
     return TSLT_OK;
 }
 
+/* The default exporter names a value after the operation that made it, as in "mul" or "mul_2". */
+static bool is_made_by(tslt_string name, const char *operations) {
+    size_t size = name.size;
+    while (size && name.data[size - 1] >= '0' && name.data[size - 1] <= '9')
+        size--;
+    if (size > 1 && size < name.size && name.data[size - 1] == '_')
+        name.size = size - 1;
+    return tslt_string_among(name, operations);
+}
+
+/* The origins are the parameters, and the values on the way from them to the weight. The transpose
+ * inside a Linear is no operation of its own, and is called "val". */
+static bool is_formula(const tslt_weight *weight) {
+    size_t count = 0;
+    for (size_t i = 0; i < weight->origins.count; i++)
+        count += !is_made_by(weight->origins.items[i], " _to_copy to type_as clone detach alias ");
+    return count > 1 ||
+           (count && !is_made_by(weight->tensor->name, " val t transpose permute numpy_t "));
+}
+
 static tslt_status read_origins(tslt_arena *arena, const tslt_onnx_value_info *about,
                                 tslt_weight *weight, tslt_error *error) {
     for (size_t i = 0; i < tslt_onnx_value_info_count_metadata_props(about); i++) {
@@ -72,6 +92,7 @@ static tslt_status read_origins(tslt_arena *arena, const tslt_onnx_value_info *a
         while (take_quoted(&text, &origin))
             TSLT_NEED(TSLT_PUSH(arena, weight->origins, origin), error);
         weight->is_computed = weight->is_nameless = weight->origins.count > 0;
+        weight->is_formula = is_formula(weight);
     }
     return TSLT_OK;
 }

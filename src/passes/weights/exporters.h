@@ -9,7 +9,7 @@
 tslt_status tslt_exporters_describe_node(tslt_arena *arena, const tslt_onnx_node *node,
                                          tslt_weight_use *use, tslt_error *error);
 
-/* Sets each weight's `is_nameless`, `is_computed` and `origins`. */
+/* Sets each weight's `is_nameless`, `is_computed`, `origins` and `is_formula`. */
 tslt_status tslt_exporters_describe_weights(tslt_arena *arena, const tslt_resolved_graph *graph,
                                             tslt_weights *weights, tslt_error *error);
 

@@ -12,7 +12,7 @@ from command import refusal, run
 from exports import MODELS, cached
 from huggingface_hub import hf_hub_download
 from torch import nn
-from torch_models import MINILM, export, perturb, random_model, real
+from torch_models import MINILM, Formula, export, perturb, random_model, real
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 both_exporters = pytest.mark.parametrize("dynamo", [False, True], ids=["traced", "dynamo"])
@@ -129,3 +129,33 @@ def test_layers_that_were_copied_are_parted(dynamo):
     perturb(model)
     tenslate.edit("m.onnx", "e.onnx", weights=model.state_dict(), base=old)
     assert_runs_as("e.onnx", model, inputs)
+
+
+@both_exporters
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda self, x: nn.functional.linear(x, self.weight.to(x.dtype).clone()),
+        lambda self, x: x @ self.weight.t(),
+        lambda self, x: x @ self.weight.T,
+        lambda self, x: x @ self.weight.transpose(0, 1),
+        lambda self, x: nn.functional.linear(x, 2 * self.weight),
+        lambda self, x: nn.functional.linear(x, self.weight * self.gain),
+        lambda self, x: x @ (self.weight + 1),
+    ],
+    ids=["plain_copy", "plain_t", "plain_T", "plain_transpose", "twice", "gain", "shifted"],
+)
+def test_a_formula_is_told_from_a_transpose(formula, dynamo, request):
+    torch.manual_seed(0)
+    is_plain = "plain" in request.node.name
+    parts = {"gain": torch.randn(24)} if "gain" in request.node.name else {}
+    model = nn.Sequential(Formula(formula, weight=torch.randn(24, 24), **parts))
+    export(model, inputs := (torch.randn(2, 3, 24),), "m.onnx", dynamo)
+    perturb(model)
+    torch.save(model.state_dict(), "new.pt")
+    edit = "edit", "m.onnx", "e.onnx", "--weights", "new.pt", "--only", "0.weight"
+    if is_plain:
+        run(*edit)
+        assert_runs_as("e.onnx", model, inputs)
+    else:
+        assert "folded" in refusal(*edit)
