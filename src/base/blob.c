@@ -155,7 +155,8 @@ static tslt_status reserve_scratch(tslt_window *window, size_t size, tslt_error 
     window->buffered = (tslt_blob){0};
     if (size > window->scratch_size || !window->scratch) {
         free(window->scratch);
-        window->scratch = tslt_allocate(size);
+        /* Each aligned allocation leaves a fragment in glibc's heap, and small windows are many. */
+        window->scratch = size < SMALL_WINDOW ? malloc(size + 1) : tslt_allocate(size);
         window->scratch_size = size;
         TSLT_NEED(window->scratch, error);
     }
