@@ -40,7 +40,11 @@ def tiny_npy() -> Iterator[Row]:
 
 @case
 def rearranged() -> Iterator[Row]:
-    kinds = {"Fortran-order": np.asfortranarray, "big-endian": lambda array: array.astype(">f4")}
+    kinds = {
+        "Fortran-order": np.asfortranarray,
+        "big-endian": lambda array: array.astype(">f4"),
+        "big-endian Fortran-order": lambda array: np.resize(array, (4099, 8191)).astype(">f4", "F"),
+    }
     for kind, arrange in kinds.items():
         path = cached(f"{kind}.npy", lambda path, arrange=arrange: np.save(path, arrange(matrix())))
         out = scratch("out.safetensors")
@@ -50,7 +54,7 @@ def rearranged() -> Iterator[Row]:
             safetensors.numpy.save_file({"a": array}, out)
 
         yield Row(
-            f"npy: 256 MiB {kind} to safetensors",
+            f"npy: {path.stat().st_size >> 20} MiB {kind} to safetensors",
             "command",
             best(command("convert", path, out)),
             "NumPy + safetensors",

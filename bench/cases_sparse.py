@@ -81,6 +81,16 @@ def sort(name: str) -> Iterator[Row]:
     yield transposed
 
 
+@case
+def sort_oblong() -> Iterator[Row]:
+    """Neither side is near a power of two, so the keys do not fill their bits."""
+    count, shape = 9_000_000, (1_300_000, 800_000)
+    values = np.random.default_rng(1).random(count, np.float32)
+    coo = sp.coo_array((values, tuple(coordinates("random", count, shape))), shape=shape)
+    job, ours = "Unsorted COO to CSR, 9,000,000 entries in 1.3M by 0.8M", converting(coo, "csr")
+    yield Row(job, "Python", best(ours), "scipy", best(coo.tocsr), 5)
+
+
 def csf_by_hand(
     coords: tuple[np.ndarray, ...], values: np.ndarray, shape: tuple[int, ...]
 ) -> object:

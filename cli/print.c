@@ -43,24 +43,35 @@ void print_count(FILE *stream, uint64_t count) {
     fprintf(stream, count >= 1000 ? ",%03u" : "%u", (unsigned)(count % 1000));
 }
 
+/* fprintf would take a tenth of the time of a long listing. A broken shape may be negative. */
+static void print_length(FILE *stream, int64_t length) {
+    if (length < 0) {
+        fprintf(stream, "%" PRId64, length);
+        return;
+    }
+    if (length >= 10)
+        print_length(stream, length / 10);
+    putc_unlocked('0' + (int)(length % 10), stream);
+}
+
 void print_shape(FILE *stream, const tslt_tensor *tensor) {
     const tslt_string *names = tslt_tensor_dim_names(tensor);
-    fputc('[', stream);
+    putc_unlocked('[', stream);
     for (size_t axis = 0; axis < tslt_tensor_rank(tensor); axis++) {
-        fputs(axis ? ", " : "", stream);
+        fputs_unlocked(axis ? ", " : "", stream);
         if (names && names[axis].size) {
             print_text(stream, names[axis]);
             fputc('=', stream);
         }
-        fprintf(stream, "%" PRId64, tslt_tensor_shape(tensor)[axis]);
+        print_length(stream, tslt_tensor_shape(tensor)[axis]);
     }
-    fputc(']', stream);
+    putc_unlocked(']', stream);
 }
 
 void print_size(FILE *stream, uint64_t bytes) {
     char text[32];
     tslt_format_size(bytes, text, sizeof text);
-    fputs(text, stream);
+    fputs_unlocked(text, stream);
 }
 
 void table_start(table *rows, const char *alignments) {
@@ -69,17 +80,20 @@ void table_start(table *rows, const char *alignments) {
 }
 
 void table_next(table *rows) {
-    fputc('\0', rows->cell);
+    putc_unlocked('\0', rows->cell);
 }
 
 void table_add(table *rows, const char *text) {
-    fputs(text, rows->cell);
+    fputs_unlocked(text, rows->cell);
     table_next(rows);
 }
 
 /* The columns that UTF-8 text takes on a terminal. */
 static size_t text_width(const char *text) {
     size_t width = 0;
+    while ((signed char)text[width] > 0)
+        width++;
+    text += width;
     for (mbstate_t state = {0}; *text;) {
         wchar_t character = 0;
         size_t size = (unsigned char)*text < 0x80 ? 1 : mbrtowc(&character, text, 4, &state);

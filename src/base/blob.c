@@ -8,6 +8,8 @@
 
 /* Below this, pread is faster than mapping and evicting. */
 #define SMALL_WINDOW 65536
+/* Up to here, a second copy costs less than a system call. */
+#define TINY_READ 4096
 
 static atomic_bool trusts_mappings;
 
@@ -197,6 +199,15 @@ tslt_status tslt_window_move(tslt_window *window, const tslt_blob *blob, uint64_
         return TSLT_OK;
     tslt_resident_touch(&window->resident, blob->source, blob->offset + offset, size);
     return tslt_source_populate(blob->source, blob->offset + offset, size, error);
+}
+
+tslt_status tslt_window_read(tslt_window *window, const tslt_blob *blob, uint64_t offset,
+                             size_t size, void *out, tslt_error *error) {
+    if (!size || size > TINY_READ || !tslt_blob_is_mapped(blob))
+        return tslt_blob_read(blob, offset, size, out, error);
+    TSLT_TRY(move_buffered(window, blob->source, blob->offset + offset, size, error));
+    memcpy(out, window->data, size);
+    return TSLT_OK;
 }
 
 void tslt_window_close(tslt_window *window) {

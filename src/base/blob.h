@@ -5,7 +5,6 @@
 
 #include "base/resident.h"
 
-/* The largest block of an encoding, decoded. */
 typedef struct tslt_blob {
     const uint8_t *data;       /* where the bytes lie; NULL if they must be produced */
     const tslt_source *source; /* set if these are its bytes, as they are stored */
@@ -93,6 +92,9 @@ typedef struct tslt_window {
 
 tslt_status tslt_window_move(tslt_window *window, const tslt_blob *blob, uint64_t offset,
                              size_t size, tslt_error *error);
+/* tslt_blob_read, but tiny ranges that follow each other in a file share a read. */
+tslt_status tslt_window_read(tslt_window *window, const tslt_blob *blob, uint64_t offset,
+                             size_t size, void *out, tslt_error *error);
 void tslt_window_close(tslt_window *window);
 
 #endif

@@ -209,9 +209,7 @@ tslt_status tslt_chunks_for_each(const tslt_blob *blobs, size_t count, tslt_chun
 }
 
 static tslt_status copy_chunk(void *user, const tslt_chunk *chunk, tslt_error *error) {
-    char *const *buffers = user;
-    return tslt_blob_read(chunk->blob, chunk->offset, chunk->size,
-                          buffers[chunk->index] + chunk->offset, error);
+    return tslt_chunk_copy(chunk, ((void *const *)user)[chunk->index], error);
 }
 
 typedef struct fill {

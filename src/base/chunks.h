@@ -38,6 +38,12 @@ static inline tslt_status tslt_chunk_load(const tslt_chunk *chunk, tslt_error *e
     return tslt_window_move(chunk->window, chunk->blob, chunk->offset, chunk->size, error);
 }
 
+/* Copies the chunk to its place in `whole`, which has room for all of its blob. */
+static inline tslt_status tslt_chunk_copy(const tslt_chunk *chunk, void *whole, tslt_error *error) {
+    return tslt_window_read(chunk->window, chunk->blob, chunk->offset, chunk->size,
+                            (char *)whole + chunk->offset, error);
+}
+
 /* Copies each whole blob to its buffer. */
 tslt_status tslt_blobs_copy(const tslt_blob *blobs, void *const *buffers, size_t count,
                             tslt_error *error);

@@ -26,6 +26,7 @@ void tslt_sink_free(tslt_sink *sink) {
     tslt_buffer_free(&sink->buffer);
     tslt_buffer_free(&sink->queued_blobs);
     tslt_buffer_free(&sink->queued_positions);
+    tslt_window_close(&sink->window);
 }
 
 static tslt_status put(const tslt_sink *sink, const void *data, size_t size, uint64_t position,
@@ -104,7 +105,9 @@ tslt_status tslt_sink_write_blob(tslt_sink *sink, tslt_blob blob, tslt_error *er
         (blob.size < LARGE_BLOB && !is_gap && !(is_file && tslt_blob_is_remote(&blob)))) {
         char *room;
         TSLT_TRY(claim(sink, blob.size, &room, error));
-        return tslt_blobs_copy(&blob, (void *[]){room}, 1, error);
+        return sink->fd >= 0 && tslt_blob_is_mapped(&blob)
+                   ? tslt_window_read(&sink->window, &blob, 0, blob.size, room, error)
+                   : tslt_blobs_copy(&blob, (void *[]){room}, 1, error);
     }
     if (!is_file)
         return tslt_chunks_in_order(&blob, stream_chunk, sink, error);
@@ -181,6 +184,7 @@ static tslt_status reserve_disk(const tslt_sink *sink, uint64_t start, tslt_erro
 }
 
 tslt_status tslt_sink_flush(tslt_sink *sink, tslt_error *error) {
+    tslt_window_close(&sink->window);
     size_t count = sink->queued_blobs.size / sizeof(tslt_blob);
     if (count)
         TSLT_TRY(reserve_disk(sink, tslt_load_u64(sink->queued_positions.data), error));

@@ -12,6 +12,7 @@ typedef struct tslt_sink {
     uint64_t position; /* bytes given so far */
     tslt_buffer buffer;
     tslt_buffer queued_blobs, queued_positions;
+    tslt_window window; /* on the small blobs since the last flush */
 } tslt_sink;
 
 /* The descriptor stays the caller's. */

@@ -86,8 +86,7 @@ typedef struct destinations {
 
 static tslt_status read_chunk(void *user, const tslt_chunk *chunk, tslt_error *error) {
     const destinations *to = user;
-    char *out = (char *)to->buffers[chunk->index] + chunk->offset;
-    return tslt_in_tensor(tslt_blob_read(chunk->blob, chunk->offset, chunk->size, out, error),
+    return tslt_in_tensor(tslt_chunk_copy(chunk, to->buffers[chunk->index], error),
                           to->tensors[chunk->index], error);
 }
 
