@@ -132,3 +132,10 @@ def test_a_network_that_is_not_understood_keeps_its_row_and_is_not_translated(
     assert [each["name"] for each in ls(path)["tensors"]] == ["coefficients.bin"]
     assert [cause in each["message"] for each in findings(path, status=status)] == [True]
     assert cause in refusal("convert", path, tmp_path / "m.onnx")
+
+
+def test_a_layer_in_the_place_of_a_preprocessor_is_refused(tmp_path):
+    convolution = dl4j.layer("ConvolutionLayer", nin=1, nout=1, kernelSize=[2, 2], hasBias=False)
+    network = dl4j.stack(convolution, at0=dl4j.layer("DenseLayer", nin=1, nout=1))
+    path = dl4j.write(tmp_path / "m.zip", network, np.arange(4))
+    assert "not a matrix" in refusal("convert", path, tmp_path / "m.onnx")

@@ -9,7 +9,9 @@ static tslt_val *add_bias(const tslt_dl4j_step *s, tslt_val *y) {
 /* The weights are stored column by column, so as their transpose they need no rearranging. */
 static tslt_val *dense(const tslt_dl4j_step *s, tslt_val *x) {
     tslt_ir *ir = s->ir;
-    tslt_val *weights = tslt_ir_store_transposed(ir, tslt_dl4j_parameter(s, "W"), TSLT_INTS(1, 0));
+    tslt_val *weights = tslt_dl4j_parameter(s, "W");
+    TSLT_REQUIRE(ir, weights->rank == 2, "its weights are not a matrix");
+    weights = tslt_ir_store_transposed(ir, weights, TSLT_INTS(1, 0));
     tslt_val *gain = tslt_dl4j_parameter_if_any(s, "g");
     tslt_val *bias = gain ? NULL : tslt_dl4j_parameter_if_any(s, "b");
     tslt_val *y = tslt_ir_apply_int(ir, "Gemm", TSLT_VALS(x, weights, bias), "transB", 1);
@@ -47,10 +49,6 @@ static tslt_val *unchanged(const tslt_dl4j_step *s, tslt_val *x) {
     return x;
 }
 
-static tslt_val *inner_layer(const tslt_dl4j_step *s, tslt_val *x) {
-    return tslt_dl4j_apply(s, tslt_dl4j_member(s->object, s->rule->wrapped), x);
-}
-
 static tslt_val *multiply_each(const tslt_dl4j_step *s, tslt_val *x) {
     return add_bias(s, TSLT_FORMULA(s->ir, "Mul(a, b)", x, tslt_dl4j_parameter(s, "W")));
 }
@@ -86,29 +84,26 @@ static tslt_val *batch_norm(const tslt_dl4j_step *s, tslt_val *x) {
     return tslt_layer_batch_norm(ir, x, stats, TSLT_INTS(1), tslt_dl4j_real(s, "eps", 1e-5));
 }
 
-#define LAYER (TSLT_DL4J_HAS_NIN | TSLT_DL4J_ACTIVATES)
-#define SAME_SHAPE (TSLT_DL4J_KEEPS_RANK | TSLT_DL4J_KEEPS_CHANNELS)
-
 const tslt_dl4j_rule tslt_dl4j_dense_rules[] = {
-    {"DenseLayer", dense, 2, LAYER},
-    {"OutputLayer", dense, 2, LAYER},
-    {"CenterLossOutputLayer", dense, 2, LAYER},
-    {"AutoEncoder", dense, 2, LAYER},
+    {"DenseLayer", dense, 2, TSLT_DL4J_LAYER},
+    {"OutputLayer", dense, 2, TSLT_DL4J_LAYER},
+    {"CenterLossOutputLayer", dense, 2, TSLT_DL4J_LAYER},
+    {"AutoEncoder", dense, 2, TSLT_DL4J_LAYER},
     {"RnnOutputLayer", dense_at_each_step, 3, TSLT_DL4J_HAS_NIN | TSLT_DL4J_ACTIVATES_FEATURES,
      "rnnDataFormat"},
     {"EmbeddingLayer", embed, 2, TSLT_DL4J_ACTIVATES},
     {"EmbeddingSequenceLayer", embed_sequence, 0, TSLT_DL4J_ACTIVATES},
-    {"ElementWiseMultiplicationLayer", multiply_each, 2, LAYER},
+    {"ElementWiseMultiplicationLayer", multiply_each, 2, TSLT_DL4J_LAYER},
     {"PReLULayer", prelu},
-    {"BatchNormalization", batch_norm, 0, SAME_SHAPE, "cnn2DFormat"},
-    {"ActivationLayer", unchanged, 0, SAME_SHAPE | TSLT_DL4J_ACTIVATES},
-    {"LossLayer", unchanged, 0, SAME_SHAPE | TSLT_DL4J_ACTIVATES},
+    {"BatchNormalization", batch_norm, 0, TSLT_DL4J_KEEPS_SHAPE, "cnn2DFormat"},
+    {"ActivationLayer", unchanged, 0, TSLT_DL4J_KEEPS_SHAPE | TSLT_DL4J_ACTIVATES},
+    {"LossLayer", unchanged, 0, TSLT_DL4J_KEEPS_SHAPE | TSLT_DL4J_ACTIVATES},
     {"RnnLossLayer", unchanged, 3, TSLT_DL4J_ACTIVATES_FEATURES, "rnnDataFormat"},
     {"CnnLossLayer", unchanged, 4, TSLT_DL4J_ACTIVATES_FEATURES, "format"},
     {"Cnn3DLossLayer", unchanged, 5, TSLT_DL4J_ACTIVATES_FEATURES, "dataFormat"},
-    {"DropoutLayer", unchanged, 0, SAME_SHAPE},
-    {"MaskLayer", unchanged, 0, SAME_SHAPE},
-    {"FrozenLayer", inner_layer, .wrapped = "layer"},
-    {"FrozenLayerWithBackprop", inner_layer, .wrapped = "underlying"},
+    {"DropoutLayer", unchanged, 0, TSLT_DL4J_KEEPS_SHAPE},
+    {"MaskLayer", unchanged, 0, TSLT_DL4J_KEEPS_SHAPE},
+    {"FrozenLayer", tslt_dl4j_apply_wrapped, .wrapped = "layer"},
+    {"FrozenLayerWithBackprop", tslt_dl4j_apply_wrapped, .wrapped = "underlying"},
     {0},
 };

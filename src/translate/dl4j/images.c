@@ -170,19 +170,18 @@ static tslt_val *space_to_depth(const tslt_dl4j_step *s, tslt_val *x) {
     return tslt_layer_move_blocks(s->ir, "SpaceToDepth", x, tslt_dl4j_int(s, "blockSize", 0));
 }
 
-#define LAYER (TSLT_DL4J_HAS_NIN | TSLT_DL4J_ACTIVATES)
 #define SAME_CHANNELS TSLT_DL4J_KEEPS_CHANNELS
 
 const tslt_dl4j_rule tslt_dl4j_image_rules[] = {
-    {"Convolution1DLayer", convolve_1d, 3, LAYER, "rnnDataFormat"},
-    {"Convolution1D", convolve_1d, 3, LAYER, "rnnDataFormat"},
-    {"ConvolutionLayer", convolve, 4, LAYER, "cnn2dDataFormat"},
-    {"Convolution2D", convolve, 4, LAYER, "cnn2dDataFormat"},
-    {"Convolution3D", convolve, 5, LAYER, "dataFormat"},
-    {"DepthwiseConvolution2D", depthwise, 4, LAYER, "cnn2dDataFormat"},
-    {"SeparableConvolution2D", separable, 4, LAYER, "cnn2dDataFormat"},
-    {"Deconvolution2D", deconvolve, 4, LAYER, "cnn2dDataFormat"},
-    {"Deconvolution3D", deconvolve, 5, LAYER, "dataFormat"},
+    {"Convolution1DLayer", convolve_1d, 3, TSLT_DL4J_LAYER, "rnnDataFormat"},
+    {"Convolution1D", convolve_1d, 3, TSLT_DL4J_LAYER, "rnnDataFormat"},
+    {"ConvolutionLayer", convolve, 4, TSLT_DL4J_LAYER, "cnn2dDataFormat"},
+    {"Convolution2D", convolve, 4, TSLT_DL4J_LAYER, "cnn2dDataFormat"},
+    {"Convolution3D", convolve, 5, TSLT_DL4J_LAYER, "dataFormat"},
+    {"DepthwiseConvolution2D", depthwise, 4, TSLT_DL4J_LAYER, "cnn2dDataFormat"},
+    {"SeparableConvolution2D", separable, 4, TSLT_DL4J_LAYER, "cnn2dDataFormat"},
+    {"Deconvolution2D", deconvolve, 4, TSLT_DL4J_LAYER, "cnn2dDataFormat"},
+    {"Deconvolution3D", deconvolve, 5, TSLT_DL4J_LAYER, "dataFormat"},
     {"Subsampling1DLayer", pool, 3, SAME_CHANNELS, "cnn2dDataFormat"},
     {"Pooling1D", pool, 3, SAME_CHANNELS, "cnn2dDataFormat"},
     {"SubsamplingLayer", pool, 4, SAME_CHANNELS, "cnn2dDataFormat"},

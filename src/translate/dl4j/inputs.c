@@ -5,12 +5,6 @@
 /* The least standard deviation or range that DL4J divides by. */
 #define LEAST_SPREAD 1e-5
 
-/* 0 unless it is a size. */
-static int64_t size_field(tslt_dl4j_object object, const char *key) {
-    int64_t size = json_integer_value(json_object_get(object.fields, key));
-    return size > 0 && size <= INT32_MAX ? size : 0;
-}
-
 /* `rank` is that of the image, which a flattened input has not. */
 static tslt_dl4j_demand image_demand(tslt_ir *ir, tslt_dl4j_object preprocessor, unsigned rank,
                                      unsigned flat_rank) {
@@ -71,9 +65,9 @@ static tslt_dl4j_demand demand_of(tslt_ir *ir, tslt_dl4j_object object, tslt_dl4
         (own.channels_last == after.channels_last || own.rank == 2 || after.rank == 2))
         own.channels = after.channels;
     if (rule->traits & TSLT_DL4J_HAS_NIN)
-        own.channels = size_field(object, "nin");
+        own.channels = tslt_dl4j_size(object, "nin");
     if (tslt_string_is(kind, "BatchNormalization"))
-        own.channels = size_field(object, "nout");
+        own.channels = tslt_dl4j_size(object, "nout");
     if (tslt_string_is(kind, "EmbeddingLayer"))
         own.channels = 1;
     if (tslt_string_among(kind, " RnnToFeedForwardPreProcessor FeedForwardToRnnPreProcessor ")) {

@@ -10,9 +10,8 @@ tslt_ints tslt_dl4j_image_shape(tslt_dl4j_object preprocessor, unsigned rank) {
     tslt_ints shape = {.count = rank - 1};
     for (size_t i = 0; i < shape.count; i++) {
         const char *key = i ? keys[i + 4 - rank] : "numChannels";
-        int64_t size = json_integer_value(json_object_get(preprocessor.fields, key));
-        shape.at[is_last ? (i + shape.count - 1) % shape.count : i] =
-            size > 0 && size <= INT32_MAX ? size : TSLT_OPEN;
+        int64_t size = tslt_dl4j_size(preprocessor, key);
+        shape.at[is_last ? (i + shape.count - 1) % shape.count : i] = size ? size : TSLT_OPEN;
     }
     return shape;
 }

@@ -180,7 +180,7 @@ static tslt_val *bidirectional(const tslt_dl4j_step *s, tslt_val *x) {
     int64_t time = time_axis(s->object);
     tslt_dl4j_step side = *s;
     side.prefix = "f";
-    tslt_val *forward = tslt_dl4j_apply(&side, tslt_dl4j_member(s->object, "fwd"), x);
+    tslt_val *forward = tslt_dl4j_apply_wrapped(&side, x);
     side.prefix = "b";
     x = tslt_ir_reverse(s->ir, x, time);
     tslt_val *backward = tslt_dl4j_apply(&side, tslt_dl4j_member(s->object, "bwd"), x);
@@ -192,7 +192,7 @@ static tslt_val *bidirectional(const tslt_dl4j_step *s, tslt_val *x) {
 }
 
 static tslt_val *last_step(const tslt_dl4j_step *s, tslt_val *x) {
-    x = tslt_dl4j_apply(s, tslt_dl4j_member(s->object, "underlying"), x);
+    x = tslt_dl4j_apply_wrapped(s, x);
     TSLT_REQUIRE(s->ir, x->rank == 3, "its layer gives no sequence");
     return tslt_ir_gather(s->ir, x, tslt_ir_int(s->ir, -1), time_axis(s->object));
 }
@@ -200,8 +200,7 @@ static tslt_val *last_step(const tslt_dl4j_step *s, tslt_val *x) {
 static tslt_val *at_each_step(const tslt_dl4j_step *s, tslt_val *x) {
     tslt_ir *ir = s->ir;
     x = tslt_ir_move_axis(ir, x, 1, 2);
-    tslt_val *y = tslt_dl4j_apply(s, tslt_dl4j_member(s->object, "underlying"),
-                                  tslt_ir_merge_axes(ir, x, 0, 2));
+    tslt_val *y = tslt_dl4j_apply_wrapped(s, tslt_ir_merge_axes(ir, x, 0, 2));
     TSLT_REQUIRE(ir, y->rank == 2, "its layer gives no matrix");
     tslt_vals shape =
         TSLT_VALS(tslt_ir_sizes(ir, x, TSLT_INTS(0, 1)), tslt_ir_sizes(ir, y, TSLT_INTS(1)));

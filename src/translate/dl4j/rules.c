@@ -31,6 +31,11 @@ void tslt_dl4j_check(const tslt_dl4j_step *outer, tslt_dl4j_object object) {
         tslt_dl4j_check(&s, tslt_dl4j_member(object, s.rule->wrapped));
 }
 
+int64_t tslt_dl4j_size(tslt_dl4j_object object, const char *key) {
+    int64_t size = json_integer_value(json_object_get(object.fields, key));
+    return size > 0 && size <= INT32_MAX ? size : 0;
+}
+
 bool tslt_dl4j_is_channels_last(tslt_dl4j_object object, const char *key) {
     const char *format = key ? json_string_value(json_object_get(object.fields, key)) : NULL;
     return tslt_string_among(tslt_string_of(format), " NWC NHWC NDHWC ");
@@ -54,6 +59,10 @@ tslt_val *tslt_dl4j_apply(const tslt_dl4j_step *outer, tslt_dl4j_object object, 
     if (moves && x->rank > 2)
         x = tslt_ir_move_axis(ir, x, 1, x->rank - 1);
     return s.rule->traits & TSLT_DL4J_ACTIVATES ? tslt_dl4j_activate(&s, "activation", x, -1) : x;
+}
+
+tslt_val *tslt_dl4j_apply_wrapped(const tslt_dl4j_step *s, tslt_val *x) {
+    return tslt_dl4j_apply(s, tslt_dl4j_member(s->object, s->rule->wrapped), x);
 }
 
 tslt_val *tslt_dl4j_parameter_if_any(const tslt_dl4j_step *s, const char *key) {

@@ -27,7 +27,10 @@ enum {
     /* What the shape of its input follows from, where that is an input of the network. */
     TSLT_DL4J_HAS_NIN = 8,
     TSLT_DL4J_KEEPS_RANK = 16,
-    TSLT_DL4J_KEEPS_CHANNELS = 32
+    TSLT_DL4J_KEEPS_CHANNELS = 32,
+
+    TSLT_DL4J_LAYER = TSLT_DL4J_HAS_NIN | TSLT_DL4J_ACTIVATES,
+    TSLT_DL4J_KEEPS_SHAPE = TSLT_DL4J_KEEPS_RANK | TSLT_DL4J_KEEPS_CHANNELS
 };
 
 typedef struct tslt_dl4j_rule {
@@ -52,7 +55,11 @@ const tslt_dl4j_rule *tslt_dl4j_rule_of(tslt_dl4j_object object);
 void tslt_dl4j_check(const tslt_dl4j_step *s, tslt_dl4j_object object);
 /* Translates `object`, which is part of the vertex at hand. */
 tslt_val *tslt_dl4j_apply(const tslt_dl4j_step *s, tslt_dl4j_object object, tslt_val *x);
+/* Translates the layer in the rule's `wrapped` field. */
+tslt_val *tslt_dl4j_apply_wrapped(const tslt_dl4j_step *s, tslt_val *x);
 
+/* A setting that is a positive 32-bit integer, or else 0. */
+int64_t tslt_dl4j_size(tslt_dl4j_object object, const char *key);
 /* `key` may be NULL. */
 bool tslt_dl4j_is_channels_last(tslt_dl4j_object object, const char *key);
 

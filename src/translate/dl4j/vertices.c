@@ -98,27 +98,21 @@ static tslt_val *reshape(const tslt_dl4j_step *s, tslt_val *x) {
     return tslt_ir_reshape_to(s->ir, x, tslt_dl4j_ints(s, "newShape"));
 }
 
-static tslt_val *preprocess(const tslt_dl4j_step *s, tslt_val *x) {
-    return tslt_dl4j_apply(s, tslt_dl4j_member(s->object, s->rule->wrapped), x);
-}
-
-#define SAME_SHAPE (TSLT_DL4J_KEEPS_RANK | TSLT_DL4J_KEEPS_CHANNELS)
-
 const tslt_dl4j_rule tslt_dl4j_vertex_rules[] = {
     {"MergeVertex", merge, 0, TSLT_DL4J_KEEPS_RANK},
-    {"StackVertex", stack, 0, SAME_SHAPE},
-    {"UnstackVertex", unstack, 0, SAME_SHAPE},
+    {"StackVertex", stack, 0, TSLT_DL4J_KEEPS_SHAPE},
+    {"UnstackVertex", unstack, 0, TSLT_DL4J_KEEPS_SHAPE},
     {"ElementWiseVertex", combine, 0, TSLT_DL4J_KEEPS_RANK},
     {"SubsetVertex", subset, 0, TSLT_DL4J_KEEPS_RANK},
-    {"ScaleVertex", scale, 0, SAME_SHAPE},
-    {"ShiftVertex", shift, 0, SAME_SHAPE},
-    {"L2NormalizeVertex", to_unit_length, 0, SAME_SHAPE},
+    {"ScaleVertex", scale, 0, TSLT_DL4J_KEEPS_SHAPE},
+    {"ShiftVertex", shift, 0, TSLT_DL4J_KEEPS_SHAPE},
+    {"L2NormalizeVertex", to_unit_length, 0, TSLT_DL4J_KEEPS_SHAPE},
     {"L2Vertex", distance},
     {"LastTimeStepVertex", last_step, 3, TSLT_DL4J_KEEPS_CHANNELS},
     {"ReverseTimeSeriesVertex", reverse, 3, TSLT_DL4J_KEEPS_CHANNELS},
     {"DuplicateToTimeSeriesVertex", repeat_for_each_step, 2, TSLT_DL4J_KEEPS_CHANNELS},
     {"PoolHelperVertex", without_first_row_and_column, 4, TSLT_DL4J_KEEPS_CHANNELS},
     {"ReshapeVertex", reshape},
-    {"PreprocessorVertex", preprocess, .wrapped = "preProcessor"},
+    {"PreprocessorVertex", tslt_dl4j_apply_wrapped, .wrapped = "preProcessor"},
     {0},
 };

@@ -81,7 +81,7 @@ tslt_val *tslt_step_named_copy(tslt_ir *ir, tslt_val *value, const tslt_sd_varia
 /* ---- Results ---- */
 
 const char *tslt_step_text(const tslt_ir *ir, tslt_dtype dtype) {
-    const tslt_rule *rule = ir->step->rule;
+    const tslt_sd_rule *rule = ir->step->rule;
     return rule->for_integers && tslt_dtype_is_integer(dtype) ? rule->for_integers : rule->text;
 }
 

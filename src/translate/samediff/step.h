@@ -8,7 +8,7 @@
 typedef struct tslt_step {
     const tslt_file *file;
     tslt_sd_node *node;
-    const tslt_rule *rule;
+    const tslt_sd_rule *rule;
     size_t first_node;  /* the index of the first ONNX node that it made */
     size_t inputs_read; /* one past the last that its rule has read */
 } tslt_step;

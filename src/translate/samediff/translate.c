@@ -15,19 +15,19 @@ typedef struct translator {
     tslt_sd_graph graph;
     tslt_sd_variables outputs;
     tslt_map rule_names;
-    TSLT_LIST(const tslt_rule *) rules;
+    TSLT_LIST(const tslt_sd_rule *) rules;
     tslt_resident resident;
 } translator;
 
 static void index_rules(translator *t) {
-    const tslt_rule *const families[] = {
+    const tslt_sd_rule *const families[] = {
         tslt_sd_elementwise_rules, tslt_sd_reduction_rules,     tslt_sd_shape_rules,
         tslt_sd_indexing_rules,    tslt_sd_creation_rules,      tslt_sd_product_rules,
         tslt_sd_window_rules,      tslt_sd_normalization_rules, tslt_sd_image_rules,
         tslt_sd_recurrent_rules,   tslt_sd_condition_rules,     tslt_sd_segment_rules,
     };
     for (size_t i = 0; i < TSLT_COUNT(families); i++)
-        for (const tslt_rule *rule = families[i]; rule->name; rule++) {
+        for (const tslt_sd_rule *rule = families[i]; rule->name; rule++) {
             size_t *slot = tslt_map_at(&t->rule_names, t->ir->arena, tslt_string_of(rule->name));
             TSLT_IR_NEED(t->ir, slot && TSLT_PUSH(t->ir->arena, t->rules, rule));
             *slot = t->rules.count - 1;

@@ -43,7 +43,7 @@ static tslt_val *replace(tslt_ir *ir) {
     return TSLT_FORMULA(ir, "Where(c, b, a)", x, other, tslt_arg_matches(ir, x, 2));
 }
 
-const tslt_rule tslt_sd_condition_rules[] = {
+const tslt_sd_rule tslt_sd_condition_rules[] = {
     {"match_condition_transform", TSLT_NUMBERS, match},
     {"cas", TSLT_NUMBERS, replace},
     {"car", TSLT_NUMBERS, replace},

@@ -131,7 +131,7 @@ static tslt_val *upper_triangle(tslt_ir *ir) {
     return tslt_ir_apply(ir, "Trilu", TSLT_VALS(x, diagonal));
 }
 
-const tslt_rule tslt_sd_creation_rules[] = {
+const tslt_sd_rule tslt_sd_creation_rules[] = {
     {"fill", TSLT_ANY, fill},
     {"zeroslike", TSLT_ANY, zeros_like},
     {"ones_as", TSLT_ANY, ones_like},

@@ -150,7 +150,7 @@ static tslt_val *where(tslt_ir *ir) {
 #define FLOOR_MOD                                                                                  \
     "c = Mod[fmod](a, b); Where(Xor(Less(a, 0), Less(b, 0)), Mod[fmod](Add(c, b), b), c)"
 
-const tslt_rule tslt_sd_elementwise_rules[] = {
+const tslt_sd_rule tslt_sd_elementwise_rules[] = {
     {"identity", TSLT_ANY, copy},
     {"stop_gradient", TSLT_ANY, copy},
     {"identity_n", TSLT_ANY, copy_each},

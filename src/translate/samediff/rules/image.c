@@ -171,7 +171,7 @@ static tslt_val *move_blocks(tslt_ir *ir) {
     return tslt_ir_move_axis(ir, x, 1, channels);
 }
 
-const tslt_rule tslt_sd_image_rules[] = {
+const tslt_sd_rule tslt_sd_image_rules[] = {
     {"upsampling2d", TSLT_NUMBERS, upsample, "2"},
     {"upsampling3d", TSLT_NUMBERS, upsample, "3"},
     {"resize_bilinear", TSLT_FLOATS, resize_bilinear},

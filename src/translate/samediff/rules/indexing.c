@@ -159,7 +159,7 @@ static tslt_val *scatter_rows(tslt_ir *ir) {
     return scatter_at(ir, tslt_ir_unsqueeze(ir, rows, TSLT_INTS(rows->rank)));
 }
 
-const tslt_rule tslt_sd_indexing_rules[] = {
+const tslt_sd_rule tslt_sd_indexing_rules[] = {
     {"slice", TSLT_ANY, slice},
     {"strided_slice", TSLT_ANY, strided_slice},
     {"stridedslice", TSLT_ANY, strided_slice},

@@ -70,7 +70,7 @@ static tslt_val *local_response_norm(tslt_ir *ir) {
     return tslt_ir_move_axis(ir, tslt_layer_local_norm(ir, x, norm), 1, 3);
 }
 
-const tslt_rule tslt_sd_normalization_rules[] = {
+const tslt_sd_rule tslt_sd_normalization_rules[] = {
     /* By stored statistics. */
     {"batchnorm", TSLT_FLOATS, batch_norm},
     {"fused_batch_norm", TSLT_FLOATS, fused_batch_norm},

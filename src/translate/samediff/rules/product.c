@@ -98,7 +98,7 @@ static tslt_val *multi_head_attention(tslt_ir *ir) {
     return tslt_ir_matmul(ir, flipped(ir, tslt_arg_like(ir, 6, joined), true), joined);
 }
 
-const tslt_rule tslt_sd_product_rules[] = {
+const tslt_sd_rule tslt_sd_product_rules[] = {
     {"matmul", TSLT_WIDE, matmul},
     {"mmul", TSLT_WIDE, matmul},
     {"xw_plus_b", TSLT_FLOATS, linear, "Add(MatMul(a, b), c)"},

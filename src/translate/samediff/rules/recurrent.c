@@ -204,7 +204,7 @@ static tslt_val *lstm_step(tslt_ir *ir) {
     return input;
 }
 
-const tslt_rule tslt_sd_recurrent_rules[] = {
+const tslt_sd_rule tslt_sd_recurrent_rules[] = {
     {"lstmLayer", TSLT_FLOATS, lstm},
     {"gru", TSLT_FLOATS, gru},
     {"lstmBlockCell", TSLT_FLOATS, lstm_step},

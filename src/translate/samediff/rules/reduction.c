@@ -217,7 +217,7 @@ static tslt_val *top_k(tslt_ir *ir) {
 #define COSINE                                                                                     \
     "Div(ReduceSum(Mul(a, b)), Mul(Sqrt(ReduceSum(Mul(a, a))), Sqrt(ReduceSum(Mul(b, b)))))"
 
-const tslt_rule tslt_sd_reduction_rules[] = {
+const tslt_sd_rule tslt_sd_reduction_rules[] = {
     {"reduce_sum", TSLT_WIDE, reduce, "ReduceSum(a)"},
     {"reduce_max", TSLT_WIDE, reduce, "ReduceMax(a)"},
     {"reduce_min", TSLT_WIDE, reduce, "ReduceMin(a)"},

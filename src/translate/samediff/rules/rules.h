@@ -14,17 +14,17 @@
 #define TSLT_BOOLS TSLT_BIT(TSLT_BOOL)
 #define TSLT_ANY (TSLT_NUMBERS | TSLT_BOOLS | TSLT_BIT(TSLT_BFLOAT16))
 
-typedef struct tslt_rule {
+typedef struct tslt_sd_rule {
     const char *name; /* the op's, in ND4J */
     uint32_t dtypes;  /* what it can compute in */
     /* Gives the first result. A rule with more hands each to tslt_step_result. */
     tslt_val *(*build)(tslt_ir *ir);
     const char *text;         /* for `build`: a formula, or an ONNX op */
     const char *for_integers; /* what replaces it for them, if anything */
-} tslt_rule;
+} tslt_sd_rule;
 
 /* One table for each family. A row with no name ends it. */
-extern const tslt_rule tslt_sd_elementwise_rules[], tslt_sd_reduction_rules[],
+extern const tslt_sd_rule tslt_sd_elementwise_rules[], tslt_sd_reduction_rules[],
     tslt_sd_shape_rules[], tslt_sd_indexing_rules[], tslt_sd_creation_rules[],
     tslt_sd_product_rules[], tslt_sd_window_rules[], tslt_sd_normalization_rules[],
     tslt_sd_image_rules[], tslt_sd_recurrent_rules[], tslt_sd_condition_rules[],

@@ -64,7 +64,7 @@ static tslt_val *divided_sum(tslt_ir *ir) {
 
 #define MEAN "Div(a, Max(Number(b), 1))"
 
-const tslt_rule tslt_sd_segment_rules[] = {
+const tslt_sd_rule tslt_sd_segment_rules[] = {
     {"segment_sum", TSLT_WIDE, sum_or_product, "add"},
     {"segment_prod", TSLT_WIDE, sum_or_product, "mul"},
     {"segment_max", TSLT_FLOATS | TSLT_BIT(TSLT_INT32), extreme, "max"},

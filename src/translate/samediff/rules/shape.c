@@ -208,7 +208,7 @@ static tslt_val *mirror_pad(tslt_ir *ir) {
     return pad_in_mode(ir, PAD_REFLECT + tslt_arg_choice(ir, 0, 1, "mode"));
 }
 
-const tslt_rule tslt_sd_shape_rules[] = {
+const tslt_sd_rule tslt_sd_shape_rules[] = {
     {"shape_of", TSLT_ANY, shape_of},
     {"size", TSLT_ANY, size},
     {"size_at", TSLT_ANY, size_at},

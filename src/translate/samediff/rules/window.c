@@ -132,7 +132,7 @@ static tslt_val *average_pool(tslt_ir *ir) {
     return restore_layout(ir, &w, y);
 }
 
-const tslt_rule tslt_sd_window_rules[] = {
+const tslt_sd_rule tslt_sd_window_rules[] = {
     {"conv1d", TSLT_FLOATS, convolution, "1"},
     {"conv2d", TSLT_FLOATS, convolution, "2"},
     {"conv3dnew", TSLT_FLOATS, convolution, "3"},
