@@ -1,4 +1,4 @@
-/* Questions about a resolved graph. */
+/* Questions about a resolved graph, and the attributes of its nodes. */
 #include "graph/names.h"
 
 #define NONE TSLT_GRAPH_NONE
@@ -102,4 +102,16 @@ const tslt_onnx_attribute *tslt_onnx_find_attribute(const tslt_onnx_node *node, 
                               wanted))
             return attributes[i];
     return NULL;
+}
+
+int64_t tslt_onnx_find_int(const tslt_onnx_node *node, const char *name, int64_t otherwise) {
+    const tslt_onnx_attribute *found = tslt_onnx_find_attribute(node, name);
+    return found ? tslt_onnx_attribute_i(found) : otherwise;
+}
+
+tslt_status tslt_onnx_start_attribute(tslt_onnx_node *node, const char *name, int32_t type,
+                                      tslt_onnx_attribute **out, tslt_error *error) {
+    TSLT_TRY(tslt_onnx_node_add_attribute(node, out, error));
+    TSLT_TRY(tslt_onnx_attribute_set_name(*out, tslt_string_of(name), error));
+    return tslt_onnx_attribute_set_type(*out, type, error);
 }

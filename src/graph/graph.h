@@ -125,5 +125,16 @@ static inline bool tslt_graph_node_is(const tslt_graph_node *node, const char *o
 
 /* NULL if the node has none of that name. */
 const tslt_onnx_attribute *tslt_onnx_find_attribute(const tslt_onnx_node *node, const char *name);
+int64_t tslt_onnx_find_int(const tslt_onnx_node *node, const char *name, int64_t otherwise);
+
+/* Adds an attribute that has no value yet. */
+tslt_status tslt_onnx_start_attribute(tslt_onnx_node *node, const char *name, int32_t type,
+                                      tslt_onnx_attribute **out, tslt_error *error);
+
+/* Of a graph or a function. */
+static inline uint32_t tslt_onnx_value_info_field(const tslt_onnx_place *scope) {
+    return scope->part == TSLT_ONNX_PART_GRAPH ? TSLT_ONNX_GRAPH_VALUE_INFO_FIELD
+                                               : TSLT_ONNX_FUNCTION_VALUE_INFO_FIELD;
+}
 
 #endif

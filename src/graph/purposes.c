@@ -1,6 +1,7 @@
 #include "graph/purposes.h"
 
 #include "graph/elements.h"
+#include "graph/mentions.h"
 
 #define NONE TSLT_GRAPH_NONE
 
@@ -26,13 +27,6 @@ typedef struct finder {
     TSLT_LIST(uint32_t) pending;
     bool failed;
 } finder;
-
-bool tslt_op_is_among(tslt_string op, const char *list) {
-    for (const char *word = list + 1, *end; (end = strchr(word, ' ')); word = end + 1)
-        if (tslt_string_equal(op, (tslt_string){word, (size_t)(end - word)}))
-            return true;
-    return false;
-}
 
 static void mark(finder *self, uint32_t value, unsigned purposes) {
     if (value == NONE || !(purposes & ~self->purposes[value]))
@@ -78,7 +72,7 @@ static bool is_unscaled(const tslt_resolved_graph *graph, uint32_t value) {
 static void mark_inputs(finder *self, const tslt_graph_node *node) {
     tslt_string op = tslt_onnx_node_op_type(node->message);
     for (size_t i = 0; i < TSLT_COUNT(shape_inputs); i++)
-        if (tslt_op_is_among(op, shape_inputs[i].ops))
+        if (tslt_string_among(op, shape_inputs[i].ops))
             mark(self, tslt_graph_input(node, shape_inputs[i].input), TSLT_PURPOSE_SHAPE);
     for (uint32_t i = tslt_op_is_quantised(op) ? 1 : node->input_count; i < node->input_count; i++)
         mark(self, node->inputs[i], TSLT_PURPOSE_SCALE);
@@ -87,22 +81,8 @@ static void mark_inputs(finder *self, const tslt_graph_node *node) {
             mark(self, node->inputs[1 - i], TSLT_PURPOSE_SCALE);
 }
 
-static void mark_annotated(finder *self, uint32_t scope) {
-    const tslt_onnx_place *place = self->graph->scopes[scope].place;
-    size_t count = place->part == TSLT_ONNX_PART_GRAPH
-                       ? tslt_onnx_graph_count_quantization_annotation(place->message)
-                       : 0;
-    for (size_t i = 0; i < count; i++) {
-        const tslt_onnx_tensor_annotation *note =
-            tslt_onnx_graph_quantization_annotation(place->message, i);
-        for (size_t k = 0; k < tslt_onnx_tensor_annotation_count_quant_parameter_tensor_names(note);
-             k++) {
-            const void *entry = tslt_onnx_tensor_annotation_quant_parameter_tensor_names(note, k);
-            mark(self,
-                 tslt_graph_find(self->graph, scope, tslt_onnx_string_string_entry_value(entry)),
-                 TSLT_PURPOSE_SCALE);
-        }
-    }
+static void mark_scale(void *user, uint32_t value) {
+    mark(user, value, TSLT_PURPOSE_SCALE);
 }
 
 static void mark_output(finder *self, uint32_t scope, size_t index, unsigned purposes) {
@@ -131,8 +111,8 @@ static void follow(finder *self, uint32_t value) {
     for (uint32_t body = node->first_body; body != NONE && tslt_string_is(op, "If");
          body = graph->scopes[body].next_body)
         mark_output(self, body, index, purposes);
-    if (!tslt_op_is_among(op, copies))
-        purposes &= tslt_op_is_among(op, scale_steps) ? TSLT_PURPOSE_SCALE : 0;
+    if (!tslt_string_among(op, copies))
+        purposes &= tslt_string_among(op, scale_steps) ? TSLT_PURPOSE_SCALE : 0;
     for (uint32_t i = 0; i < node->input_count; i++)
         mark(self, node->inputs[i], purposes);
 }
@@ -145,10 +125,9 @@ tslt_status tslt_graph_find_purposes(tslt_arena *arena, const tslt_resolved_grap
                    .first_call = TSLT_NEW_ARRAY(arena, uint32_t, graph->scope_count),
                    .next_call = TSLT_NEW_ARRAY(arena, uint32_t, graph->node_count)};
     TSLT_NEED(self.purposes && self.first_call && self.next_call, error);
-    for (uint32_t i = 0; i < graph->scope_count; i++) {
+    for (uint32_t i = 0; i < graph->scope_count; i++)
         self.first_call[i] = NONE;
-        mark_annotated(&self, i);
-    }
+    tslt_graph_each_annotated(graph, mark_scale, &self);
     for (uint32_t i = 0; i < graph->node_count; i++) {
         uint32_t callee = tslt_graph_callee(graph, graph->nodes[i].message);
         if (callee == NONE) {

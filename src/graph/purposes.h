@@ -15,9 +15,6 @@ enum {
 tslt_status tslt_graph_find_purposes(tslt_arena *arena, const tslt_resolved_graph *graph,
                                      const uint8_t **out, tslt_error *error);
 
-/* Whether a word is in a list like " Add Mul ", which starts and ends with a space. */
-bool tslt_op_is_among(tslt_string op, const char *list);
-
 /* Whether an operator takes or gives quantised values. */
 bool tslt_op_is_quantised(tslt_string op);
 

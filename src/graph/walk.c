@@ -3,6 +3,7 @@
 #include "wire/protobuf/layout.h"
 
 #define LOOK_AHEAD 8
+
 typedef struct step {
     uint32_t field;
     tslt_onnx_part part;

@@ -32,6 +32,7 @@ struct tslt_edit_value {
     /* Its entries among the inputs and in value_info. A pass may replace or drop them. */
     const tslt_onnx_value_info *declaration, *description;
     tslt_edit_value *successor; /* what has replaced it, for annotations to follow */
+    uint32_t output_uses;       /* how many of `uses` are outputs of scopes */
     uint32_t index;             /* in the resolved graph; TSLT_GRAPH_NONE for a new value */
     bool is_input;              /* it can be fed, so a `tensor` is only its default */
     bool is_pinned; /* training or an annotation names it, so it must stay, and may vary */
@@ -265,7 +266,7 @@ static inline const tslt_value_type *tslt_edit_type(const tslt_edit_value *value
 void tslt_edit_refuse_faults(tslt_editor *editor);
 void tslt_edit_refuse_training(tslt_editor *editor, const char *option);
 
-/* Rows that each start with a list of operators, as for tslt_op_is_among. */
+/* Rows that each start with a list of operators, as for tslt_string_among. */
 typedef struct tslt_op_table {
     const void *rows;
     size_t count, row_size;

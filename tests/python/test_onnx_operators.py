@@ -66,6 +66,7 @@ FAULTS = [
     (one(X, "float[2,4]", "y = Softmax<axis=2>(x)"), "bad_value", "axis 2"),
     (one(X, "float[2,4]", "y = Reshape(x, s)", s=[-1, -1]), "bad_value", "one -1"),
     (one(X, "float[1,4]", "y = Gather(x, i)", i=[2]), "bad_value", "index 2"),
+    (one("", "int64[1]", "y = Gather(k, i)", k=[1, 2], i=[-0x5A5A5A5A00000001]), "bad_value", "index -6510615553911029761"),
     (one(X, "float[4,2]", "y = Transpose<perm=[1]>(x)"), "bad_value", "perm"),
     (one(X, "float[1,4]", "y = ArgMax(x)"), "declared_type", "int64[1, 4]"),
     (one(X, "float[8]", "y = Relu(x)"), "declared_shape", "float32[8]"),

@@ -294,6 +294,25 @@ def test_ir_3_lists_its_new_constants(tmp_path):
     assert_equivalent(whole, simple)
 
 
+def test_ir_3_has_constants_among_its_inputs(tmp_path):
+    text = """(float[4, 3] x, int64[2] rows, int64[2] to) => (float[2, 3] y) {
+        picked = Gather(x, rows)
+        y = Reshape(picked, to)
+    }"""
+    whole = parse(text, 8, 3, rows=[3, 0], to=[2, -1])
+    simple = changed(whole, tmp_path, simplify=True)
+    assert ops(simple) == "Gather"
+    assert_equivalent(whole, simple)
+
+
+def test_what_training_updates_is_no_constant(tmp_path):
+    whole = parse("(float[2] x) => (float[2] y) { y = Relu(x) }", step=0)
+    training = whole.training_info.add()
+    training.algorithm.CopyFrom(parse("() => (int64 next) { next = Add(step, one) }", one=1).graph)
+    training.update_binding.add(key="step", value="next")
+    assert changed(whole, tmp_path, simplify=True) == whole
+
+
 def test_lengths_of_one_name_may_differ_and_a_batch_may_be_empty(tmp_path):
     text = """(float[n, 4] x, float[n] mask) => (int64[1] length, float[a, b, c] y) {
         rows = Shape<end = 1>(x)

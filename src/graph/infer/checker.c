@@ -4,29 +4,27 @@
  * known reader and is only a warning. To tell, a model that has one is inferred again, by these
  * limits. */
 #include "graph/infer/engine.h"
-#include "graph/purposes.h"
 
 static void forget_shape(tslt_value_type *type) {
     type->rank = TSLT_UNKNOWN_RANK;
-    type->shape = type->elements = NULL;
+    type->shape = NULL;
+    tslt_type_forget_elements(type);
 }
 
 void tslt_limit_to_checker(tslt_call *call) {
     tslt_string op = tslt_string_of(call->op->name);
     bool has_no_rule = call->op->domain == TSLT_DOMAIN_MICROSOFT ||
-                       tslt_op_is_among(op, " DictVectorizer FeatureVectorizer Gradient ") ||
+                       tslt_string_among(op, " DictVectorizer FeatureVectorizer Gradient ") ||
                        call->is_beyond_checker;
     /* Without the numbers that decide a shape, most of its rules give nothing. */
     bool is_partial =
-        tslt_op_is_among(op, " Col2Im ConstantOfShape DFT Expand MaxUnpool OneHot Range ");
-    bool has_rank = tslt_op_is_among(op, " Pad Resize Slice Tile TopK Upsample ") ||
+        tslt_string_among(op, " Col2Im ConstantOfShape DFT Expand MaxUnpool OneHot Range ");
+    bool has_rank = tslt_string_among(op, " Pad Resize Slice Tile TopK Upsample ") ||
                     (tslt_string_is(op, "Reshape") && call->op->since >= 14);
     for (size_t i = 0; i < call->output_count; i++) {
         tslt_value_type *type = &call->outputs[i];
-        if (type->marks & TSLT_MARK_COMPUTED) {
-            type->elements = NULL;
-            type->count = 0;
-        }
+        if (type->marks & TSLT_MARK_COMPUTED)
+            tslt_type_forget_elements(type);
         if (type->inner && type->inner->marks & TSLT_MARK_ABSENT) {
             tslt_value_type unshaped = *type->inner;
             unshaped.marks = 0;

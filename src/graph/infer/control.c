@@ -85,8 +85,7 @@ static void infer_if(tslt_call *call) {
 static const tslt_value_type *in_any_turn(tslt_call *call, const tslt_value_type *type,
                                           uint32_t mark) {
     tslt_value_type plain = *type;
-    plain.elements = NULL;
-    plain.count = 0;
+    tslt_type_forget_elements(&plain);
     if (type->inner)
         plain.inner = in_any_turn(call, type->inner, mark);
     tslt_length *shape = NULL;

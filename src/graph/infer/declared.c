@@ -7,11 +7,6 @@
  * the outputs. As in other readers, an output's declaration overrides value_info. */
 #define IN_OUTPUTS ((uint32_t)1 << 31)
 
-static uint32_t value_info_field(const tslt_graph_scope *scope) {
-    return scope->place->part == TSLT_ONNX_PART_GRAPH ? F(GRAPH_VALUE_INFO)
-                                                      : F(FUNCTION_VALUE_INFO);
-}
-
 static void declare(tslt_engine *engine, uint32_t scope, uint32_t value, const void *declaration,
                     uint32_t entry) {
     if (value != NONE && engine->graph->values[value].scope == scope &&
@@ -27,8 +22,8 @@ void tslt_index_declarations(tslt_engine *engine) {
     for (uint32_t index = 0; index < graph->scope_count; index++) {
         const tslt_graph_scope *scope = &graph->scopes[index];
         size_t count;
-        void *const *listed =
-            tslt_pb_children(scope->place->message, value_info_field(scope), &count);
+        void *const *listed = tslt_pb_children(scope->place->message,
+                                               tslt_onnx_value_info_field(scope->place), &count);
         for (uint32_t i = 0; i < count; i++)
             declare(engine, index,
                     tslt_graph_find(graph, index, tslt_graph_text(listed[i], F(VALUE_INFO_NAME))),
@@ -54,8 +49,8 @@ static tslt_onnx_place place_of(const tslt_engine *engine, uint32_t value) {
     const tslt_graph_scope *scope = &engine->graph->scopes[engine->graph->values[value].scope];
     uint32_t entry = engine->declarations[value];
     tslt_onnx_place place = {.part = TSLT_ONNX_PART_COUNT,
-                             .field =
-                                 entry & IN_OUTPUTS ? F(GRAPH_OUTPUT) : value_info_field(scope),
+                             .field = entry & IN_OUTPUTS ? F(GRAPH_OUTPUT)
+                                                         : tslt_onnx_value_info_field(scope->place),
                              .index = (entry & ~IN_OUTPUTS) - 1,
                              .parent = scope->place};
     place.message = tslt_pb_get(scope->place->message, place.field, place.index).message;

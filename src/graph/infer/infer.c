@@ -1,6 +1,7 @@
 /* Inferring a whole model: its scopes, and each node in turn. */
 #include "base/context.h"
 #include "graph/infer/engine.h"
+#include "graph/mentions.h"
 
 #define F(name) TSLT_ONNX_##name##_FIELD
 
@@ -173,6 +174,8 @@ static const tslt_value_type *without_symbols(tslt_engine *engine, const tslt_va
 
 static void start_input(tslt_engine *engine, uint32_t scope, size_t index, uint32_t value) {
     const tslt_value_type *type = tslt_declared_input(engine, scope, index);
+    if (engine->options.separates_inputs)
+        type = without_symbols(engine, type);
     uint32_t tensor = engine->graph->values[value].tensor;
     if (tensor != NONE) {
         const tslt_value_type *stored = stored_type(engine, tensor);
@@ -186,8 +189,6 @@ static void start_input(tslt_engine *engine, uint32_t scope, size_t index, uint3
                  (engine->options.uses_defaults && tslt_type_same_shape(type, stored)))
             type = stored;
     }
-    if (engine->options.separates_inputs)
-        type = without_symbols(engine, type);
     engine->types[value] = as_input(engine, type);
 }
 
@@ -345,12 +346,24 @@ static bool prepare(tslt_engine *engine) {
            engine->reported && engine->is_inferred;
 }
 
+/* An initializer that training changes keeps only its type and shape. */
+static void forget_trained(void *user, uint32_t value) {
+    tslt_engine *engine = user;
+    uint32_t tensor = engine->graph->values[value].tensor;
+    if (tensor == NONE)
+        return;
+    tslt_value_type type = *stored_type(engine, tensor);
+    tslt_type_forget_elements(&type);
+    engine->stored[tensor] = tslt_call_keep(&(tslt_call){.engine = engine}, &type);
+}
+
 static void infer_model(tslt_engine *engine) {
     const tslt_resolved_graph *graph = engine->graph;
     tslt_onnx_place root = {.message = graph->model, .part = TSLT_ONNX_PART_MODEL};
     check_imports(engine, &root, F(MODEL_OPSET_IMPORT));
     if (!engine->options.ignores_declarations)
         tslt_index_declarations(engine);
+    tslt_graph_each_trained(graph, forget_trained, engine);
     for (uint32_t i = 0; i < graph->scope_count; i++) {
         const tslt_graph_scope *scope = &graph->scopes[i];
         if (scope->function == i)

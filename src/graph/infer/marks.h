@@ -16,6 +16,12 @@ enum {
     TSLT_MARK_ABSENT = 8
 };
 
+/* Rules take a `count` above 0 to mean that there are `elements`. */
+static inline void tslt_type_forget_elements(tslt_value_type *type) {
+    type->elements = NULL;
+    type->count = 0;
+}
+
 /* A tensor type whose lengths are a field of a message. NULL if memory runs out. */
 const tslt_value_type *tslt_type_of_dims(tslt_arena *arena, tslt_dtype dtype,
                                          const tslt_pb_message *message, uint32_t field);

@@ -145,7 +145,7 @@ static void name_lengths(tslt_call *call, tslt_value_type *type) {
                 return;
             }
             type->shape = named;
-            type->elements = NULL;
+            tslt_type_forget_elements(type);
         }
         named[i] = tslt_length_unnamed(call->lengths);
     }

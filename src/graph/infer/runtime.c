@@ -1,6 +1,5 @@
 /* What ONNX Runtime's CPU provider refuses of a valid node. */
 #include "graph/infer/engine.h"
-#include "graph/purposes.h"
 
 /* The values of an integer attribute that a kernel takes. */
 static const struct {
@@ -33,14 +32,14 @@ static void check_limits(tslt_call *call) {
     if (call->op->domain != TSLT_DOMAIN_DEFAULT || call->has_unknown_attribute)
         return;
     for (size_t i = 0; i < TSLT_COUNT(ranges); i++) {
-        if (!tslt_op_is_among(op, ranges[i].operators))
+        if (!tslt_string_among(op, ranges[i].operators))
             continue;
         int64_t value = tslt_call_integer(call, ranges[i].attribute, 0);
         if (value < ranges[i].least || value > ranges[i].most)
             refuse(call, "%s needs the attribute %s to be from %" PRId64 " to %" PRId64,
                    tslt_releases.runtime, ranges[i].attribute, ranges[i].least, ranges[i].most);
     }
-    if (tslt_op_is_among(op, " AveragePool LpPool MaxPool "))
+    if (tslt_string_among(op, " AveragePool LpPool MaxPool "))
         check_pool(call);
     if (tslt_string_starts(op, "Global") && rank_of(call, 0) == 2)
         refuse(call, "%s pools only tensors of rank 3 or more", tslt_releases.runtime);

@@ -53,8 +53,11 @@ tslt_status tslt_type_of_tensor(tslt_arena *arena, tslt_lengths *lengths,
                                 const tslt_onnx_tensor *tensor, const tslt_value_type **out,
                                 tslt_error *error);
 
-/* Fills in an empty TypeProto. An expression becomes a dim_param, and a length that is not resolved
- * a dimension with no value. */
+/* An expression becomes a dim_param, and a length that is not resolved leaves `axis` as it is. */
+tslt_status tslt_length_declare(const tslt_lengths *lengths, tslt_length length,
+                                tslt_onnx_tensor_shape_dimension *axis, tslt_error *error);
+
+/* Fills in an empty TypeProto. */
 tslt_status tslt_type_declare(const tslt_lengths *lengths, const tslt_value_type *type,
                               tslt_onnx_type *out, tslt_error *error);
 

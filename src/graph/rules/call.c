@@ -244,7 +244,7 @@ tslt_length *tslt_call_shape(tslt_call *call, size_t output, int64_t rank,
     }
     type->rank = shape ? (int)rank : TSLT_UNKNOWN_RANK;
     type->shape = shape;
-    type->elements = NULL;
+    tslt_type_forget_elements(type);
     if (!shape) {
         shape = call->engine->spare_shape;
         rank = TSLT_MAX_RANK;

@@ -3,8 +3,7 @@
 
 static void wrap(tslt_call *call, tslt_value_kind kind, const tslt_value_type *inner) {
     tslt_value_type plain = *inner;
-    plain.elements = NULL;
-    plain.count = 0;
+    tslt_type_forget_elements(&plain);
     *call->outputs = (tslt_value_type){
         .kind = kind, .rank = TSLT_UNKNOWN_RANK, .inner = tslt_call_keep(call, &plain)};
 }

@@ -6,7 +6,7 @@ static void check_indices(tslt_call *call, tslt_length length) {
     for (size_t i = 0; i < indices->count && length != UNKNOWN; i++) {
         tslt_length index = indices->elements[i];
         if (tslt_length_at_most(call->lengths, length, index) ||
-            is_below(call, plus(call, index, length), 0))
+            is_below(call, index, minus(call, 0, length)))
             value_fault(call, "the index %s is out of range for an axis of length %s",
                         tslt_call_length_text(call, index).text,
                         tslt_call_length_text(call, length).text);

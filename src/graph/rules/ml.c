@@ -114,7 +114,7 @@ static void infer_one_hot(tslt_call *call) {
         return;
     tslt_length *shape = tslt_call_shape(call, 0, x->rank + 1, NULL);
     tslt_copy(shape, x->shape, x->rank * sizeof *shape);
-    shape[x->rank] = integers + strings;
+    shape[x->rank] = plus(call, integers, strings);
 }
 
 static void check_transform(tslt_call *call) {
@@ -125,7 +125,8 @@ static void check_transform(tslt_call *call) {
 static void infer_classifier(tslt_call *call) {
     tslt_length strings = size_of(call, "classlabels_strings");
     tslt_length classes =
-        strings + size_of(call, "classlabels_ints") + size_of(call, "classlabels_int64s");
+        plus(call, strings,
+             plus(call, size_of(call, "classlabels_ints"), size_of(call, "classlabels_int64s")));
     check_transform(call);
     tslt_call_rank(call, 0, 1, 2);
     call->outputs->dtype = strings ? TSLT_STRING : TSLT_INT64;

@@ -57,7 +57,7 @@ static uint32_t choose_variables(const converter *self, const tslt_edit_node *no
     if (!node->schema || node->first_body || node->schema->domain == TSLT_DOMAIN_ML ||
         tslt_edit_has_reference(node) || !only_takes_tensors(node) ||
         tslt_op_is_quantised(node->op) ||
-        tslt_op_is_among(
+        tslt_string_among(
             node->op,
             " Bernoulli BitCast Constant EyeLike Multinomial RandomNormalLike RandomUniformLike "))
         return 0;

@@ -4,8 +4,7 @@
 #define ATTRIBUTE TSLT_ONNX_NODE_ATTRIBUTE_FIELD
 
 int64_t tslt_edit_int(const tslt_edit_node *node, const char *name, int64_t otherwise) {
-    const tslt_onnx_attribute *found = tslt_onnx_find_attribute(node->message, name);
-    return found ? tslt_onnx_attribute_i(found) : otherwise;
+    return tslt_onnx_find_int(node->message, name, otherwise);
 }
 
 float tslt_edit_float(const tslt_edit_node *node, const char *name, float otherwise) {
@@ -53,9 +52,8 @@ tslt_onnx_attribute *tslt_edit_set_attribute(tslt_editor *editor, tslt_edit_node
     tslt_edit_clear_attribute(editor, node, name);
     tslt_onnx_node *message = tslt_edit_message(editor, node);
     tslt_onnx_attribute *attribute = NULL;
-    TSLT_EDIT(editor, tslt_onnx_node_add_attribute(message, &attribute, editor->error));
-    TSLT_EDIT(editor, tslt_onnx_attribute_set_name(attribute, tslt_string_of(name), editor->error));
-    return TSLT_EDIT(editor, tslt_onnx_attribute_set_type(attribute, type, editor->error))
+    return TSLT_EDIT(editor,
+                     tslt_onnx_start_attribute(message, name, type, &attribute, editor->error))
                ? attribute
                : NULL;
 }

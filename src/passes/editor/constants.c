@@ -3,6 +3,7 @@
 #include "formats/onnx/store.h"
 #include "passes/editor/internal.h"
 #include "tensor/cast/cast.h"
+#include "tensor/values/compare.h"
 
 const tslt_tensor *tslt_edit_keep(tslt_editor *editor, tslt_tensor *tensor) {
     if (!tensor)
@@ -58,16 +59,11 @@ void tslt_edit_fill_tensor(tslt_editor *editor, tslt_onnx_tensor *message,
     TSLT_EDIT(editor, tslt_onnx_give_tensor(editor->arena, message, tensor, editor->error));
 }
 
-static bool has_same_shape(const tslt_tensor *a, const tslt_tensor *b) {
-    return a->rank == b->rank &&
-           (!a->rank || !memcmp(a->shape, b->shape, a->rank * sizeof *a->shape));
-}
-
 static void store(tslt_editor *editor, tslt_edit_value *value, const tslt_tensor *tensor) {
     bool has_message = value->stored && value->tensor && value->tensor->layout == TSLT_DENSE;
     if (has_message && tensor == value->tensor)
         return;
-    if (!value->tensor || !has_same_shape(value->tensor, tensor)) {
+    if (!value->tensor || !tslt_shapes_are_same(value->tensor, tensor)) {
         value->description = NULL;
         value->type = value->tensor ? NULL : value->type;
         if (value->declaration)

@@ -68,20 +68,6 @@ bool tslt_edit_is_stale(const tslt_onnx_value_info *declaration, const tslt_valu
     return false;
 }
 
-static tslt_status set_length(const tslt_editor *editor, dimension *dim, tslt_length length,
-                              tslt_error *error) {
-    if (tslt_length_is_number(length))
-        return tslt_onnx_tensor_shape_dimension_set_dim_value(dim, length, error);
-    tslt_buffer text = {0};
-    tslt_length_append(&text, editor->inference->lengths, length);
-    tslt_string name = tslt_buffer_string(&text);
-    tslt_status status = name.data
-                             ? tslt_onnx_tensor_shape_dimension_set_dim_param(dim, name, error)
-                             : tslt_fail_memory(error);
-    tslt_buffer_free(&text);
-    return status;
-}
-
 static void update_lengths(tslt_editor *editor, const tslt_onnx_value_info **declaration,
                            const tslt_value_type *type) {
     const tslt_onnx_tensor_shape *old = tslt_onnx_type_tensor_shape(tensor_of(*declaration));
@@ -95,7 +81,8 @@ static void update_lengths(tslt_editor *editor, const tslt_onnx_value_info **dec
             TSLT_EDIT(editor, tslt_onnx_type_tensor_mutable_shape(tensor, &shape, editor->error));
         dimension *dim = NULL;
         TSLT_EDIT(editor, tslt_onnx_tensor_shape_mutable_dim(shape, axis, &dim, editor->error));
-        TSLT_EDIT(editor, set_length(editor, dim, type->shape[axis], editor->error));
+        TSLT_EDIT(editor, tslt_length_declare(editor->inference->lengths, type->shape[axis], dim,
+                                              editor->error));
     }
 }
 

@@ -4,11 +4,6 @@
 
 #include "passes/editor.h"
 
-static inline uint32_t tslt_edit_value_info_field(const tslt_edit_scope *scope) {
-    return scope->function == scope ? TSLT_ONNX_FUNCTION_VALUE_INFO_FIELD
-                                    : TSLT_ONNX_GRAPH_VALUE_INFO_FIELD;
-}
-
 /* The tensor of a Constant that has value_int, value_floats or the like; otherwise NULL. */
 const tslt_tensor *tslt_edit_tensor_of_numbers(tslt_editor *editor, const tslt_edit_node *constant);
 

@@ -2,6 +2,7 @@
 #include "file/patterns.h"
 #include "formats/onnx/onnx_file.h"
 #include "formats/onnx/reader.h"
+#include "graph/mentions.h"
 #include "passes/editor/internal.h"
 
 #define NONE TSLT_GRAPH_NONE
@@ -75,24 +76,14 @@ static void open_ends(tslt_editor *editor, const tslt_graph_scope *from, tslt_ed
     }
 }
 
-static void pin(tslt_editor *editor, uint32_t scope, tslt_string name) {
-    tslt_edit_value *value = value_at(editor, tslt_graph_find(editor->graph, scope, name));
-    if (value)
-        value->is_pinned = true;
+static void pin(void *values, uint32_t index) {
+    ((tslt_edit_value *)values)[index].is_pinned = true;
 }
 
-static void pin_keys(tslt_editor *editor, uint32_t scope, const void *training, uint32_t field) {
-    for (size_t i = 0; i < tslt_pb_count(training, field); i++) {
-        const void *binding = tslt_pb_get(training, field, i).message;
-        pin(editor, scope, tslt_onnx_string_string_entry_key(binding));
-    }
-}
-
-/* Finds the values that value_info, quantisation annotations and training name. */
-static void open_mentions(tslt_editor *editor, uint32_t index) {
+static void open_descriptions(tslt_editor *editor, uint32_t index) {
     tslt_edit_scope *scope = &editor->scopes[index];
     const void *message = scope->place->message;
-    uint32_t field = tslt_edit_value_info_field(scope);
+    uint32_t field = tslt_onnx_value_info_field(scope->place);
     for (size_t i = 0, count = tslt_pb_count(message, field); i < count; i++) {
         const void *described = tslt_pb_get(message, field, i).message;
         tslt_edit_value *value = value_at(
@@ -100,24 +91,6 @@ static void open_mentions(tslt_editor *editor, uint32_t index) {
         if (value && value->scope == scope)
             value->description = described;
     }
-    if (scope->function == scope)
-        return;
-    for (size_t i = 0; i < tslt_onnx_graph_count_quantization_annotation(message); i++) {
-        const tslt_onnx_tensor_annotation *note =
-            tslt_onnx_graph_quantization_annotation(message, i);
-        for (size_t k = 0; k < tslt_onnx_tensor_annotation_count_quant_parameter_tensor_names(note);
-             k++)
-            pin(editor, index,
-                tslt_onnx_string_string_entry_value(
-                    tslt_onnx_tensor_annotation_quant_parameter_tensor_names(note, k)));
-    }
-    const tslt_onnx_place *around = scope->place->parent;
-    if (around->part != TSLT_ONNX_PART_TRAINING)
-        return;
-    uint32_t sees =
-        scope->place->field == TSLT_ONNX_TRAINING_INFO_ALGORITHM_FIELD ? index : TSLT_GRAPH_MAIN;
-    pin_keys(editor, sees, around->message, TSLT_ONNX_TRAINING_INFO_INITIALIZATION_BINDING_FIELD);
-    pin_keys(editor, sees, around->message, TSLT_ONNX_TRAINING_INFO_UPDATE_BINDING_FIELD);
 }
 
 /* A value that has the name of one further out would hide it from any use that a pass adds. */
@@ -156,9 +129,11 @@ static void open_graph(tslt_editor *editor, const tslt_edit_job *job) {
         open_node(editor, &graph->nodes[i], &nodes[i]);
     for (uint32_t i = 0; i < graph->scope_count && editor->status == TSLT_OK; i++) {
         open_ends(editor, &graph->scopes[i], &editor->scopes[i]);
-        open_mentions(editor, i);
+        open_descriptions(editor, i);
         rename_hiding_values(editor, &graph->scopes[i]);
     }
+    tslt_graph_each_annotated(graph, pin, editor->values);
+    tslt_graph_each_trained(graph, pin, editor->values);
     editor->is_changed = false;
     if (job->needs_types)
         tslt_edit_infer(editor, nodes, job);

@@ -1,5 +1,4 @@
 /* What inference knows of the nodes and values that are being edited. */
-#include "graph/purposes.h"
 #include "passes/editor/internal.h"
 
 void tslt_edit_infer(tslt_editor *editor, tslt_edit_node *nodes, const tslt_edit_job *job) {
@@ -49,8 +48,8 @@ const void *tslt_op_table_find(tslt_editor *editor, tslt_op_table *table,
     const char *rows = table->rows;
     if (!*found)
         while (++*found <= table->count &&
-               !tslt_op_is_among(node->op,
-                                 *(const char *const *)(rows + (*found - 1) * table->row_size))) {
+               !tslt_string_among(node->op,
+                                  *(const char *const *)(rows + (*found - 1) * table->row_size))) {
         }
     return *found <= table->count ? rows + (*found - 1) * table->row_size : NULL;
 }

@@ -58,6 +58,7 @@ tslt_edit_value *tslt_edit_new_value(tslt_editor *editor, tslt_edit_scope *scope
 
 void tslt_edit_link(tslt_edit_use *use, tslt_edit_value *value) {
     if (use->value) {
+        use->value->output_uses -= !use->node;
         *use->link = use->next;
         if (use->next)
             use->next->link = use->link;
@@ -65,6 +66,7 @@ void tslt_edit_link(tslt_edit_use *use, tslt_edit_value *value) {
     use->value = value;
     if (!value)
         return;
+    value->output_uses += !use->node;
     use->next = value->uses;
     use->link = &value->uses;
     if (use->next)
@@ -95,10 +97,7 @@ void tslt_edit_redirect(tslt_editor *editor, tslt_edit_value *from, tslt_edit_va
 }
 
 bool tslt_edit_is_exposed(const tslt_edit_value *value) {
-    for (const tslt_edit_use *use = value->uses; use; use = use->next)
-        if (!use->node)
-            return true;
-    return value->is_pinned;
+    return value->output_uses || value->is_pinned;
 }
 
 tslt_edit_node *tslt_edit_only_user(const tslt_edit_value *value) {

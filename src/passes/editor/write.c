@@ -89,7 +89,7 @@ static void write_body(tslt_editor *editor, tslt_edit_node *node, tslt_edit_scop
 
 static void write_description(tslt_editor *editor, const tslt_edit_value *value, void *message) {
     if (value && value->description)
-        add_child(editor, message, tslt_edit_value_info_field(value->scope),
+        add_child(editor, message, tslt_onnx_value_info_field(value->scope->place),
                   named(editor, value->description, F(VALUE_INFO_NAME), value->name));
 }
 

@@ -2,7 +2,6 @@
 #include "base/context.h"
 #include "file/patterns.h"
 #include "formats/onnx/store.h"
-#include "graph/purposes.h"
 #include "passes/opset/steps.h"
 #include "passes/passes.h"
 #include "tensor/cast/cast.h"
@@ -29,7 +28,7 @@ static const char *take_steps(raiser *self, tslt_raised_node *raised, int64_t fr
     const tslt_opset_step *step = tslt_op_table_find(raised->editor, &self->steps, node);
     for (; step && step < tslt_opset_steps + tslt_opset_step_count; step++) {
         if (step->opset <= from || step->opset > raised->to ||
-            !tslt_op_is_among(node->op, step->ops))
+            !tslt_string_among(node->op, step->ops))
             continue;
         const char *cause = tslt_edit_has_reference(node)
                                 ? "it takes an attribute from the call of its function"

@@ -1,5 +1,4 @@
 /* Replacing a node by the constant that it gives, where that does not swell the file. */
-#include "graph/purposes.h"
 #include "passes/simplify/simplify.h"
 #include "tensor/cast/cast.h"
 #include "tensor/concatenate.h"
@@ -191,7 +190,8 @@ static bool is_inferred(const tslt_edit_node *node, bool has_constant_inputs) {
             return false;
         if (tslt_dtype_kind(type->dtype) != TSLT_KIND_FLOAT
                 ? !tslt_type_is_constant(type)
-                : !has_constant_inputs || !tslt_op_is_among(node->op, " ConstantOfShape Pad Tile "))
+                : !has_constant_inputs ||
+                      !tslt_string_among(node->op, " ConstantOfShape Pad Tile "))
             return false;
     }
     return true;
@@ -210,7 +210,7 @@ static folder *folder_of(const tslt_edit_node *node) {
     if (!operand(node, 0) || !tslt_dtype_width(operand(node, 0)->dtype))
         return NULL;
     for (size_t i = 0; i < TSLT_COUNT(folders); i++)
-        if (tslt_op_is_among(node->op, folders[i].ops))
+        if (tslt_string_among(node->op, folders[i].ops))
             return folders[i].fold;
     return fold_arithmetic;
 }

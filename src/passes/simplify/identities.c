@@ -1,5 +1,4 @@
 /* Nodes that change nothing, and pairs of nodes that one can stand for. */
-#include "graph/purposes.h"
 #include "passes/simplify/simplify.h"
 #include "tensor/cast/cast.h"
 
@@ -64,8 +63,8 @@ bool tslt_drop_dropout(tslt_editor *editor, tslt_edit_node *node) {
 }
 
 bool tslt_drop_neutral(tslt_editor *editor, tslt_edit_node *node) {
-    double neutral = tslt_op_is_among(node->op, " Add Or Sub ") ? 0 : 1;
-    size_t sides = tslt_op_is_among(node->op, " Add And Mul Or ") ? 2 : 1;
+    double neutral = tslt_string_among(node->op, " Add Or Sub ") ? 0 : 1;
+    size_t sides = tslt_string_among(node->op, " Add And Mul Or ") ? 2 : 1;
     for (size_t side = 0; side < sides; side++) {
         const tslt_edit_value *other = tslt_edit_input(node, 1 - side);
         const tslt_tensor *constant = tslt_edit_constant(other);
@@ -184,7 +183,7 @@ static void skip_earlier_reshape(tslt_editor *editor, tslt_edit_node *node) {
     const tslt_edit_value *input = tslt_edit_input(node, 0);
     const tslt_edit_node *earlier = input ? input->producer : NULL;
     if (!earlier || !earlier->is_standard ||
-        !tslt_op_is_among(earlier->op, " Flatten Reshape Squeeze Unsqueeze "))
+        !tslt_string_among(earlier->op, " Flatten Reshape Squeeze Unsqueeze "))
         return;
     const int64_t *shape;
     size_t rank;

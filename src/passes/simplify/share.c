@@ -1,8 +1,8 @@
 /* Keeping one of equal constants, equal lengths and equal nodes. */
 #include "base/chunks.h"
 #include "formats/onnx/store.h"
-#include "graph/purposes.h"
 #include "passes/simplify/simplify.h"
+#include "tensor/values/compare.h"
 
 #include <stdlib.h>
 
@@ -106,7 +106,7 @@ static bool share_lengths(tslt_editor *editor, tslt_seen *seen, tslt_edit_node *
 static bool is_repeatable(const tslt_edit_node *node) {
     return !node->first_body && node->schema && node->schema->domain <= TSLT_DOMAIN_ML &&
            !tslt_string_starts(node->op, "Random") &&
-           !tslt_op_is_among(node->op, " Bernoulli Dropout Multinomial ");
+           !tslt_string_among(node->op, " Bernoulli Dropout Multinomial ");
 }
 
 static bool are_alike(const tslt_edit_node *a, const tslt_edit_node *b) {
@@ -178,10 +178,10 @@ static void add_to_hash(tslt_editor *editor, weight *self, uint64_t size, char *
             self->hash = tslt_hash(piece, tslt_min(PIECE, size - at), self->hash);
 }
 
+/* By their bytes, since 0 and -0 are equal values and yet different weights. */
 static bool are_equal(tslt_editor *editor, const weight *a, const weight *b, char *pieces) {
     const tslt_tensor *left = a->value->tensor, *right = b->value->tensor;
-    if (left->dtype != right->dtype || left->rank != right->rank ||
-        memcmp(left->shape, right->shape, left->rank * sizeof *left->shape) != 0)
+    if (left->dtype != right->dtype || !tslt_shapes_are_same(left, right))
         return false;
     for (uint64_t at = 0; at < a->bytes.size; at += PIECE) {
         size_t size = tslt_min(PIECE, a->bytes.size - at);

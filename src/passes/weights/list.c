@@ -1,7 +1,6 @@
 /* Listing weights and their uses. */
 #include "formats/onnx/reader.h"
 #include "graph/elements.h"
-#include "graph/purposes.h"
 #include "passes/weights/exporters.h"
 
 #define NONE TSLT_GRAPH_NONE
@@ -50,11 +49,6 @@ static const input_row inputs[] = {
     ROW(RECURRENT, 3, RECURRENT_BIAS, NULL),
 };
 
-static int64_t int_attribute(const tslt_graph_node *node, const char *name) {
-    const tslt_onnx_attribute *attribute = tslt_onnx_find_attribute(node->message, name);
-    return attribute ? tslt_onnx_attribute_i(attribute) : 0;
-}
-
 static bool feeds_batch_norm(const tslt_resolved_graph *graph, const tslt_graph_node *node) {
     uint32_t output = tslt_graph_output(node, 0);
     const tslt_graph_value *value = output == NONE ? NULL : &graph->values[output];
@@ -69,19 +63,20 @@ static tslt_status describe_use(const lister *self, tslt_weight_use *use) {
     const tslt_graph_node *node = &self->graph->nodes[use->node];
     tslt_string op = tslt_onnx_node_op_type(node->message);
     for (const input_row *row = inputs; row < inputs + TSLT_COUNT(inputs) && !use->leaf; row++)
-        if (row->input == use->input && tslt_op_is_among(op, row->ops)) {
+        if (row->input == use->input && tslt_string_among(op, row->ops)) {
             use->job = row->job;
             use->leaf = row->leaf;
         }
-    use->channel_axis = tslt_string_is(op, "ConvTranspose") ||
-                        (tslt_string_is(op, "Gemm") && !int_attribute(node, "transB"));
+    use->channel_axis =
+        tslt_string_is(op, "ConvTranspose") ||
+        (tslt_string_is(op, "Gemm") && !tslt_onnx_find_int(node->message, "transB", 0));
     use->is_normalised = feeds_batch_norm(self->graph, node);
     use->gate_count = tslt_string_is(op, "LSTM") ? 4 : tslt_string_is(op, "GRU") ? 3 : 1;
     use->gates = use->gate_count == 3 ? gru_gates : lstm_gates;
     if (use->input == (tslt_string_is(op, "DequantizeLinear") ? 0 : 1) &&
-        tslt_op_is_among(op, " DequantizeLinear MatMulInteger ConvInteger MatMulNBits "))
+        tslt_string_among(op, " DequantizeLinear MatMulInteger ConvInteger MatMulNBits "))
         self->weights->items[use->weight].is_quantised = true;
-    if (use->input == 3 && tslt_op_is_among(op, " QLinearConv QLinearMatMul "))
+    if (use->input == 3 && tslt_string_among(op, " QLinearConv QLinearMatMul "))
         self->weights->items[use->weight].is_quantised = true;
     return tslt_exporters_describe_node(self->arena, node->message, use, self->error);
 }
@@ -102,7 +97,7 @@ static tslt_status follow(lister *self, uint32_t value, tslt_weight_use model, u
             !graph->values[output].is_duplicate &&
             (is_cast || tslt_graph_node_is(node, "Identity"))) {
             if (is_cast)
-                use.dtype = tslt_onnx_dtype_of((int32_t)int_attribute(node, "to"));
+                use.dtype = tslt_onnx_dtype_of((int32_t)tslt_onnx_find_int(node->message, "to", 0));
             if (tslt_exporters_is_alias(graph, node)) {
                 use.is_alias = true;
                 use.name = graph->values[output].name;

@@ -33,9 +33,7 @@ tslt_ir_node *tslt_ir_add_node(tslt_ir *ir, const char *type, tslt_vals inputs, 
 tslt_onnx_attribute *tslt_ir_attribute(tslt_ir *ir, tslt_onnx_node *node, const char *name,
                                        int32_t type) {
     tslt_onnx_attribute *attribute;
-    tslt_ir_check(ir, tslt_onnx_node_add_attribute(node, &attribute, ir->error));
-    tslt_ir_check(ir, tslt_onnx_attribute_set_name(attribute, tslt_string_of(name), ir->error));
-    tslt_ir_check(ir, tslt_onnx_attribute_set_type(attribute, type, ir->error));
+    tslt_ir_check(ir, tslt_onnx_start_attribute(node, name, type, &attribute, ir->error));
     return attribute;
 }
 
