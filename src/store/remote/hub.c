@@ -3,9 +3,9 @@
 #include "base/context.h"
 #include "base/text.h"
 #include "os/os.h"
+#include "store/remote/settings.h"
 #include "store/remote/url.h"
 
-#include <stdlib.h>
 #include <strings.h>
 
 #define DEFAULT_ENDPOINT "https://huggingface.co"
@@ -13,15 +13,10 @@
 
 /* ---- Settings ---- */
 
-static const char *setting(const char *name) {
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
 static bool is_on(const char *name) {
     static const char *const words[] = {"1", "ON", "YES", "TRUE"};
-    for (size_t i = 0; setting(name) && i < TSLT_COUNT(words); i++)
-        if (strcasecmp(setting(name), words[i]) == 0)
+    for (size_t i = 0; i < TSLT_COUNT(words); i++)
+        if (strcasecmp(tslt_setting(name, ""), words[i]) == 0)
             return true;
     return false;
 }
@@ -29,20 +24,11 @@ static bool is_on(const char *name) {
 /* The path in the variable, or else `name` in `folder`. NULL if memory runs out. */
 static const char *path_setting(tslt_arena *arena, const char *variable, const char *folder,
                                 const char *name) {
-    const char *value = setting(variable), *home = setting("HOME");
+    const char *value = tslt_setting(variable, NULL), *home = tslt_setting("HOME", NULL);
     if (!value)
         return folder ? tslt_arena_printf(arena, "%s/%s", folder, name).data : NULL;
     bool is_at_home = home && value[0] == '~' && (!value[1] || value[1] == '/');
     return tslt_arena_printf(arena, "%s%s", is_at_home ? home : "", value + is_at_home).data;
-}
-
-/* Without the blanks around it. NULL if memory runs out. */
-static const char *trimmed(tslt_arena *arena, tslt_string text) {
-    while (text.size && strchr(" \t\r\n", text.data[text.size - 1]))
-        text.size--;
-    for (; text.size && strchr(" \t\r\n", *text.data); text.size--)
-        text.data++;
-    return tslt_arena_string(arena, text).data;
 }
 
 /* Empty if the file cannot be read. */
@@ -52,7 +38,8 @@ static tslt_status read_line(tslt_arena *arena, const char *path, const char **o
     const tslt_source *file;
     tslt_status status = tslt_source_open(arena, path, TSLT_SOURCE_REGULAR, &file, NULL);
     TSLT_NEED(status != TSLT_ERROR_MEMORY, error);
-    TSLT_NEED(*out = trimmed(arena, status == TSLT_OK ? file->head : TSLT_LITERAL("")), error);
+    tslt_string text = status == TSLT_OK ? tslt_trimmed(file->head) : TSLT_LITERAL("");
+    TSLT_NEED(*out = tslt_arena_string(arena, text).data, error);
     return TSLT_OK;
 }
 
@@ -60,9 +47,8 @@ static tslt_status find_token(tslt_arena *arena, const char *home, const char **
                               tslt_error *error) {
     if (is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN"))
         return TSLT_OK;
-    const char *given =
-        setting("HF_TOKEN") ? setting("HF_TOKEN") : setting("HUGGING_FACE_HUB_TOKEN");
-    const char *token = trimmed(arena, tslt_string_of(given));
+    const char *given = tslt_setting("HF_TOKEN", tslt_setting("HUGGING_FACE_HUB_TOKEN", ""));
+    const char *token = tslt_arena_string(arena, tslt_trimmed(tslt_string_of(given))).data;
     TSLT_NEED(token, error);
     if (!*token)
         TSLT_TRY(
@@ -74,11 +60,12 @@ static tslt_status find_token(tslt_arena *arena, const char *home, const char **
 }
 
 static tslt_status read_settings(tslt_arena *arena, tslt_repository *self, tslt_error *error) {
-    const char *user = setting("HOME") ? setting("HOME") : "/nonexistent";
+    const char *user = tslt_setting("HOME", "/nonexistent");
     const char *home = path_setting(
         arena, "HF_HOME", path_setting(arena, "XDG_CACHE_HOME", user, ".cache"), "huggingface");
     const char *cache = path_setting(
-        arena, setting("HF_HUB_CACHE") ? "HF_HUB_CACHE" : "HUGGINGFACE_HUB_CACHE", home, "hub");
+        arena, tslt_setting("HF_HUB_CACHE", NULL) ? "HF_HUB_CACHE" : "HUGGINGFACE_HUB_CACHE", home,
+        "hub");
     TSLT_NEED(home && cache, error);
     const char *slash = strchr(self->id, '/');
     const char *folder = tslt_arena_printf(arena, "%s/%s--%.*s--%s", cache, self->kind,
@@ -86,13 +73,13 @@ static tslt_status read_settings(tslt_arena *arena, tslt_repository *self, tslt_
                              .data;
     TSLT_NEED(folder, error);
     self->cache = tslt_os_kind_at(folder) ? folder : NULL;
-    self->is_offline = is_on(setting("HF_HUB_OFFLINE") ? "HF_HUB_OFFLINE" : "TRANSFORMERS_OFFLINE");
+    self->is_offline =
+        is_on(tslt_setting("HF_HUB_OFFLINE", NULL) ? "HF_HUB_OFFLINE" : "TRANSFORMERS_OFFLINE");
     return find_token(arena, home, &self->credentials.token, error);
 }
 
 static const char *endpoint(tslt_arena *arena) {
-    tslt_string text =
-        tslt_string_of(setting("HF_ENDPOINT") ? setting("HF_ENDPOINT") : DEFAULT_ENDPOINT);
+    tslt_string text = tslt_string_of(tslt_setting("HF_ENDPOINT", DEFAULT_ENDPOINT));
     while (tslt_string_ends(text, "/"))
         text.size--;
     return tslt_arena_string(arena, text).data;

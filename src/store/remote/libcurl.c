@@ -1,9 +1,10 @@
 #include "store/remote/libcurl.h"
 
 #include "os/os.h"
+#include "store/remote/http.h"
+#include "store/remote/settings.h"
 
 #include <pthread.h>
-#include <stdlib.h>
 
 #define MOST_IDLE 32
 
@@ -40,9 +41,9 @@ static bool load_from(const char *name) {
 }
 
 static void load(void) {
-    const char *chosen = getenv("TENSLATE_LIBCURL");
-    is_loaded = chosen && *chosen ? load_from(chosen)
-                                  : load_from("libcurl.so.4") || load_from("libcurl-gnutls.so.4");
+    const char *chosen = tslt_setting("TENSLATE_LIBCURL", NULL);
+    is_loaded =
+        chosen ? load_from(chosen) : load_from("libcurl.so.4") || load_from("libcurl-gnutls.so.4");
     pthread_atfork(lock_idle, unlock_idle, forget_idle);
 }
 
@@ -51,12 +52,10 @@ tslt_status tslt_curl_load(tslt_error *error) {
     pthread_once(&once, load);
     if (is_loaded)
         return TSLT_OK;
-    tslt_error_set(error, TSLT_ERROR_SYSTEM, "network", TSLT_NO_OFFSET,
-                   "reading a URL takes libcurl 7.66 or later: install it (apt install libcurl4), "
-                   "or give its path in TENSLATE_LIBCURL");
-    if (error)
-        error->os_error = ENOSYS;
-    return TSLT_ERROR_SYSTEM;
+    return tslt_fail_network(
+        error, ENOSYS,
+        "reading a URL takes libcurl 7.66 or later: install it (apt install libcurl4), "
+        "or give its path in TENSLATE_LIBCURL");
 }
 
 static void destroy(tslt_curl_handles handles) {

@@ -23,15 +23,8 @@ static piece *items_of(const tslt_pieces *pieces) {
 
 /* How many start at or before `offset`. */
 static size_t count_up_to(const tslt_pieces *pieces, uint64_t offset) {
-    size_t low = 0;
-    for (size_t high = count_of(pieces); low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (items_of(pieces)[middle].offset <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t count = count_of(pieces);
+    return count ? tslt_first_above(&items_of(pieces)->offset, sizeof(piece), count, offset) : 0;
 }
 
 size_t tslt_pieces_read(const tslt_pieces *pieces, uint64_t offset, size_t size, void *out) {

@@ -33,7 +33,7 @@ typedef struct remote {
     tslt_remote_file file; /* its lock guards the rest too */
     tslt_pieces pieces;
     cursor cursors[CURSOR_COUNT]; /* the latest first */
-    tslt_error *unheard;          /* a failure whose reader took no error */
+    tslt_error *unreported;       /* a failure whose reader took no error */
 } remote;
 
 /* ---- Cursors. A reader takes one out and parks it again, so threads never share one. ---- */
@@ -178,15 +178,15 @@ static tslt_status read_range(remote *self, uint64_t offset, size_t size, char *
 }
 
 /* A probe takes a failed read for "not this format". So that it cannot hide the network's fault, or
- * wait for it again, such a failure is repeated until someone hears of it. */
+ * wait for it again, such a failure is repeated until it has been reported. */
 static tslt_status check(const tslt_source *source, tslt_error *error) {
     remote *self = (remote *)source;
     pthread_mutex_lock(&self->file.lock);
     tslt_status status =
-        self->unheard ? tslt_pass(self->unheard->status, self->unheard, error) : TSLT_OK;
+        self->unreported ? tslt_pass(self->unreported->status, self->unreported, error) : TSLT_OK;
     if (error) {
-        free(self->unheard);
-        self->unheard = NULL;
+        free(self->unreported);
+        self->unreported = NULL;
     }
     pthread_mutex_unlock(&self->file.lock);
     return status;
@@ -200,8 +200,8 @@ static tslt_status read_remote(const tslt_producer *reader, uint64_t offset, siz
     tslt_status status = read_range(self, offset, size, out, &caught);
     if (tslt_in_file(status, self->source.name, &caught) != TSLT_OK && !error) {
         pthread_mutex_lock(&self->file.lock);
-        if (!self->unheard && (self->unheard = malloc(sizeof caught)))
-            *self->unheard = caught;
+        if (!self->unreported && (self->unreported = malloc(sizeof caught)))
+            *self->unreported = caught;
         pthread_mutex_unlock(&self->file.lock);
     }
     return tslt_pass(status, &caught, error);
@@ -275,7 +275,13 @@ static void release(void *owner) {
     for (size_t i = 0; i < CURSOR_COUNT; i++)
         tslt_stream_close(&self->cursors[i].stream);
     tslt_pieces_free(&self->pieces);
-    free(self->unheard);
+    free(self->unreported);
+}
+
+/* Stands in for the time of the last change. */
+static int64_t version_of(const char *etag, const char *last_modified) {
+    const char *version = *etag ? etag : last_modified;
+    return (int64_t)tslt_hash(version, strlen(version), 0);
 }
 
 static tslt_status read_start(remote *self, tslt_stream *stream, tslt_error *error) {
@@ -284,7 +290,6 @@ static tslt_status read_start(remote *self, tslt_stream *stream, tslt_error *err
     TSLT_NEED(head, error);
     TSLT_TRY(read_piece(self, stream, stream->end, (tslt_extent){.size = size}, head, error));
     park(self, (cursor){.stream = *stream, .run = stream->end});
-    const char *version = *self->file.etag ? self->file.etag : self->file.last_modified;
     self->reader = (tslt_producer){.read = read_remote, .size = self->file.size};
     self->source = (tslt_source){.size = self->file.size,
                                  .head = {head, size},
@@ -293,7 +298,7 @@ static tslt_status read_start(remote *self, tslt_stream *stream, tslt_error *err
                                  .expect = expect,
                                  .check = check,
                                  .fd = -1,
-                                 .modified = (int64_t)tslt_hash(version, strlen(version), 0)};
+                                 .modified = version_of(self->file.etag, self->file.last_modified)};
     return TSLT_OK;
 }
 
@@ -334,9 +339,9 @@ static tslt_status open_whole(tslt_arena *arena, tslt_request request, tslt_tran
     int fd = -1;
     request.range.size = 0;
     tslt_status status = tslt_http_read_body(&request, &answer, save_part, &fd, error);
-    const char *version = status == TSLT_OK ? answer->headers[TSLT_HEADER_ETAG] : "";
-    version = *version || status != TSLT_OK ? version : answer->headers[TSLT_HEADER_LAST_MODIFIED];
-    int64_t modified = (int64_t)tslt_hash(version, strlen(version), 0);
+    int64_t modified = status == TSLT_OK ? version_of(answer->headers[TSLT_HEADER_ETAG],
+                                                      answer->headers[TSLT_HEADER_LAST_MODIFIED])
+                                         : 0;
     tslt_transfer_close(answer);
     if (status != TSLT_OK) {
         tslt_os_close(fd);

@@ -4,9 +4,9 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "os/os.h"
+#include "store/remote/settings.h"
 #include "store/remote/url.h"
 
-#include <stdlib.h>
 #include <strings.h>
 
 #define DEFAULT_PATIENCE_SECONDS 30
@@ -28,14 +28,6 @@ static const char *const header_names[TSLT_HEADER_COUNT] = {
     [TSLT_HEADER_ERROR_CODE] = "X-Error-Code:",
     [TSLT_HEADER_REPO_COMMIT] = "X-Repo-Commit:"};
 
-static tslt_string trimmed(const char *first, const char *end) {
-    while (first < end && strchr(" \t", *first))
-        first++;
-    while (first < end && strchr(" \t\r\n", end[-1]))
-        end--;
-    return (tslt_string){first, (size_t)(end - first)};
-}
-
 /* Returning less than the line's size ends the transfer. */
 static size_t take_header(char *line, size_t one, size_t size, void *user) {
     (void)one;
@@ -44,7 +36,7 @@ static size_t take_header(char *line, size_t one, size_t size, void *user) {
         return size;
     if ((self->received += size) > MOST_HEADER_BYTES)
         return 0;
-    if (!trimmed(line, line + size).size) {
+    if (!tslt_trimmed((tslt_string){line, size}).size) {
         tslt_curl.easy_getinfo(self->handles.easy, CURLINFO_RESPONSE_CODE, &self->status);
         self->has_headers = self->status >= 200;
         self->received = self->has_headers ? 0 : self->received;
@@ -54,7 +46,9 @@ static size_t take_header(char *line, size_t one, size_t size, void *user) {
         if (size < length || strncasecmp(line, header_names[i], length) != 0)
             continue;
         const char *value =
-            tslt_arena_string(self->arena, trimmed(line + length, line + size)).data;
+            tslt_arena_string(self->arena,
+                              tslt_trimmed((tslt_string){line + length, size - length}))
+                .data;
         self->early.failed |= !value;
         self->headers[i] = value ? value : "";
     }
@@ -127,15 +121,10 @@ static tslt_status run_until(tslt_transfer *self, bool (*is_met)(const tslt_tran
     return TSLT_OK;
 }
 
-/* The first of the variables that is set and not empty. The second name may be NULL. */
-static const char *setting(const char *name, const char *other) {
-    const char *value = getenv(name);
-    return value && *value ? value : other ? setting(other, NULL) : NULL;
-}
-
 static int64_t patience_of(const tslt_request *request) {
     const char *text =
-        setting("TENSLATE_TIMEOUT", request->credentials ? "HF_HUB_DOWNLOAD_TIMEOUT" : NULL);
+        tslt_setting("TENSLATE_TIMEOUT",
+                     request->credentials ? tslt_setting("HF_HUB_DOWNLOAD_TIMEOUT", NULL) : NULL);
     double seconds = 0;
     if (!text || !tslt_parse_f64(text, text + strlen(text), &seconds) || !(seconds > 0))
         seconds = DEFAULT_PATIENCE_SECONDS;
@@ -167,7 +156,7 @@ static bool write_headers(tslt_transfer *self, const tslt_request *request) {
 static bool set_options(tslt_transfer *self, const tslt_request *request) {
 #define SET(option, value)                                                                         \
     (tslt_curl.easy_setopt(self->handles.easy, CURLOPT_##option, value) == CURLE_OK)
-    const char *authorities = setting("SSL_CERT_FILE", "CURL_CA_BUNDLE");
+    const char *authorities = tslt_setting("SSL_CERT_FILE", tslt_setting("CURL_CA_BUNDLE", NULL));
     /* With HTTP/2, the bytes of a resting transfer would pile up in memory. */
     return SET(URL, self->url) && SET(HTTPHEADER, self->sent_headers) &&
            SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) && SET(NOBODY, (long)request->is_head) &&

@@ -216,8 +216,7 @@ void tslt_json_text(tslt_json_writer *writer, tslt_string text) {
     if (needs_no_escape(text)) {
         write_quoted(writer, text.data, text.size);
     } else if (tslt_utf8_valid(text)) {
-        tslt_json_word(writer, "");
-        tslt_buffer_json_string(&writer->text, text);
+        tslt_json_shown(writer, text);
     } else {
         tslt_json_word(writer, "{\"" TSLT_JSON_RAW_TEXT "\": ");
         writer->follows_key = true;

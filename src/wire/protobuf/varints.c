@@ -78,15 +78,7 @@ typedef struct decoded {
 
 /* The first page by whose end `count` varints have ended. */
 static size_t page_of(const decoded *d, uint64_t count) {
-    size_t low = 0;
-    for (size_t high = d->page_count - 1; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (d->ended[middle] < count)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return count ? tslt_first_above(d->ended, sizeof *d->ended, d->page_count - 1, count - 1) : 0;
 }
 
 static tslt_status fail_stray(const decoded *d, uint64_t index, int64_t value, tslt_error *error) {
