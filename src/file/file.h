@@ -37,7 +37,8 @@ struct tslt_file {
     TSLT_LIST(const tslt_tensor *) tensors;
     tslt_pairs metadata, properties, inputs, outputs;
     TSLT_LIST(const tslt_tensor *) metadata_values; /* see metadata.h */
-    TSLT_LIST(tslt_string) imports;                 /* of its pickles */
+    tslt_pairs state_keys; /* of metadata with the role state, as changes that delete them */
+    TSLT_LIST(tslt_string) imports; /* of its pickles */
     /* What a conversion to another format loses besides metadata and axis names, each as a phrase:
      * "the graph", "the column 'label'". */
     tslt_texts extras;

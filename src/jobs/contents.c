@@ -106,6 +106,11 @@ static tslt_status gather_metadata(const tslt_plan *plan, const tslt_format *tar
         TSLT_TRY(tslt_file_copy_metadata(merged, from, error));
         from = merged;
     }
+    /* An optimizer's settings go with its tensors, unless the file's own nesting may be kept. */
+    uint32_t roles = plan->options->roles;
+    if (roles && !(roles & TSLT_BIT(TSLT_ROLE_STATE)) && target != plan->file->format)
+        TSLT_TRY(
+            tslt_metadata_changed(plan->arena, from, &plan->file->state_keys, false, &from, error));
     /* ComfyUI lists its scaled layers under this key. */
     tslt_pair stale = {.key = TSLT_LITERAL("_quantization_metadata")};
     TSLT_TRY(tslt_metadata_changed(

@@ -42,7 +42,9 @@ static tslt_status spend(walk *self, uint64_t steps) {
 
 /* As in a torch.distributed.checkpoint folder, or a checkpoint that was flattened. */
 static bool is_named_as_state(tslt_string name) {
-    return tslt_string_starts(name, "optim") && memmem(name.data, name.size, ".state.", 7);
+    return tslt_string_starts(name, "optim") &&
+           (memmem(name.data, name.size, ".state.", 7) ||
+            memmem(name.data, name.size, ".param_groups.", 14));
 }
 
 tslt_status tslt_torch_add_tensor(tslt_file *file, tslt_string name, tslt_role role,
@@ -133,6 +135,10 @@ static tslt_status add_plain(walk *self, const value *plain, tslt_torch_place pl
                                     self->pickle == self->state->main ? place : nowhere),
               self->error);
     TSLT_TRY(tslt_torch_set_plain(file, key, plain, self->error));
+    if (self->role == TSLT_ROLE_STATE || is_named_as_state(key))
+        TSLT_NEED(TSLT_PUSH(file->arena, file->state_keys,
+                            (tslt_pair){.key = file->metadata.items[file->metadata.count - 1].key}),
+                  self->error);
     self->name.size = size;
     return TSLT_OK;
 }
