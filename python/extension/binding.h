@@ -78,6 +78,13 @@ bool tslt_py_keep_text(PyObject *text, PyObject *keep, tslt_string *out);
 tslt_pair *tslt_py_pairs(PyObject *mapping, PyObject *keep, size_t *count);
 PyObject *tslt_py_dict(const tslt_pair *pairs, size_t count);
 PyObject *tslt_py_tuple(const int64_t *numbers, size_t count);
+PyObject *tslt_py_strs(const tslt_string *texts, size_t count); /* a tuple */
+
+/* A list of what `make` gives for each index. */
+typedef PyObject *(*tslt_py_item_fn)(const void *whole, size_t index);
+PyObject *tslt_py_list(const void *whole, size_t count, tslt_py_item_fn make);
+/* The item of an array of tslt_string. */
+PyObject *tslt_py_str_at(const void *texts, size_t index);
 
 typedef struct tslt_py_shape {
     size_t rank;

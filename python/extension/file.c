@@ -289,12 +289,7 @@ static PyObject *get_imports(tslt_py_file *self, void *Py_UNUSED(closure)) {
         return NULL;
     size_t count;
     const tslt_string *imports = tslt_file_imports(input.handle, &count);
-    PyObject *list = PyList_New((Py_ssize_t)count);
-    for (size_t i = 0; list && i < count; i++) {
-        PyObject *name = tslt_py_str(imports[i]);
-        if (!name || PyList_SetItem(list, (Py_ssize_t)i, name) < 0)
-            Py_CLEAR(list);
-    }
+    PyObject *list = tslt_py_list(imports, count, tslt_py_str_at);
     tslt_py_input_close(&input);
     return list;
 }

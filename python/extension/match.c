@@ -28,32 +28,20 @@ static bool match_paths(PyObject *model, PyObject *checkpoint, const tslt_py_opt
     return done;
 }
 
-static PyObject *tuple_of(const tslt_string *names, size_t count) {
-    PyObject *tuple = PyTuple_New((Py_ssize_t)count);
-    for (size_t i = 0; tuple && i < count; i++) {
-        PyObject *name = tslt_py_str(names[i]);
-        if (!name || PyTuple_SetItem(tuple, (Py_ssize_t)i, name) < 0)
-            Py_CLEAR(tuple);
-    }
-    return tuple;
+static PyObject *pair_at(const void *pairs, size_t index) {
+    const tslt_match_pair *pair = (const tslt_match_pair *)pairs + index;
+    return Py_BuildValue("(N(NNsKdz))", PyBool_FromLong(pair->is_matched), tslt_py_str(pair->name),
+                         tslt_py_strs(pair->from, pair->from_count), pair->how,
+                         (unsigned long long)pair->count, pair->max_abs, pair->why);
 }
 
 static PyObject *result_of(const tslt_matching *matching) {
     size_t count, unused_count;
     const tslt_match_pair *pairs = tslt_matching_pairs(matching, &count);
     const tslt_string *unused = tslt_matching_unused(matching, &unused_count);
-    PyObject *list = PyList_New((Py_ssize_t)count);
-    for (size_t i = 0; list && i < count; i++) {
-        const tslt_match_pair *pair = &pairs[i];
-        PyObject *item =
-            Py_BuildValue("(N(NNsKdz))", PyBool_FromLong(pair->is_matched), tslt_py_str(pair->name),
-                          tuple_of(pair->from, pair->from_count), pair->how,
-                          (unsigned long long)pair->count, pair->max_abs, pair->why);
-        if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0)
-            Py_CLEAR(list);
-    }
+    PyObject *list = tslt_py_list(pairs, count, pair_at);
     return list ? Py_BuildValue("(NNN)", PyBool_FromLong(tslt_matching_ok(matching)), list,
-                                tuple_of(unused, unused_count))
+                                tslt_py_strs(unused, unused_count))
                 : NULL;
 }
 

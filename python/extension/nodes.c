@@ -1,22 +1,6 @@
 /* A graph's nodes with the types of their outputs, as tuples. */
 #include "binding.h"
 
-typedef PyObject *(*item_maker)(const void *whole, size_t index);
-
-static PyObject *list_of(const void *whole, size_t count, item_maker make) {
-    PyObject *list = PyList_New((Py_ssize_t)count);
-    for (size_t i = 0; list && i < count; i++) {
-        PyObject *item = make(whole, i);
-        if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0)
-            Py_CLEAR(list);
-    }
-    return list;
-}
-
-static PyObject *name_at(const void *names, size_t index) {
-    return tslt_py_str(((const tslt_string *)names)[index]);
-}
-
 static PyObject *length_at(const void *shape, size_t index) {
     const tslt_axis_length *length = (const tslt_axis_length *)shape + index;
     if (length->expression.data)
@@ -33,16 +17,17 @@ static PyObject *output_at(const void *whole, size_t index) {
     const node_place *node = whole;
     const tslt_output_type *type = tslt_graph_output_type(node->graph, node->index, index);
     return Py_BuildValue(
-        "(NzN)", name_at(tslt_graph_node_at(node->graph, node->index)->outputs, index), type->name,
-        type->rank < 0 ? Py_NewRef(Py_None) : list_of(type->shape, type->rank, length_at));
+        "(NzN)", tslt_py_str_at(tslt_graph_node_at(node->graph, node->index)->outputs, index),
+        type->name,
+        type->rank < 0 ? Py_NewRef(Py_None) : tslt_py_list(type->shape, type->rank, length_at));
 }
 
 static PyObject *node_at(const void *graph, size_t index) {
     const tslt_node *node = tslt_graph_node_at(graph, index);
     return Py_BuildValue(
         "(NNNNN)", tslt_py_str(node->name), tslt_py_str(node->op),
-        list_of(node->inputs, node->input_count, name_at),
-        list_of(&(node_place){.graph = graph, .index = index}, node->output_count, output_at),
+        tslt_py_list(node->inputs, node->input_count, tslt_py_str_at),
+        tslt_py_list(&(node_place){.graph = graph, .index = index}, node->output_count, output_at),
         tslt_py_str(node->scope));
 }
 
@@ -54,7 +39,7 @@ PyObject *tslt_py_nodes(tslt_py_file *self, PyObject *Py_UNUSED(arguments)) {
     PyObject *list = NULL;
     if (TSLT_PY_RUN(self->threads, true,
                     tslt_graph_open_with(input.handle, TSLT_GRAPH_TYPES, &graph, error)))
-        list = list_of(graph, graph ? graph->node_count : 0, node_at);
+        list = tslt_py_list(graph, graph ? graph->node_count : 0, node_at);
     tslt_graph_close(graph);
     tslt_py_input_close(&input);
     return list;

@@ -5,20 +5,13 @@ static PyObject *str_or_none(tslt_string text) {
     return text.data ? tslt_py_str(text) : Py_NewRef(Py_None);
 }
 
-static PyObject *findings_of(const tslt_findings *findings) {
-    PyObject *list = PyList_New(tslt_findings_count(findings));
-    for (size_t i = 0; list && i < tslt_findings_count(findings); i++) {
-        const tslt_finding *finding = tslt_findings_at(findings, i);
-        PyObject *item = Py_BuildValue(
-            "(ssNNNN)", finding->severity == TSLT_SEVERITY_ERROR ? "error" : "warning",
-            finding->code, tslt_py_str(tslt_string_of(finding->path)),
-            finding->offset == TSLT_NO_OFFSET ? Py_NewRef(Py_None)
-                                              : PyLong_FromLongLong(finding->offset),
-            tslt_py_str(tslt_string_of(finding->message)), str_or_none(finding->name));
-        if (!item || PyList_SetItem(list, i, item) < 0)
-            Py_CLEAR(list);
-    }
-    return list;
+static PyObject *finding_at(const void *findings, size_t index) {
+    const tslt_finding *finding = tslt_findings_at(findings, index);
+    return Py_BuildValue("(ssNNNN)", finding->severity == TSLT_SEVERITY_ERROR ? "error" : "warning",
+                         finding->code, tslt_py_str(tslt_string_of(finding->path)),
+                         finding->offset == TSLT_NO_OFFSET ? Py_NewRef(Py_None)
+                                                           : PyLong_FromLongLong(finding->offset),
+                         tslt_py_str(tslt_string_of(finding->message)), str_or_none(finding->name));
 }
 
 static bool verify_path(PyObject *source, const tslt_py_options *options, tslt_findings **out) {
@@ -63,13 +56,17 @@ static PyObject *verify(PyObject *Py_UNUSED(module), PyObject *arguments) {
     bool done = tslt_py_is_path(source)        ? verify_path(source, &options, &findings)
                 : PyObject_CheckBuffer(source) ? verify_buffer(source, &options, &findings)
                                                : verify_file(source, &options, &findings);
-    PyObject *list = done ? findings_of(findings) : NULL;
+    PyObject *result =
+        done ? Py_BuildValue("(NN)", PyBool_FromLong(tslt_findings_ok(findings)),
+                             tslt_py_list(findings, tslt_findings_count(findings), finding_at))
+             : NULL;
     tslt_findings_free(findings);
     tslt_options_free(options.library);
-    return list;
+    return result;
 }
 
-static PyObject *difference_of(const tslt_difference *item) {
+static PyObject *difference_at(const void *diff, size_t index) {
+    const tslt_difference *item = tslt_diff_at(diff, index);
     bool values = item->count;
     return Py_BuildValue(values ? "(sNNNNKKddNd)" : "(sNNNN)",
                          tslt_difference_kind_name(item->kind), tslt_py_str(item->name),
@@ -77,16 +74,6 @@ static PyObject *difference_of(const tslt_difference *item) {
                          str_or_none(item->after), (unsigned long long)item->count,
                          (unsigned long long)item->total, item->max_abs, item->max_rel,
                          values ? tslt_py_tuple(item->index, item->rank) : NULL, item->rmse);
-}
-
-static PyObject *differences_of(const tslt_diff *result) {
-    PyObject *list = PyList_New(tslt_diff_count(result));
-    for (size_t i = 0; list && i < tslt_diff_count(result); i++) {
-        PyObject *item = difference_of(tslt_diff_at(result, i));
-        if (!item || PyList_SetItem(list, i, item) < 0)
-            Py_CLEAR(list);
-    }
-    return list;
 }
 
 static PyObject *diff(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -101,7 +88,7 @@ static PyObject *diff(PyObject *Py_UNUSED(module), PyObject *arguments) {
                 tslt_py_input_open(second, &options, &b) &&
                 TSLT_PY_RUN(options.threads, true,
                             tslt_file_diff(a.handle, b.handle, options.library, &result, error));
-    PyObject *list = done ? differences_of(result) : NULL;
+    PyObject *list = done ? tslt_py_list(result, tslt_diff_count(result), difference_at) : NULL;
     tslt_diff_free(result);
     tslt_py_input_close(&b);
     tslt_py_input_close(&a);

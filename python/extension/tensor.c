@@ -145,16 +145,7 @@ static PyObject *numpy(tslt_py_tensor *self, PyObject *arguments, PyObject *keyw
 
 static PyObject *dim_names_of(const tslt_tensor *tensor) {
     const tslt_string *names = tslt_tensor_dim_names(tensor);
-    size_t rank = tslt_tensor_rank(tensor);
-    if (!names)
-        Py_RETURN_NONE;
-    PyObject *tuple = PyTuple_New(rank);
-    for (size_t i = 0; tuple && i < rank; i++) {
-        PyObject *name = tslt_py_str(names[i]);
-        if (!name || PyTuple_SetItem(tuple, i, name) < 0)
-            Py_CLEAR(tuple);
-    }
-    return tuple;
+    return names ? tslt_py_strs(names, tslt_tensor_rank(tensor)) : Py_NewRef(Py_None);
 }
 
 GETTER(name, tslt_py_str(tslt_tensor_name(tensor)))

@@ -72,6 +72,27 @@ PyObject *tslt_py_tuple(const int64_t *numbers, size_t count) {
     return tuple;
 }
 
+PyObject *tslt_py_list(const void *whole, size_t count, tslt_py_item_fn make) {
+    PyObject *list = PyList_New((Py_ssize_t)count);
+    for (size_t i = 0; list && i < count; i++) {
+        PyObject *item = make(whole, i);
+        if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+PyObject *tslt_py_str_at(const void *texts, size_t index) {
+    return tslt_py_str(((const tslt_string *)texts)[index]);
+}
+
+PyObject *tslt_py_strs(const tslt_string *texts, size_t count) {
+    PyObject *list = tslt_py_list(texts, count, tslt_py_str_at);
+    PyObject *tuple = list ? PyList_AsTuple(list) : NULL;
+    Py_XDECREF(list);
+    return tuple;
+}
+
 int tslt_py_parse_shape(PyObject *sequence, tslt_py_shape *out) {
     PyObject *tuple = PySequence_Tuple(sequence);
     if (!tuple)

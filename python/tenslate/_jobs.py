@@ -72,11 +72,18 @@ def edit(
     checkpoint that `src` was exported from, they go in as the exporter put those in. Among the
     other options are rename={"old": "new"}, set_meta={"key": "value"} and force=True.
     """
+    # The library opens a path itself, as `variant=` says.
+    if isinstance(weights, str | os.PathLike):
+        options["weights"], weights = weights, None
+    if isinstance(base, str | os.PathLike):
+        options["base"], base = base, None
     _core.edit(src, dst, _as_weights(weights), _as_weights(base), options)
 
 
 def match(model: Source, checkpoint: Source | Mapping[str, Any], **options: Any) -> Match:
     """Finds how each weight of a model comes from a checkpoint, within `atol=` and `rtol=`."""
+    if isinstance(checkpoint, str | os.PathLike) and not isinstance(model, str | os.PathLike):
+        checkpoint = _core.open(checkpoint, variant=options.pop("variant", None))
     ok, rows, unused = _core.match(model, _as_weights(checkpoint), options)
     nearest = [Pair(*fields) for is_matched, fields in rows if not is_matched]
     pairs = [Pair(*fields) for is_matched, fields in rows if is_matched]
@@ -85,8 +92,8 @@ def match(model: Source, checkpoint: Source | Mapping[str, Any], **options: Any)
 
 def verify(path: Source, **options: Any) -> Verification:
     """Finds every fault in a path, a buffer or an open File. A broken file raises nothing."""
-    findings = [Finding(*fields) for fields in _core.verify(path, options)]
-    return Verification(all(finding.severity != "error" for finding in findings), findings)
+    ok, rows = _core.verify(path, options)
+    return Verification(ok, [Finding(*fields) for fields in rows])
 
 
 def diff(a: Source, b: Source, **options: Any) -> Diff:

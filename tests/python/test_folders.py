@@ -100,6 +100,15 @@ def test_a_variant_is_taken_only_when_asked(name):
     assert "this is none" in refusal("convert", f"m/{name}", "x.npz", "--variant", "fp16")
 
 
+def test_python_takes_the_variant_of_a_checkpoint():
+    put("m/model.safetensors", 1)
+    put("m/model.fp16.safetensors", 2)
+    put("m/other.safetensors", 3)
+    tenslate.edit("m/other.safetensors", "e.safetensors", weights=Path("m"), variant="fp16")
+    assert value_of("e.safetensors") == 2
+    assert tenslate.match(tenslate.open("e.safetensors"), "m", variant="fp16")
+
+
 def test_without_a_convention_there_must_be_one_candidate():
     os.mkdir("m")
     assert "no model file" in refusal("ls", "m")
