@@ -11,7 +11,8 @@ fnmatch = ctypes.CDLL(None).fnmatch
 PIECES = ["a", "b", "ab", ".", "1", "]", "[", "*", "*", "?", "[ab]", "[!a]", "[]a]", "[[:digit:]]"]
 
 
-def test_many_globs_choose_what_each_would_alone():
+def test_many_globs_choose_what_each_would_alone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     chance = random.Random(1)
     names = {"".join(chance.choices("ab.1][*", k=chance.randint(1, 5))) for _ in range(400)}
     tenslate.save("all.safetensors", dict.fromkeys(sorted(names), np.zeros(1)))
