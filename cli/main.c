@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_OPTIONS 40
+#define MAX_OPTIONS 128
 #define FIRST_OPTION 256
 
 static bool takes(const command *self, size_t given) {

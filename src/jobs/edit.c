@@ -165,6 +165,10 @@ static tslt_status check_request(const tslt_file *file, bool has_weights, const 
 
 static tslt_status edit_with(const tslt_file *file, tslt_new_weights weights, const char *path,
                              const tslt_options *options, tslt_error *error) {
+    if (weights.file)
+        TSLT_TRY(tslt_file_check_sizes(weights.file, error));
+    if (weights.base)
+        TSLT_TRY(tslt_file_check_sizes(weights.base, error));
     const tslt_file *given = weights.base && weights.base->folder ? weights.base : weights.file;
     TSLT_TRY(tslt_check_variant(given && given->folder ? given : file, options, error));
     TSLT_TRY(edit_into(path, file, weights.file ? &weights : NULL, options, error));

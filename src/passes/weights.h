@@ -43,7 +43,7 @@ typedef struct tslt_weight_use {
     tslt_dtype dtype;           /* that the node gets */
 } tslt_weight_use;
 
-typedef TSLT_LIST(tslt_string) tslt_names;
+typedef TSLT_LIST(tslt_string) tslt_name_list;
 
 typedef struct tslt_weight {
     const tslt_tensor *tensor;
@@ -51,7 +51,7 @@ typedef struct tslt_weight {
     bool is_nameless; /* the exporter made up its name */
     /* The exporter computed it from these values, or if there are none, from some parameters. */
     bool is_computed;
-    tslt_names origins;
+    tslt_name_list origins;
     bool is_formula;  /* the origins show more than one tensor transposed */
     bool is_narrowed; /* --dtype has put it behind a Cast */
     bool is_quantised;

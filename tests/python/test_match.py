@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import scipy.sparse
 import tenslate
 from command import refusal, run
 from onnx import helper, numpy_helper
@@ -155,6 +156,13 @@ def test_values_alone_are_enough():
     tenslate.edit("m.onnx", "e.onnx", weights={n: -array for n, array in old.items()}, base=old)
     for name, array in tenslate.load("e.onnx").items():
         np.testing.assert_array_equal(array, -weights[name])
+
+
+def test_a_sparse_tensor_with_too_many_elements_is_no_source():
+    huge = scipy.sparse.coo_array((np.ones(1, "f"), ([0], [0])), shape=(2**40, 2**40))
+    tenslate.save("huge.pt", {"fc.weight": huge})
+    tenslate.save("m.npz", {"fc.weight": noise(4, 4)})
+    assert run("match", "m.npz", "huge.pt", status=1).out.startswith("no: 0 of 1")
 
 
 def test_a_checkpoint_that_lacks_a_weight():

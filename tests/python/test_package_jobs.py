@@ -184,3 +184,21 @@ def test_a_writer_that_fails_leaves_the_old_file(weights, chunk, message):
         writer.declare("w", "float32", (2, 3))
         writer.write("w", chunk)
     assert os.listdir(weights.parent) == [weights.name] and weights.read_bytes() == before
+
+
+def test_an_error_counts_though_too_many_warnings_come_before_it(tmp_path):
+    tensors = dict.fromkeys(map(str, range(100_002)), np.zeros(1, "f"))
+    tenslate.save(tmp_path / "shard.safetensors", tensors)
+    index = tmp_path / "m.safetensors.index.json"
+    index.write_text('{"weight_map": {"0": "shard.safetensors"}}')
+    found = tenslate.verify(index, for_="onnxruntime")
+    assert {finding.severity for finding in found.findings} == {"warning"}
+    assert not found.ok
+
+
+@pytest.mark.filterwarnings("ignore::tenslate.Note")
+def test_a_report_gives_the_type_and_bytes_of_a_quantised_tensor(tmp_path):
+    tenslate.save(tmp_path / "q.gguf", {"a.weight": np.ones((64, 256), "f")}, quantize="q8_0")
+    tenslate.report(tmp_path / "q.gguf", tmp_path / "q.html")
+    page = (tmp_path / "q.html").read_text()
+    assert '"dtype":"q8_0"' in page and f'"bytes":{64 * 8 * 34},' in page

@@ -81,7 +81,8 @@ def test_a_file_that_shrank_after_it_was_opened(name, size):
         name, {"m": scipy.sparse.coo_array(VALUES.reshape(1000, -1)) if is_sparse else VALUES}
     )
     jobs = [job for job in COMPUTING if "dict" not in job] + ["verify(file)"]
-    jobs += [f"tenslate.convert(file, 'again_{name}')"]
+    jobs += [f"tenslate.convert(file, 'again_{name}')", "tenslate.match('whole', file)"]
+    jobs += ["tenslate.match(file, 'whole')", "tenslate.edit('whole', 'edited', weights=file)"]
     assert outcomes(name, jobs, f"os.truncate({name!r}, {size})") == ["truncated"] * len(jobs)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse
 import tenslate
 import torch_files
 from command import findings, ls, measured, refusal, run
@@ -221,6 +222,20 @@ def test_a_conversion_keeps_nesting_and_ties():
     run("convert", "t.pt", "model.pt", "--role", "weight")
     assert ls("model.pt")["metadata"] == ls("t.pt")["metadata"]
     assert (RAMP / 2).tobytes() not in Path("model.pt").read_bytes()
+
+
+def test_the_weights_go_without_the_optimizers_settings():
+    save("t.pt", training())
+    run("convert", "t.pt", "w.safetensors", "--role", "weight")
+    assert ls("w.safetensors")["metadata"] == {"format": "pt", "epoch": "3", "note": "é"}
+    run("convert", "t.pt", "all.safetensors", "--role", "weight", "--role", "state")
+    assert ls("all.safetensors")["metadata"]["adam.param_groups.0.lr"] == "0.5"
+
+
+def test_an_index_counts_the_values_that_a_sparse_tensor_stores():
+    tenslate.save("s.pt.index.json", {"a": scipy.sparse.eye_array(1000, dtype="f")})
+    assert '"total_size": 4000\n' in Path("s.pt.index.json").read_text()
+    assert findings("s.pt.index.json", status=0) == []
 
 
 def test_safetensors_get_the_framework():

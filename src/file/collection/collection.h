@@ -26,9 +26,8 @@ tslt_status tslt_file_reject_part(tslt_file *file, tslt_companion *companion, ts
 /* ---- Reading a collection ---- */
 
 typedef struct tslt_collection {
-    TSLT_LIST(size_t)
-    homes; /* for each tensor, the place of its part among the companions; none in a diffusers tree
-            */
+    /* For each tensor, the place of its part among the companions. Empty in a diffusers tree. */
+    TSLT_LIST(size_t) homes;
     bool has_index;         /* as the file's source */
     size_t indexed_count;   /* the tensors after these are in no entry of the index */
     int64_t total_size;     /* -1 if the index gives none */

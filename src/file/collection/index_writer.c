@@ -95,7 +95,7 @@ static tslt_status fill_in(const tslt_index_writer *index, const char *const *na
                                           : index->output->added.items[held->added].usual_name);
         for (size_t i = 0; i < held->count; i++) {
             TSLT_TRY(set_text(weight_map, (tslt_pair){held->tensors[i]->name, location}, error));
-            total_size += held->tensors[i]->bytes.size;
+            total_size += tslt_tensor_stored_size(held->tensors[i]);
         }
     }
     json_t *total = json_integer((json_int_t)total_size);

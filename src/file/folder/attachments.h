@@ -14,7 +14,7 @@ typedef struct tslt_attachments {
     tslt_texts stale; /* other copies of the weights, which do not travel */
 } tslt_attachments;
 
-/* Opens the attachments of a file that came from a folder. * If they are to be copied,
+/* Opens the attachments of a file that came from a folder. If they are to be copied,
  * `destination` is the local folder that they go to, which is passed over should it be a subfolder.
  * Each must then lie in the model's folder, as a data file must, so that a link cannot bring a
  * private file into a folder that is shared later. */

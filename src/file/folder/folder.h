@@ -21,8 +21,8 @@ typedef struct tslt_folder {
     const char *variant; /* from --variant, for `open_folder`: only a table has such variants */
     tslt_input input;
     tslt_store_entries entries;
-    const char
-        *main_name; /* the entry that was opened; NULL where a format has claimed the folder */
+    /* The entry that was opened; NULL where a format has claimed the folder. */
+    const char *main_name;
     /* Of a local folder: the absolute path of that entry, or else of the folder. */
     const char *anchor;
     TSLT_LIST(tslt_component) components; /* none unless it is a diffusers tree */

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "jobs/diff/diff.h"
 #include "jobs/plan.h"
+#include "tensor/encodings/encoding.h"
 #include "tensor/values/compare.h"
 
 #include <math.h>
@@ -169,13 +170,8 @@ static tslt_status pair_tensors(job *self, tslt_error *error) {
     return pair_by_content(self, error);
 }
 
-static bool have_same_shape(const tslt_tensor *a, const tslt_tensor *b) {
-    return a->rank == b->rank &&
-           (!a->rank || memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0);
-}
-
 static bool are_comparable(const tslt_tensor *a, const tslt_tensor *b) {
-    return !a->fault && !b->fault && have_same_shape(a, b) &&
+    return !a->fault && !b->fault && tslt_shapes_are_same(a, b) &&
            (a->dtype == TSLT_STRING) == (b->dtype == TSLT_STRING);
 }
 
@@ -185,16 +181,11 @@ typedef enum aspect {
     AXIS_NAMES
 } aspect;
 
-static const char *type_name(const tslt_tensor *tensor) {
-    const char *encoding = tslt_tensor_encoding(tensor);
-    return encoding ? encoding : tslt_dtype_name(tensor->dtype);
-}
-
 /* Valid until the next call for the side. */
 static tslt_string describe(job *self, size_t side, const tslt_tensor *tensor, aspect wanted) {
     tslt_buffer *text = &self->texts[side];
     text->size = 0;
-    tslt_buffer_printf(text, "%s[", wanted == TYPE_AND_SHAPE ? type_name(tensor) : "");
+    tslt_buffer_printf(text, "%s[", wanted == TYPE_AND_SHAPE ? tslt_tensor_type_name(tensor) : "");
     for (size_t axis = 0; axis < tensor->rank; axis++) {
         tslt_buffer_text(text, axis ? ", " : "");
         if (wanted != AXIS_NAMES)
@@ -210,7 +201,7 @@ static tslt_string describe(job *self, size_t side, const tslt_tensor *tensor, a
 static void add_descriptions(job *self, const tslt_tensor *a, const tslt_tensor *b) {
     bool hold_names =
         self->files[0]->format->holds.dim_names && self->files[1]->format->holds.dim_names;
-    if (!have_same_shape(a, b))
+    if (!tslt_shapes_are_same(a, b))
         tslt_diff_add(self->diff, (tslt_difference){TSLT_DIFFERENCE_SHAPE, a->name,
                                                     .before = describe(self, 0, a, SHAPE),
                                                     describe(self, 1, b, SHAPE)});
@@ -219,9 +210,10 @@ static void add_descriptions(job *self, const tslt_tensor *a, const tslt_tensor 
                                                             TSLT_LITERAL("dim_names"),
                                                             describe(self, 0, a, AXIS_NAMES),
                                                             describe(self, 1, b, AXIS_NAMES)});
-    tslt_diff_add_unequal(self->diff, (tslt_difference){TSLT_DIFFERENCE_DTYPE, a->name,
-                                                        .before = tslt_string_of(type_name(a)),
-                                                        tslt_string_of(type_name(b))});
+    tslt_diff_add_unequal(self->diff,
+                          (tslt_difference){TSLT_DIFFERENCE_DTYPE, a->name,
+                                            .before = tslt_string_of(tslt_tensor_type_name(a)),
+                                            tslt_string_of(tslt_tensor_type_name(b))});
 }
 
 static void add_single(job *self, size_t side, const tslt_tensor *tensor) {

@@ -59,6 +59,7 @@ static void close_graph(void *graph) {
 static tslt_status fill(tslt_owned_listing *self, const tslt_options *options, tslt_error *error) {
     if (options->summary && (options->stats || options->hash || options->sort))
         return tslt_fail_argument(error, "--summary leaves no rows for --stats, --hash or --sort");
+    TSLT_TRY(tslt_file_check_sizes(self->shown.file, error));
     tslt_graph *graph;
     TSLT_NEED(tslt_arena_hold(self->arena, self->shown.file->arena), error);
     if (options->stats || options->hash)

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "jobs/listing/listing.h"
 #include "tensor/cast/cast.h"
+#include "tensor/encodings/encoding.h"
 
 #include <stdlib.h>
 
@@ -84,11 +85,9 @@ tslt_status tslt_listing_add_up(tslt_owned_listing *self, tslt_error *error) {
     bool added = true;
     for (size_t i = 0; added && i < self->rows.count; i++) {
         const tslt_tensor *tensor = self->rows.items[i].tensor;
-        const char *encoding = tslt_tensor_encoding(tensor);
         add_tensor(&self->shown.total, tensor);
         added =
-            add_to(self->arena, &types,
-                   tslt_string_of(encoding ? encoding : tslt_dtype_name(tensor->dtype)), tensor) &&
+            add_to(self->arena, &types, tslt_string_of(tslt_tensor_type_name(tensor)), tensor) &&
             add_to(self->arena, &groups, fold_numbers(tensor->name, &folded), tensor) &&
             !folded.failed;
     }

@@ -3,7 +3,6 @@
 #include "base/digest.h"
 #include "base/parallel.h"
 #include "base/text.h"
-#include "file/table/compare.h"
 #include "jobs/listing/listing.h"
 
 #include <stdlib.h>
@@ -79,10 +78,6 @@ static tslt_status add_hashes(tslt_owned_listing *self, tslt_error *error) {
 }
 
 tslt_status tslt_listing_read_values(tslt_owned_listing *self, tslt_error *error) {
-    const tslt_file *file;
-    TSLT_TRY(tslt_table_find_unread(self->arena, self->shown.file, &file, error));
-    for (size_t i = 0; i < self->rows.count; i++)
-        self->rows.items[i].tensor = file->tensors.items[self->rows.items[i].index];
     if (self->shown.has_statistics)
         TSLT_TRY(add_statistics(self, error));
     return self->shown.has_hashes ? add_hashes(self, error) : TSLT_OK;

@@ -18,16 +18,11 @@ typedef struct rebasing {
     bool *is_changed, *is_given;
     size_t *twins;
     family *families;
-    TSLT_LIST(const tslt_plan_entry *) strangers; /* that OLD lacks */
+    TSLT_LIST(const tslt_plan_entry *) additions; /* that OLD lacks */
 } rebasing;
 
 static tslt_phrase quote_source(const rebasing *self, size_t source) {
     return tslt_quote(self->search.sources[source]->name);
-}
-
-static tslt_status are_equal(const rebasing *self, const tslt_tensor *a, const tslt_tensor *b,
-                             bool *out) {
-    return tslt_tensors_are_equal(a, b, out, self->placing->error);
 }
 
 static tslt_status pair_given(rebasing *self, size_t index, const tslt_plan_entry *entry) {
@@ -43,7 +38,7 @@ static tslt_status pair_given(rebasing *self, size_t index, const tslt_plan_entr
                           tslt_shape_text(old->shape, old->rank).text);
         return TSLT_OK;
     }
-    TSLT_TRY(are_equal(self, old, new, &is_equal));
+    TSLT_TRY(tslt_tensors_are_equal(old, new, &is_equal, self->placing->error));
     self->is_changed[index] = !is_equal;
     self->fresh[index] = is_equal ? old : new;
     return TSLT_OK;
@@ -52,7 +47,7 @@ static tslt_status pair_given(rebasing *self, size_t index, const tslt_plan_entr
 static tslt_status pair_checkpoints(rebasing *self) {
     const tslt_plan *given = self->placing->given;
     tslt_arena *arena = self->placing->arena;
-    tslt_names others = {0};
+    tslt_name_list others = {0};
     tslt_name_index index;
     for (size_t i = 0; i < given->count; i++)
         TSLT_NEED(TSLT_PUSH(arena, others, given->entries[i].name), self->placing->error);
@@ -66,29 +61,29 @@ static tslt_status pair_checkpoints(rebasing *self) {
         if (found != TSLT_ABSENT && !self->is_given[found])
             TSLT_TRY(pair_given(self, found, entry));
         else if (!entry->left_out && !tslt_is_bookkeeping(entry->tensor))
-            TSLT_NEED(TSLT_PUSH(arena, self->strangers, entry), self->placing->error);
+            TSLT_NEED(TSLT_PUSH(arena, self->additions, entry), self->placing->error);
     }
     return TSLT_OK;
 }
 
 /* A tensor that only NEW has is harmless if it repeats another, as the second name of a tie does.
  */
-static tslt_status check_strangers(rebasing *self) {
+static tslt_status check_additions(rebasing *self) {
     size_t count = self->search.source_count, *twins;
-    if (!self->strangers.count)
+    if (!self->additions.count)
         return TSLT_OK;
     const tslt_tensor **all =
-        TSLT_NEW_ARRAY(self->placing->arena, const tslt_tensor *, count + self->strangers.count);
+        TSLT_NEW_ARRAY(self->placing->arena, const tslt_tensor *, count + self->additions.count);
     TSLT_NEED(all, self->placing->error);
-    for (size_t i = 0; i < count + self->strangers.count; i++)
-        all[i] = i < count ? self->fresh[i] : self->strangers.items[i - count]->tensor;
-    TSLT_TRY(tslt_find_twins(self->placing->arena, all, count + self->strangers.count, &twins,
+    for (size_t i = 0; i < count + self->additions.count; i++)
+        all[i] = i < count ? self->fresh[i] : self->additions.items[i - count]->tensor;
+    TSLT_TRY(tslt_find_twins(self->placing->arena, all, count + self->additions.count, &twins,
                              self->placing->error));
-    for (size_t i = 0; i < self->strangers.count; i++)
+    for (size_t i = 0; i < self->additions.count; i++)
         if (twins[count + i] >= count)
             tslt_problems_add(&self->placing->problems,
                               "%s is not in --base; --map would rename it, or --exclude skip it",
-                              tslt_quote(self->strangers.items[i]->name).text);
+                              tslt_quote(self->additions.items[i]->name).text);
     return TSLT_OK;
 }
 
@@ -106,7 +101,8 @@ static tslt_status describe_families(rebasing *self) {
         family *own = &self->families[self->twins[i]];
         bool is_equal = true;
         if (self->twins[i] != i && own->has_change && !own->is_split)
-            TSLT_TRY(are_equal(self, self->fresh[self->twins[i]], self->fresh[i], &is_equal));
+            TSLT_TRY(tslt_tensors_are_equal(self->fresh[self->twins[i]], self->fresh[i], &is_equal,
+                                            self->placing->error));
         own->is_split |= !is_equal;
     }
     return TSLT_OK;
@@ -115,10 +111,10 @@ static tslt_status describe_families(rebasing *self) {
 /* save_pretrained stores a tied tensor under one name. But equal tensors need not be tied. */
 static tslt_status check_missing_twin(rebasing *self, size_t source) {
     const family *own = &self->families[self->twins[source]];
-    uint8_t variety = 0;
+    tslt_variety variety = TSLT_VARIETY_UNKNOWN;
     if (!self->is_given[source] && own->has_change)
         TSLT_TRY(tslt_variety_of(self->search.sources[source], &variety, self->placing->error));
-    if (variety == 3)
+    if (variety == TSLT_VARIED)
         tslt_problems_add(&self->placing->problems,
                           "the weights lack %s, which may be tied to %s; give it too, or a --base "
                           "that lacks it",
@@ -241,7 +237,7 @@ tslt_status tslt_place_by_base(tslt_placing *placing, const tslt_file *base) {
     placing->changes = TSLT_NEW_ARRAY(arena, tslt_weight_change, placing->weights.uses.count);
     TSLT_NEED(placing->changes, placing->error);
     TSLT_TRY(pair_checkpoints(&self));
-    TSLT_TRY(check_strangers(&self));
+    TSLT_TRY(check_additions(&self));
     TSLT_TRY(describe_families(&self));
     for (size_t i = 0; i < placing->weights.uses.count; i++) {
         const tslt_weight *weight = &placing->weights.items[placing->weights.uses.items[i].weight];
@@ -252,13 +248,13 @@ tslt_status tslt_place_by_base(tslt_placing *placing, const tslt_file *base) {
     }
     for (size_t i = 0; i < count; i++) {
         const family *own = &self.families[self.twins[i]];
-        uint8_t variety = 0;
+        tslt_variety variety = TSLT_VARIETY_UNKNOWN;
         if (!self.is_changed[i] || self.search.is_used[i])
             continue;
         /* The second name of a tie has reached the graph with the first. */
         if (own->is_reached && !own->is_split)
             TSLT_TRY(tslt_variety_of(base->tensors.items[i], &variety, placing->error));
-        if (variety < 3)
+        if (variety != TSLT_VARIED)
             tslt_problems_add(&placing->problems,
                               "%s differs, and has no place in the graph; if the model's outputs "
                               "do not need it, --exclude would skip it",

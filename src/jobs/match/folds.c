@@ -233,9 +233,8 @@ tslt_status tslt_search_folded(tslt_search *search, size_t use, size_t source,
         TSLT_TRY(try_folded(&self, certainty));
     self.kernel.is_permuted = true;
     self.kernel.axes[0] = 1;
-    if (search->norms->list.count && !search->origins[use].is_proven && kernel->rank == 2 &&
-        plain->rank == 2 && plain->shape[0] == kernel->shape[1] &&
-        plain->shape[1] == kernel->shape[0])
+    if (search->norms->list.count && !search->origins[use].is_proven &&
+        tslt_shapes_are_transposed(plain, kernel))
         TSLT_TRY(try_folded(&self, certainty));
     return TSLT_OK;
 }

@@ -1,6 +1,6 @@
 /* Signs that an exporter computed a weight, so that pairing by names would give a wrong model.
  * Tensors that --only or --exclude leave out are signs too. */
-#include "jobs/match/pairing.h"
+#include "jobs/match/assignment.h"
 
 #include <math.h>
 
@@ -14,7 +14,7 @@
 #define SKIPPED UINT64_MAX /* left out by the options, and without a place in the graph */
 
 typedef struct checker {
-    const tslt_pairing *pairing;
+    const tslt_assignment *assigned;
     tslt_placing *placing;
     tslt_map held; /* from a kind and a module, to the first such tensor at any depth in it */
     bool has_held;
@@ -28,7 +28,7 @@ static tslt_string key_of(const checker *self, uint64_t kind, tslt_string module
 }
 
 static tslt_status add_held(checker *self, uint64_t kind, size_t source) {
-    tslt_string module = tslt_name_in_model(&self->pairing->names, source);
+    tslt_string module = tslt_name_in_model(&self->assigned->names, source);
     TSLT_NEED(module.data, self->placing->error);
     do {
         module = tslt_name_module(module);
@@ -43,14 +43,14 @@ static tslt_status add_held(checker *self, uint64_t kind, size_t source) {
 }
 
 static tslt_status list_held(checker *self) {
-    const tslt_pairing *pairing = self->pairing;
-    for (size_t i = 0; i < pairing->given_count; i++) {
-        const tslt_plan_entry *given = &pairing->given[i];
+    const tslt_assignment *assigned = self->assigned;
+    for (size_t i = 0; i < assigned->given_count; i++) {
+        const tslt_plan_entry *given = &assigned->given[i];
         /* A bias has no place if it was zeros. */
-        if (given->left_out && !pairing->is_placed[i] && !tslt_is_bookkeeping(given->tensor) &&
+        if (given->left_out && !assigned->is_placed[i] && !tslt_is_bookkeeping(given->tensor) &&
             !tslt_string_ends(given->name, "bias"))
             TSLT_TRY(add_held(self, SKIPPED, i));
-        if (given->left_out || !pairing->is_placed[i])
+        if (given->left_out || !assigned->is_placed[i])
             continue;
         TSLT_TRY(add_held(self, PLACED, i));
         /* MultiheadAttention has matrices of that size which come from in_proj_weight. */
@@ -75,26 +75,26 @@ static void report_folded(const checker *self, size_t source, const tslt_weight 
     if (source != TSLT_ABSENT)
         tslt_problems_add(&self->placing->problems,
                           "the exporter may have folded %s into %s too; " TSLT_SETTLE,
-                          tslt_quote(self->pairing->given[source].name).text,
+                          tslt_quote(self->assigned->given[source].name).text,
                           tslt_quote(weight->tensor->name).text);
 }
 
 /* ---- A BatchNorm in a kernel ---- */
 
 static int64_t *lost_norms_of(const checker *self, size_t kernel_use) {
-    const tslt_tensor *kernel = tslt_pairing_weight(self->pairing, kernel_use)->tensor;
-    unsigned axis = self->pairing->uses[kernel_use].channel_axis;
+    const tslt_tensor *kernel = tslt_assignment_weight(self->assigned, kernel_use)->tensor;
+    unsigned axis = self->assigned->uses[kernel_use].channel_axis;
     return kernel->rank > 1 ? &self->lost_norms[(uint64_t)kernel->shape[axis] % NORM_SLOTS] : NULL;
 }
 
 static void count_lost_norms(const checker *self) {
-    const tslt_pairing *pairing = self->pairing;
-    for (size_t i = 0; i < pairing->given_count; i++)
-        if (!pairing->is_placed[i] && tslt_string_ends(pairing->given[i].name, "running_var"))
-            self->lost_norms[pairing->given[i].tensor->count % NORM_SLOTS]++;
+    const tslt_assignment *assigned = self->assigned;
+    for (size_t i = 0; i < assigned->given_count; i++)
+        if (!assigned->is_placed[i] && tslt_string_ends(assigned->given[i].name, "running_var"))
+            self->lost_norms[assigned->given[i].tensor->count % NORM_SLOTS]++;
     for (size_t i = 0; i < self->placing->weights.uses.count; i++) {
-        const tslt_weight_use *about = &pairing->uses[i];
-        const tslt_weight *weight = tslt_pairing_weight(pairing, i);
+        const tslt_weight_use *about = &assigned->uses[i];
+        const tslt_weight *weight = tslt_assignment_weight(assigned, i);
         int64_t *lost = about->job == TSLT_WEIGHT_KERNEL ? lost_norms_of(self, i) : NULL;
         if (lost && i == weight->first_use && about->module.data &&
             (about->is_folded || weight->is_computed))
@@ -105,7 +105,7 @@ static void count_lost_norms(const checker *self) {
 /* The exporter's notes may have been stripped, or the layers fused before the export. Then the
  * signs are the name that it gives a bias which it made, and a lost BatchNorm of the right size. */
 static bool may_hold_norm(const checker *self, size_t use) {
-    const tslt_weight_use *uses = self->pairing->uses, *about = &uses[use];
+    const tslt_weight_use *uses = self->assigned->uses, *about = &uses[use];
     if (about->job != TSLT_WEIGHT_KERNEL && about->job != TSLT_WEIGHT_KERNEL_BIAS)
         return false;
     if (about->is_folded || about->is_normalised || about->first == TSLT_ABSENT)
@@ -116,12 +116,12 @@ static bool may_hold_norm(const checker *self, size_t use) {
 }
 
 static tslt_status check_norm(const checker *self, size_t use) {
-    const tslt_pairing *pairing = self->pairing;
-    const tslt_weight *weight = tslt_pairing_weight(pairing, use);
+    const tslt_assignment *assigned = self->assigned;
+    const tslt_weight *weight = tslt_assignment_weight(assigned, use);
     /* A path, or a name that the exporter made up, can only mean the stored values themselves. */
     bool is_literal =
         weight->is_nameless ||
-        tslt_string_equal(pairing->given[pairing->sources[use]].name, weight->tensor->path) ||
+        tslt_string_equal(assigned->given[assigned->sources[use]].name, weight->tensor->path) ||
         tslt_string_ends(weight->tensor->name, "weight_bias");
     bool is_equal = true;
     if (!is_literal && may_hold_norm(self, use))
@@ -131,7 +131,7 @@ static tslt_status check_norm(const checker *self, size_t use) {
         tslt_problems_add(&self->placing->problems,
                           "the model's %s %s a BatchNorm folded into it; " TSLT_SETTLE,
                           tslt_quote(weight->tensor->name).text,
-                          pairing->uses[use].is_folded ? "has" : "may have");
+                          assigned->uses[use].is_folded ? "has" : "may have");
     return TSLT_OK;
 }
 
@@ -204,32 +204,33 @@ static tslt_status check_values(const checker *self, const tslt_plan_entry *give
 /* The default exporter notes what a weight is made of. The tracing one does not, and gives a
  * formula's result the same kind of name as a plain transpose. */
 static tslt_status check_linear(checker *self, size_t use) {
-    const tslt_pairing *pairing = self->pairing;
-    const tslt_weight *weight = tslt_pairing_weight(pairing, use);
-    size_t source = pairing->sources[use], skipped;
+    const tslt_assignment *assigned = self->assigned;
+    const tslt_weight *weight = tslt_assignment_weight(assigned, use);
+    size_t source = assigned->sources[use], skipped;
     if (weight->is_formula)
         tslt_problems_add(&self->placing->problems,
                           "the exporter folded a formula into %s, so that is not just %s "
                           "transposed; " TSLT_SETTLE,
                           tslt_quote(weight->tensor->name).text,
-                          tslt_quote(pairing->given[source].name).text);
+                          tslt_quote(assigned->given[source].name).text);
     if (weight->origins.count)
         return TSLT_OK;
     tslt_string module = tslt_name_module(self->placing->changes[use].name);
     TSLT_TRY(find_held(self, SKIPPED, module, &skipped));
     report_folded(self, skipped, weight);
-    return check_values(self, &pairing->given[source], weight->tensor);
+    return check_values(self, &assigned->given[source], weight->tensor);
 }
 
 /* ---- A weight that stays as it is must not have been computed from one that changes. ---- */
 
 static tslt_status check_left(checker *self, const tslt_weight *weight) {
-    const tslt_pairing *pairing = self->pairing;
-    const tslt_weight_use *use = &pairing->uses[weight->first_use];
+    const tslt_assignment *assigned = self->assigned;
+    const tslt_weight_use *use = &assigned->uses[weight->first_use];
     size_t stale = TSLT_ABSENT;
     for (size_t i = 0; i < weight->origins.count; i++) {
-        size_t source = tslt_pairing_find(pairing, weight->origins.items[i]);
-        stale = tslt_pairing_takes(pairing, source) && pairing->is_placed[source] ? source : stale;
+        size_t source = tslt_assignment_find(assigned, weight->origins.items[i]);
+        stale =
+            tslt_assignment_takes(assigned, source) && assigned->is_placed[source] ? source : stale;
     }
     bool is_unexplained = !weight->origins.count && tslt_is_real(weight->tensor);
     /* A layer's own weight was simply not given, unless its module has another of its size. */
@@ -237,16 +238,16 @@ static tslt_status check_left(checker *self, const tslt_weight *weight) {
         TSLT_TRY(find_held(self, PLACED, use->module, &stale));
     else if (is_unexplained && use->module.data && weight->tensor->rank > 1 &&
              (use->job == TSLT_WEIGHT_MATRIX || use->job == TSLT_WEIGHT_KERNEL) &&
-             pairing->sources[weight->first_use] == TSLT_ABSENT)
+             assigned->sources[weight->first_use] == TSLT_ABSENT)
         TSLT_TRY(find_held(self, weight->tensor->count, use->module, &stale));
     report_folded(self, stale, weight);
     return TSLT_OK;
 }
 
-tslt_status tslt_pairing_check_formulas(const tslt_pairing *pairing) {
-    tslt_placing *placing = pairing->placing;
+tslt_status tslt_assignment_check_formulas(const tslt_assignment *assigned) {
+    tslt_placing *placing = assigned->placing;
     const tslt_weights *weights = &placing->weights;
-    checker self = {.pairing = pairing,
+    checker self = {.assigned = assigned,
                     .placing = placing,
                     .lost_norms = TSLT_NEW_ARRAY(placing->arena, int64_t, NORM_SLOTS)};
     TSLT_NEED(self.lost_norms, placing->error);
@@ -256,12 +257,12 @@ tslt_status tslt_pairing_check_formulas(const tslt_pairing *pairing) {
         if (!values)
             continue;
         TSLT_TRY(check_norm(&self, i));
-        if (pairing->is_turned[i] && !pairing->is_tied[i] &&
+        if (assigned->is_turned[i] && !assigned->is_tied[i] &&
             !(i && placing->changes[i - 1].tensor == values))
             TSLT_TRY(check_linear(&self, i));
     }
     for (size_t i = 0; i < weights->count; i++)
-        if (weights->items[i].is_computed && tslt_pairing_leaves(pairing, &weights->items[i]))
+        if (weights->items[i].is_computed && tslt_assignment_leaves(assigned, &weights->items[i]))
             TSLT_TRY(check_left(&self, &weights->items[i]));
     return TSLT_OK;
 }

@@ -9,7 +9,7 @@
 struct tslt_matching {
     tslt_arena *arena;
     TSLT_LIST(tslt_match_pair) pairs;
-    tslt_names unused;
+    tslt_name_list unused;
     bool has_unmatched;
 };
 
@@ -22,13 +22,13 @@ typedef struct reporter {
     bool *is_listed;
 } reporter;
 
-static tslt_status add_name(reporter *self, tslt_names *names, tslt_string name) {
+static tslt_status add_name(reporter *self, tslt_name_list *names, tslt_string name) {
     name = tslt_arena_string(self->result->arena, name);
     TSLT_NEED(name.data && TSLT_PUSH(self->result->arena, *names, name), self->search.error);
     return TSLT_OK;
 }
 
-static tslt_status add_source(reporter *self, size_t weight, size_t source, tslt_names *from) {
+static tslt_status add_source(reporter *self, size_t weight, size_t source, tslt_name_list *from) {
     if (self->listed_for[source] == weight + 1)
         return TSLT_OK;
     self->listed_for[source] = weight + 1;
@@ -36,7 +36,7 @@ static tslt_status add_source(reporter *self, size_t weight, size_t source, tslt
 }
 
 /* An unused tensor that equals a source, as a tied one does, is a source too. */
-static tslt_status add_sources(reporter *self, size_t use, tslt_names *from) {
+static tslt_status add_sources(reporter *self, size_t use, tslt_name_list *from) {
     const tslt_search *search = &self->search;
     const tslt_origin *origin = &search->origins[use];
     size_t weight = search->weights.uses.items[use].weight, sources[TSLT_MOST_SOURCES];
@@ -86,7 +86,7 @@ static tslt_status add_pair(reporter *self, const tslt_weight *weight) {
     tslt_match_pair pair = {.name = tslt_arena_string(arena, weight->tensor->name),
                             .is_matched = origin->is_matched,
                             .total = weight->tensor->count};
-    tslt_names from = {0};
+    tslt_name_list from = {0};
     TSLT_TRY(add_sources(self, shown, &from));
     size_t sources[TSLT_MOST_SOURCES];
     for (size_t i = shown + 1; pair.is_matched && i < end; i++)
@@ -133,6 +133,8 @@ static tslt_status link_twins(reporter *self) {
 static tslt_status match(tslt_matching *result, tslt_arena *scratch, const tslt_file *model,
                          const tslt_file *checkpoint, const tslt_options *options,
                          tslt_error *error) {
+    TSLT_TRY(tslt_file_check_sizes(model, error));
+    TSLT_TRY(tslt_file_check_sizes(checkpoint, error));
     size_t count = checkpoint->tensors.count;
     reporter self = {.result = result,
                      .listed_for = TSLT_NEW_ARRAY(scratch, size_t, count),

@@ -207,7 +207,7 @@ static tslt_status cast_vote(const tslt_name_index *index, election *self, tslt_
 /* A few names can end alike by chance, as 0.bn.weight and 1.bn.weight do. Then the prefixes count
  * only if they look like a wrapper's: most of the model lies under its one, and none under the
  * other. */
-static bool is_credible(const vote *cast, const tslt_names *others) {
+static bool is_credible(const vote *cast, const tslt_name_list *others) {
     size_t under_other = 0, under_own = 0;
     for (size_t i = 0; i < others->count; i++) {
         under_other += starts_with(others->items[i], cast->other_prefix);
@@ -216,7 +216,7 @@ static bool is_credible(const vote *cast, const tslt_names *others) {
     return 2 * cast->count > others->count || (3 * under_other > 2 * others->count && !under_own);
 }
 
-static tslt_status choose_prefixes(tslt_name_index *index, const tslt_names *others,
+static tslt_status choose_prefixes(tslt_name_index *index, const tslt_name_list *others,
                                    tslt_error *error) {
     size_t exact = 0;
     for (size_t i = 0; i < others->count; i++)
@@ -257,8 +257,8 @@ static tslt_status choose_prefixes(tslt_name_index *index, const tslt_names *oth
 }
 
 tslt_status tslt_name_index_init(tslt_name_index *index, tslt_arena *arena,
-                                 const tslt_string *names, size_t count, const tslt_names *others,
-                                 tslt_error *error) {
+                                 const tslt_string *names, size_t count,
+                                 const tslt_name_list *others, tslt_error *error) {
     *index = (tslt_name_index){.arena = arena,
                                .names = names,
                                .count = count,
@@ -280,7 +280,7 @@ tslt_status tslt_name_index_init(tslt_name_index *index, tslt_arena *arena,
 
 tslt_status tslt_name_index_for(tslt_name_index *index, tslt_arena *arena, const tslt_string *names,
                                 size_t count, const tslt_weights *weights, tslt_error *error) {
-    tslt_names others = {0};
+    tslt_name_list others = {0};
     tslt_map seen = {0};
     for (size_t i = 0; i < weights->uses.count; i++) {
         const tslt_weight_use *use = &weights->uses.items[i];

@@ -19,8 +19,8 @@ typedef struct tslt_name_index {
 
 /* Borrows the names, and chooses the prefixes under which most of `others` are found. */
 tslt_status tslt_name_index_init(tslt_name_index *index, tslt_arena *arena,
-                                 const tslt_string *names, size_t count, const tslt_names *others,
-                                 tslt_error *error);
+                                 const tslt_string *names, size_t count,
+                                 const tslt_name_list *others, tslt_error *error);
 
 /* The same with the names that a model's weights and nodes suggest. */
 tslt_status tslt_name_index_for(tslt_name_index *index, tslt_arena *arena, const tslt_string *names,

@@ -52,6 +52,11 @@ static inline tslt_recipe tslt_recipe_of(size_t source) {
     return (tslt_recipe){.pieces = {{.source = source}}, .piece_count = 1};
 }
 
+/* Whether both are matrices, and one has the shape of the other transposed. */
+static inline bool tslt_shapes_are_transposed(const tslt_tensor *a, const tslt_tensor *b) {
+    return a->rank == 2 && b->rank == 2 && a->shape[0] == b->shape[1] && a->shape[1] == b->shape[0];
+}
+
 /* Each source once. Gives how many there are. */
 size_t tslt_recipe_sources(const tslt_recipe *recipe, size_t out[static TSLT_MOST_SOURCES]);
 

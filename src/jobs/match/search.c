@@ -10,13 +10,13 @@
 #define LARGEST_OWN_CONSTANT 4096 /* elements, unless it is as plain as a mask */
 #define NEAR 0.25                 /* a candidate that differs in fewer elements was surely meant */
 
-tslt_status tslt_variety_of(const tslt_tensor *tensor, uint8_t *out, tslt_error *error) {
+tslt_status tslt_variety_of(const tslt_tensor *tensor, tslt_variety *out, tslt_error *error) {
     double values[2 * VARIETY_SAMPLE], seen[2];
     size_t head = tslt_min(tensor->count, VARIETY_SAMPLE);
     size_t tail = tslt_min(tensor->count - head, VARIETY_SAMPLE);
-    *out = 0;
+    *out = TSLT_VARIETY_UNKNOWN; /* it counts the values that are seen */
     /* Most weights show three values at once, and their ends need not be read. */
-    for (size_t i = 0; i < head + tail && *out < 3; i++) {
+    for (size_t i = 0; i < head + tail && *out < TSLT_VARIED; i++) {
         if (i == 0 || i == head)
             TSLT_TRY(tslt_read_doubles(tensor, i ? tensor->count - tail : 0, i ? tail : head,
                                        values + i, error));
@@ -28,8 +28,8 @@ tslt_status tslt_variety_of(const tslt_tensor *tensor, uint8_t *out, tslt_error 
     }
     /* One number that is not round, such as a trained temperature, is as telling as many. */
     if (tensor->count <= 2 &&
-        (*out == 2 || fmod(values[0] * 1024, 1) > 0 || fmod(values[0] * 1024, 1) < 0))
-        *out = 3;
+        (*out == TSLT_TWO_VALUES || fmod(values[0] * 1024, 1) > 0 || fmod(values[0] * 1024, 1) < 0))
+        *out = TSLT_VARIED;
     return TSLT_OK;
 }
 
@@ -43,7 +43,7 @@ static bool needs_source(const tslt_search *search, size_t use) {
     const tslt_weight_use *about = &search->weights.uses.items[use];
     const tslt_weight *weight = &search->weights.items[about->weight];
     return is_named_as_parameter(weight, about->name) ||
-           (search->varieties[about->weight] == 3 &&
+           (search->varieties[about->weight] == TSLT_VARIED &&
             (about->job >= TSLT_WEIGHT_PARAMETER || weight->tensor->count > LARGEST_OWN_CONSTANT));
 }
 
@@ -141,21 +141,31 @@ static tslt_status search_leftovers(tslt_search *search, size_t use) {
     return TSLT_OK;
 }
 
+/* A bias, and a recurrent node's later weights, follow from the node's first weight. So they wait
+ * until all others have been tried. */
+typedef enum search_round {
+    BY_NAMES,
+    BY_VALUES,
+    WAITING_BY_NAMES,
+    WAITING_BY_VALUES,
+    LEFTOVERS
+} search_round;
+
 static bool waits_for_first(const tslt_weight_use *use) {
     return use->job == TSLT_WEIGHT_KERNEL_BIAS || use->job > TSLT_WEIGHT_RECURRENT_INPUT;
 }
 
-static tslt_status search_use(tslt_search *search, size_t use, unsigned round) {
+static tslt_status search_use(tslt_search *search, size_t use, search_round round) {
     const tslt_weight_use *about = &search->weights.uses.items[use];
     const tslt_origin *origin = &search->origins[use];
-    if (round == 4)
+    if (round == LEFTOVERS)
         return search_leftovers(search, use);
-    if (waits_for_first(about) != (round >= 2))
+    if (waits_for_first(about) != (round >= WAITING_BY_NAMES))
         return TSLT_OK;
     /* The bias of a folded kernel has been tried with it. */
     if (about->job == TSLT_WEIGHT_KERNEL_BIAS && origin->recipe && origin->recipe->step)
         return TSLT_OK;
-    if (round % 2)
+    if (round == BY_VALUES || round == WAITING_BY_VALUES)
         return search_by_values(search, use);
     TSLT_TRY(search_by_names(search, use));
     return about->job >= TSLT_WEIGHT_RECURRENT_INPUT && !origin->is_proven
@@ -242,7 +252,7 @@ static tslt_status start(tslt_search *search, const tslt_file *model) {
     TSLT_TRY(tslt_weights_list(arena, model, &search->weights, search->error));
     tslt_string *names = TSLT_NEW_ARRAY(arena, tslt_string, search->source_count);
     search->origins = TSLT_NEW_ARRAY(arena, tslt_origin, search->weights.uses.count);
-    search->varieties = TSLT_NEW_ARRAY(arena, uint8_t, search->weights.count);
+    search->varieties = TSLT_NEW_ARRAY(arena, tslt_variety, search->weights.count);
     search->is_used = TSLT_NEW_ARRAY(arena, bool, search->source_count);
     TSLT_NEED(names && search->origins && search->varieties && search->is_used, search->error);
     for (size_t i = 0; i < search->source_count; i++)
@@ -268,9 +278,7 @@ tslt_status tslt_search_run(tslt_search *search, tslt_arena *arena, const tslt_f
                             .source_count = checkpoint->tensors.count};
     TSLT_TRY(start(search, model));
     size_t count = search->weights.uses.count;
-    /* By names and then by values; the same for what follows from a node's first weight; the rest.
-     */
-    for (unsigned round = 0; round < 5; round++)
+    for (search_round round = BY_NAMES; round <= LEFTOVERS; round++)
         for (size_t i = 0; i < count; i++) {
             if (search->origins[i].is_proven || !tslt_is_real(tslt_search_weight(search, i)))
                 continue;

@@ -14,6 +14,14 @@ typedef enum tslt_certainty {
     TSLT_DOUBTFUL               /* the values are too plain to show how they were made */
 } tslt_certainty;
 
+/* How many different values a tensor seems to have. The more, the more a match of values proves. */
+typedef enum tslt_variety {
+    TSLT_VARIETY_UNKNOWN,
+    TSLT_UNIFORM,
+    TSLT_TWO_VALUES, /* as a mask has */
+    TSLT_VARIED
+} tslt_variety;
+
 /* What is found about one use. */
 typedef struct tslt_origin {
     const tslt_recipe *recipe; /* if it is not proven, the nearest; NULL if nothing fits */
@@ -34,9 +42,9 @@ typedef struct tslt_search {
     const tslt_tensor *const *sources; /* the checkpoint's tensors */
     size_t source_count;
     tslt_name_index names;
-    tslt_origin *origins; /* for each use */
-    uint8_t *varieties;   /* for each weight: 1 or 2 if it seems to have so few values, else 3 */
-    bool *is_used;        /* for each source */
+    tslt_origin *origins;    /* for each use */
+    tslt_variety *varieties; /* for each weight */
+    bool *is_used;           /* for each source */
     struct tslt_value_index *values;
     struct tslt_norms *norms;
 } tslt_search;
@@ -57,16 +65,18 @@ static inline const tslt_tensor *tslt_search_weight(const tslt_search *search, s
 }
 
 static inline bool tslt_search_is_uniform(const tslt_search *search, size_t use) {
-    return search->varieties[search->weights.uses.items[use].weight] == 1;
+    return search->varieties[search->weights.uses.items[use].weight] == TSLT_UNIFORM;
 }
 
-/* Whether an index, which may be TSLT_ABSENT, is that of a tensor that can be a source. */
+/* Whether an index, which may be TSLT_ABSENT, is that of a tensor that can be a source. A sparse
+ * one may have too many elements to count. */
 static inline bool tslt_search_can_take(const tslt_search *search, size_t source) {
-    return source != TSLT_ABSENT && tslt_is_real(search->sources[source]);
+    return source != TSLT_ABSENT && tslt_is_real(search->sources[source]) &&
+           search->sources[source]->count <= INT64_MAX / sizeof(double);
 }
 
-/* 1, 2 or 3, as in `varieties`, from the two ends of a real tensor. */
-tslt_status tslt_variety_of(const tslt_tensor *tensor, uint8_t *out, tslt_error *error);
+/* Judges a real tensor by its two ends. */
+tslt_status tslt_variety_of(const tslt_tensor *tensor, tslt_variety *out, tslt_error *error);
 
 /* ---- attempts.c. These do nothing for a use whose origin is proven. ---- */
 

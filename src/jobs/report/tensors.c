@@ -1,6 +1,7 @@
 /* What the report knows of each tensor. */
 #include "base/text.h"
 #include "jobs/report/report.h"
+#include "tensor/encodings/encoding.h"
 #include "tensor/sparse/sparse.h"
 #include "tensor/values/statistics.h"
 
@@ -30,7 +31,8 @@ static uint64_t index_bytes(const tslt_index *indices, size_t count) {
 static uint64_t stored_bytes(const tslt_tensor *resolved) {
     const tslt_sparse *sparse = resolved->sparse;
     if (!sparse)
-        return resolved->bytes.size;
+        return tslt_tensor_encoded(resolved) ? tslt_tensor_stored_size(resolved)
+                                             : resolved->bytes.size;
     return sparse->values_size +
            index_bytes(sparse->indices, tslt_sparse_indices_count(sparse->layout, resolved->rank)) +
            index_bytes(sparse->indptr, tslt_sparse_indptr_count(sparse->layout, resolved->rank));
@@ -65,7 +67,7 @@ static void put_description(const job *self, size_t index) {
     tslt_buffer_printf(json,
                        ",\"dtype\":\"%s\",\"layout\":\"%s\",\"role\":\"%s\",\"shape\":\"%s\","
                        "\"count\":%" PRIu64,
-                       tslt_dtype_name(tensor->dtype), tslt_layout_name(tensor->layout),
+                       tslt_tensor_type_name(tensor), tslt_layout_name(tensor->layout),
                        tslt_role_name(tensor->role),
                        tslt_shape_text(tensor->shape, tensor->rank).text, tensor->count);
     const tslt_node *user = self->graph ? self->graph->uses[index].node : NULL;

@@ -19,7 +19,7 @@ static void write_pair(tslt_json_writer *json, const tslt_match_pair *pair) {
 }
 
 static void write_name(tslt_json_writer *json, const tslt_match_pair *pair) {
-    tslt_json_text(json, pair->name);
+    tslt_json_shown(json, pair->name);
 }
 
 static void put_pairs(tslt_json_writer *json, const char *key, const tslt_matching *matching,

@@ -37,6 +37,12 @@ tslt_status tslt_tensor_set_encoded(tslt_tensor *tensor, const tslt_encoding *en
 /* NULL for a plain tensor. */
 const tslt_encoded *tslt_tensor_encoded(const tslt_tensor *tensor);
 
+/* What results call its type: the encoding's name, or else the element type's. */
+static inline const char *tslt_tensor_type_name(const tslt_tensor *tensor) {
+    const char *encoding = tslt_tensor_encoding(tensor);
+    return encoding ? encoding : tslt_dtype_name(tensor->dtype);
+}
+
 /* Makes an encoded tensor plain, with the same values. */
 tslt_status tslt_tensor_drop_encoding(tslt_tensor *tensor, tslt_error *error);
 

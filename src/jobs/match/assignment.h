@@ -1,13 +1,13 @@
 /* The state of `edit --weights` alone: which given tensor each use of a weight is paired with. */
-#ifndef TSLT_JOBS_MATCH_PAIRING_H
-#define TSLT_JOBS_MATCH_PAIRING_H
+#ifndef TSLT_JOBS_MATCH_ASSIGNMENT_H
+#define TSLT_JOBS_MATCH_ASSIGNMENT_H
 
 #include "jobs/match/placing.h"
 #include "jobs/match/search.h"
 
 #define TSLT_SETTLE "--base would settle it"
 
-typedef struct tslt_pairing {
+typedef struct tslt_assignment {
     tslt_placing *placing;
     const tslt_plan_entry *given;
     size_t given_count;
@@ -18,32 +18,32 @@ typedef struct tslt_pairing {
     bool *is_turned;       /* for each use: it gets its source transposed */
     bool *is_tied;         /* for each use: its values show that it is a table, transposed */
     bool *is_placed;       /* for each given tensor: it is the source of some use */
-} tslt_pairing;
+} tslt_assignment;
 
-static inline const tslt_weight *tslt_pairing_weight(const tslt_pairing *self, size_t use) {
+static inline const tslt_weight *tslt_assignment_weight(const tslt_assignment *self, size_t use) {
     return &self->placing->weights.items[self->uses[use].weight];
 }
 
 /* Whether there is such a source, and the options do not leave it out. */
-static inline bool tslt_pairing_takes(const tslt_pairing *self, size_t source) {
+static inline bool tslt_assignment_takes(const tslt_assignment *self, size_t source) {
     return source != TSLT_ABSENT && !self->given[source].left_out;
 }
 
-static inline size_t tslt_pairing_find(const tslt_pairing *self, tslt_string name) {
+static inline size_t tslt_assignment_find(const tslt_assignment *self, tslt_string name) {
     return self->names.is_prefix_doubtful ? TSLT_ABSENT
                                           : tslt_name_find(&self->names, TSLT_LITERAL(""), name);
 }
 
 /* Whether no use of the weight is to have new values. */
-static inline bool tslt_pairing_leaves(const tslt_pairing *self, const tslt_weight *weight) {
+static inline bool tslt_assignment_leaves(const tslt_assignment *self, const tslt_weight *weight) {
     for (size_t i = weight->first_use; i < weight->first_use + weight->use_count; i++)
-        if (tslt_pairing_takes(self, self->sources[i]))
+        if (tslt_assignment_takes(self, self->sources[i]))
             return false;
     return true;
 }
 
 /* ---- formulas.c. Adds a problem for each weight that may be more than a copy of one tensor. ----
  */
-tslt_status tslt_pairing_check_formulas(const tslt_pairing *pairing);
+tslt_status tslt_assignment_check_formulas(const tslt_assignment *assigned);
 
 #endif
