@@ -3,6 +3,7 @@
 #include "formats/onnx/movable.h"
 #include "formats/onnx/revise.h"
 #include "formats/onnx/store.h"
+#include "graph/graph.h"
 
 /* One tensor of the file. */
 typedef struct item {
@@ -267,10 +268,8 @@ static tslt_status add_cast(rewriter *self, const item *tensor, tslt_error *erro
     if (to)
         return tslt_pb_share(TSLT_PB_MUTABLE(cast), TSLT_ONNX_NODE_ATTRIBUTE_FIELD, TSLT_PB_END,
                              TSLT_PB(to), error);
-    TSLT_TRY(tslt_onnx_node_add_attribute(cast, &to, error));
+    TSLT_TRY(tslt_onnx_start_attribute(cast, "to", TSLT_ONNX_ATTRIBUTE_INT, &to, error));
     self->cast_targets[tensor->old->dtype] = to;
-    TSLT_TRY(tslt_onnx_attribute_set_name(to, TSLT_LITERAL("to"), error));
-    TSLT_TRY(tslt_onnx_attribute_set_type(to, TSLT_ONNX_ATTRIBUTE_INT, error));
     return tslt_onnx_attribute_set_i(to, tslt_onnx_element_of(tensor->old->dtype)->code, error);
 }
 
