@@ -1,8 +1,7 @@
 /* Between the canonical bytes of a string tensor and an array of objects. */
 #include "binding.h"
 
-#define BATCH 256
-#define LONGEST_JOINED 64
+#define RECENT_BITS 14
 
 static PyObject *decode_string(tslt_string text) {
     PyObject *decoded = PyUnicode_DecodeUTF8(text.data, text.size, NULL);
@@ -12,56 +11,61 @@ static PyObject *decode_string(tslt_string text) {
     return PyBytes_FromStringAndSize(text.data, text.size);
 }
 
-/* Python decodes one long string and splits it twice as fast as it decodes short ones. NULL, with
- * no exception, if one is long, holds a NUL or is not UTF-8. */
-static PyObject *decode_joined(const tslt_string *texts, size_t count) {
-    char joined[BATCH * (LONGEST_JOINED + 1)], *end = joined;
-    for (size_t i = 0; i < count; i++) {
-        if (texts[i].size > LONGEST_JOINED)
-            return NULL;
-        end = mempcpy(end, texts[i].data, texts[i].size);
-        *end++ = '\0';
-    }
-    PyObject *whole = PyUnicode_DecodeUTF8(joined, end - joined, NULL);
-    PyObject *separator = whole ? PyUnicode_FromOrdinal(0) : NULL;
-    PyObject *parts = separator ? PyUnicode_Split(whole, separator, -1) : NULL;
-    Py_XDECREF(separator);
-    Py_XDECREF(whole);
-    PyErr_Clear();
-    if (parts && (size_t)PyList_Size(parts) != count + 1)
-        Py_CLEAR(parts);
-    return parts;
+/* A column of labels repeats a few strings, and each of those needs only one object. */
+typedef struct recent {
+    uint64_t hash;
+    const char *data;
+    PyObject *object; /* borrowed from the array */
+} recent;
+
+/* Of the size, and of the first and the last eight bytes. The size lies before the text. */
+static uint64_t hash_ends(tslt_string text) {
+    uint64_t first, last;
+    memcpy(&last, text.data + text.size - sizeof last, sizeof last);
+    memcpy(&first, text.data - (text.size < sizeof first ? sizeof first : 0), sizeof first);
+    uint64_t mixed = (first + text.size) * UINT64_C(0x9E3779B97F4A7C15) ^ last;
+    return (mixed ^ mixed >> 32) * UINT64_C(0x9E3779B97F4A7C15);
 }
 
-static bool decode_batch(const tslt_string *texts, size_t count, PyObject **items) {
-    PyObject *parts = decode_joined(texts, count);
-    for (size_t i = 0; i < count; i++) {
-        PyObject *item = parts ? Py_NewRef(PyList_GetItem(parts, i)) : decode_string(texts[i]);
-        if (!item)
-            return false;
-        Py_XDECREF(items[i]);
-        items[i] = item;
-    }
-    Py_XDECREF(parts);
-    return true;
+static PyObject *decode_once(tslt_string text, recent *table, unsigned bits) {
+    uint64_t hash = hash_ends(text);
+    recent *entry = &table[hash >> (64 - bits)];
+    size_t framed = sizeof(uint64_t) + text.size;
+    if (entry->object && entry->hash == hash &&
+        memcmp(entry->data, text.data - sizeof(uint64_t), framed) == 0)
+        return Py_NewRef(entry->object);
+    *entry =
+        (recent){.hash = hash, .data = text.data - sizeof(uint64_t), .object = decode_string(text)};
+    return entry->object;
 }
 
-bool tslt_py_decode_strings(const char *bytes, uint64_t size, PyObject **items, size_t count) {
-    tslt_string texts[BATCH];
+static bool decode_all(const char *bytes, uint64_t size, PyObject **items, size_t count,
+                       recent *table, unsigned bits) {
     for (size_t i = 0; i < count; i++) {
         uint64_t length = 0;
         if (size >= sizeof length)
             memcpy(&length, bytes, sizeof length);
         if (size < sizeof length || length > size - sizeof length)
             return tslt_py_refuse("the strings changed while they were read");
-        texts[i % BATCH] = (tslt_string){bytes + sizeof length, length};
+        PyObject *item = decode_once((tslt_string){bytes + sizeof length, length}, table, bits);
+        if (!item)
+            return false;
+        Py_XDECREF(items[i]);
+        items[i] = item;
         bytes += sizeof length + length;
         size -= sizeof length + length;
-        size_t held = i % BATCH + 1;
-        if ((held == BATCH || i + 1 == count) && !decode_batch(texts, held, items + i + 1 - held))
-            return false;
     }
     return true;
+}
+
+bool tslt_py_decode_strings(const char *bytes, uint64_t size, PyObject **items, size_t count) {
+    unsigned bits = count >> RECENT_BITS ? RECENT_BITS : 1;
+    recent *table = PyMem_Calloc((size_t)1 << bits, sizeof *table);
+    if (!table)
+        return PyErr_NoMemory();
+    bool is_done = decode_all(bytes, size, items, count, table, bits);
+    PyMem_Free(table);
+    return is_done;
 }
 
 /* Gives the object that keeps `*out` valid. */
