@@ -1,8 +1,9 @@
-"""1 GiB of embeddings beside string ids, as each writer saves them by default."""
+"""1 GiB of embeddings as each writer saves them by default, and Parquet's other columns."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -70,3 +71,80 @@ def npy(key: str) -> Iterator[Row]:
     theirs = best(lambda: np.save(scratch("out.npy"), with_polars(path)))
     title = f"1 GiB of embeddings in {name} to .npy"
     yield Row(title, "command", ours, "Polars", theirs, min(target, 2), peak_mib=peak)
+
+
+Random = np.random.Generator
+
+
+def floats(random: Random) -> pa.Array:
+    return pa.array(random.standard_normal(32_000_000, np.float32))
+
+
+def with_gaps(random: Random) -> pa.Array:
+    return pa.array(random.standard_normal(16_000_000), mask=random.random(16_000_000) < 0.1)
+
+
+def labels(random: Random) -> pa.Array:
+    return pa.array(random.integers(0, 1000, 16_000_000))
+
+
+def rising(random: Random) -> pa.Array:
+    return pa.array(labels(random).to_numpy().cumsum())
+
+
+def points(random: Random) -> pa.Array:
+    return pa.ListArray.from_arrays(np.arange(0, 30_000_001, 3), floats(random)[:30_000_000])
+
+
+def texts(random: Random, kinds: int = 1 << 60) -> pa.Array:
+    numbers = pl.Series(random.integers(0, kinds, 3_000_000)).cast(pl.String)
+    return ("document-" + numbers).to_arrow().cast(pa.string())
+
+
+def encoded(encoding: str) -> dict[str, Any]:
+    return {"use_dictionary": False, "column_encoding": encoding}
+
+
+# For each case: its title, its values, and the options of pyarrow's writer.
+COLUMNS: dict[str, tuple[str, Callable[[Random], pa.Array], dict[str, Any]]] = {
+    "plain": ("32M floats, uncompressed", floats, {**encoded("PLAIN"), "compression": "none"}),
+    "floats": ("32M floats", floats, {}),
+    "split": ("32M floats, byte stream split", floats, encoded("BYTE_STREAM_SPLIT")),
+    "gaps": ("16M doubles, a tenth null", with_gaps, {}),
+    "labels": ("16M integers in a dictionary", labels, {}),
+    "delta": ("16M integers as deltas", rising, encoded("DELTA_BINARY_PACKED")),
+    "points": ("10M lists of 3 floats", points, {}),
+    "texts": ("3M strings", texts, {}),
+    "words": ("3M strings in a dictionary", partial(texts, kinds=1000), {}),
+    "lengths": ("3M strings with delta lengths", texts, encoded("DELTA_LENGTH_BYTE_ARRAY")),
+    "prefixes": ("3M strings with shared prefixes", texts, encoded("DELTA_BYTE_ARRAY")),
+}
+
+
+def column_with_pyarrow(path: Path) -> np.ndarray:
+    values = pq.read_table(path, memory_map=True)["x"]
+    if pa.types.is_list(values.type):
+        return values.combine_chunks().flatten().to_numpy().reshape(len(values), -1)
+    return values.to_numpy()
+
+
+def column_with_polars(path: Path) -> np.ndarray:
+    values = pl.read_parquet(path)["x"]
+    return (values.list.to_array(3) if values.dtype == pl.List else values).to_numpy()
+
+
+@cases(COLUMNS)
+def column(key: str) -> Iterator[Row]:
+    title, make, options = COLUMNS[key]
+
+    def write(path: Path) -> None:
+        pq.write_table(pa.table({"x": make(np.random.default_rng(0))}), path, **options)
+
+    def read() -> np.ndarray:
+        return tenslate.open(path)["x"].numpy()
+
+    path = cached(f"column-{key}.parquet", write)
+    assert np.array_equal(read(), column_with_pyarrow(path), equal_nan=key == "gaps")
+    peers = {"pyarrow": column_with_pyarrow, "Polars": column_with_polars}
+    peer = fastest({name: partial(work, path) for name, work in peers.items()})
+    yield Row(f"Parquet: {title}, to NumPy", "Python", best(read), *peer, target=1)

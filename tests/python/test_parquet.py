@@ -168,3 +168,55 @@ def test_a_remote_table_costs_few_requests(tmp_path, monkeypatch, name):
         assert server.sent < values.nbytes / 8
         assert_array_equal(tensor.numpy(), values)
         assert len(server.requests) < 50 and server.sent < 1.2 * values.nbytes
+
+
+def lists_of(values, length, moved=None):
+    """With `moved`, that row takes an item from the row before it, so the count of items stays."""
+    offsets = np.arange(0, len(values) + 1, length)
+    if moved:
+        offsets[moved] -= 1
+    return pa.ListArray.from_arrays(offsets, values)
+
+
+@pytest.mark.parametrize(
+    ("codec", "version"),
+    [*((codec, "1.0") for codec in ("none", "snappy", "zstd", "gzip", "lz4")), ("zstd", "2.0")],
+)
+def test_large_columns_with_hidden_odd_rows_are_left_out_as_from_feather(tmp_path, codec, version):
+    values = np.random.default_rng(0).integers(0, 50, 600_000)
+    columns = {
+        "even": lists_of(values, 30),
+        "ragged": lists_of(values, 30, moved=15_000),
+        "null": lists_of(pa.array(values, mask=np.arange(600_000) == 400_000), 30),
+    }
+    options = {"compression": codec, "data_page_version": version, "use_dictionary": False}
+    path = write(tmp_path, columns, write_statistics=False, **options)
+    for source in path, write_table(tmp_path / "t.feather", pa.table(columns)):
+        with pytest.warns(tenslate.Note, match="'ragged'.*row 14999.*'null'.*row 13333"):
+            loaded = tenslate.load(source)
+        assert list(loaded) == ["even"]
+        assert_array_equal(loaded["even"], values.reshape(-1, 30))
+
+
+@pytest.mark.parametrize("shape", [(1,), (3,), (9,), (256,), (257,), (2, 1, 3), (5, 20)])
+def test_short_rows_and_the_first_odd_one(tmp_path, shape):
+    matrix = np.arange(200 * np.prod(shape), dtype=np.int32).reshape(-1, *shape)
+    tensor = tenslate.open(write(tmp_path, {"x": matrix.tolist()}, **PAGED))["x"]
+    for part in np.s_[:], np.s_[49:51], np.s_[77:199:7]:
+        assert_array_equal(tensor[part].numpy(), matrix[part])
+    for row in 1, 49, 50, 133:
+        rows = matrix.tolist()
+        rows[row].append(rows[row + 1].pop())
+        with pytest.raises(tenslate.Error, match=f"ragged: row {row} "):
+            tenslate.open(write(tmp_path, {"x": rows}, **PAGED))["x"].numpy()
+
+
+@pytest.mark.parametrize("encoding", [None, "PLAIN", "DELTA_LENGTH_BYTE_ARRAY", "DELTA_BYTE_ARRAY"])
+def test_many_strings_on_several_threads(tmp_path, encoding):
+    texts = [f"same ends {i * i % 5003} same ends"[: i % 29] * (i % 3) for i in range(150_000)]
+    texts[70_000:70_002] = ["é" * 2**20] * 2
+    options = {"use_dictionary": False, "column_encoding": encoding} if encoding else {}
+    path = write(tmp_path, {"x": texts}, row_group_size=60_000, **options)
+    tensor = tenslate.open(path)["x"]
+    assert tensor.numpy().tolist() == texts
+    assert tensor[69_999:130_000:11].numpy().tolist() == texts[69_999:130_000:11]

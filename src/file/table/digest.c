@@ -46,11 +46,13 @@ static tslt_status step(hasher *sum, tslt_error *error) {
 }
 
 static tslt_status hash_strings(hasher *sum, void *cursor, uint64_t count, tslt_error *error) {
-    for (; count; count--) {
-        tslt_string text;
+    tslt_string texts[TSLT_STRING_BATCH];
+    for (size_t taken; count; count -= taken) {
+        taken = tslt_min(count, TSLT_STRING_BATCH);
         TSLT_TRY(step(sum, error));
-        TSLT_TRY(sum->table->reader->take_string(cursor, true, &text, error));
-        hash_text(&sum->values, text);
+        TSLT_TRY(sum->table->reader->take_strings(cursor, true, &taken, texts, error));
+        for (size_t i = 0; i < taken; i++)
+            hash_text(&sum->values, texts[i]);
     }
     return TSLT_OK;
 }

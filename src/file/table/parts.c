@@ -87,16 +87,29 @@ static tslt_status next(void *owner, tslt_slots *out, tslt_error *error) {
                         error);
 }
 
+static tslt_status next_in_rows(void *owner, const uint64_t *periods, uint64_t inside,
+                                tslt_slots *out, tslt_error *error) {
+    cursor *at = owner;
+    const tslt_table_reader *reader = at->in.table->reader;
+    out->count = 0;
+    return reader->next_in_rows
+               ? tslt_in_file(reader->next_in_rows(at->inner, periods, inside, out, error),
+                              at->in.part->name, error)
+               : TSLT_OK;
+}
+
 static tslt_status take(void *owner, size_t count, void *out, tslt_error *error) {
     cursor *at = owner;
     return tslt_in_file(at->in.table->reader->take(at->inner, count, out, error), at->in.part->name,
                         error);
 }
 
-static tslt_status take_string(void *owner, bool is_wanted, tslt_string *out, tslt_error *error) {
+static tslt_status take_strings(void *owner, bool are_wanted, size_t *count, tslt_string *out,
+                                tslt_error *error) {
     cursor *at = owner;
-    return tslt_in_file(at->in.table->reader->take_string(at->inner, is_wanted, out, error),
-                        at->in.part->name, error);
+    return tslt_in_file(
+        at->in.table->reader->take_strings(at->inner, are_wanted, count, out, error),
+        at->in.part->name, error);
 }
 
 static bool is_suspect(const tslt_table *table, const tslt_column *leaf, size_t group,
@@ -118,8 +131,9 @@ static const tslt_table_reader reader = {
     .open = open_cursor,
     .seek = seek,
     .next = next,
+    .next_in_rows = next_in_rows,
     .take = take,
-    .take_string = take_string,
+    .take_strings = take_strings,
     .close = close_cursor,
     .is_suspect = is_suspect,
     .view = view,

@@ -89,6 +89,12 @@ static tslt_status fail_ragged(const tslt_leaf *leaf, uint64_t row, tslt_error *
                      tslt_shape_text(leaf->lengths, leaf->column->lists).text);
 }
 
+static tslt_status check_in_group(const tslt_rows *rows, tslt_error *error) {
+    return rows->run.count <= rows->end - rows->slot
+               ? TSLT_OK
+               : tslt_fail_row_count(error, rows->leaf->table, rows->group);
+}
+
 /* All slots before the run are as they should be, so its place tells its row. */
 static tslt_status check_run(const tslt_rows *rows, tslt_error *error) {
     const tslt_leaf *leaf = rows->leaf;
@@ -110,16 +116,23 @@ static tslt_status check_run(const tslt_rows *rows, tslt_error *error) {
         (run->kind == TSLT_SLOT_EMPTY) != (leaf->levels < leaf->column->lists))
         return fail_ragged(leaf, row, error);
     if (!leaf->levels)
-        return run->count <= rows->end - rows->slot
-                   ? TSLT_OK
-                   : tslt_fail_row_count(error, leaf->table, rows->group);
+        return check_in_group(rows, error);
     uint64_t length = leaf->periods[leaf->levels - 1];
     return run->count <= length - (inside ? inside % length : 0) ? TSLT_OK
                                                                  : fail_ragged(leaf, row, error);
 }
 
 static tslt_status next_run(tslt_rows *rows, tslt_error *error) {
-    TSLT_TRY(rows->leaf->table->reader->next(rows->cursor, &rows->run, error));
+    const tslt_leaf *leaf = rows->leaf;
+    const tslt_table_reader *reader = leaf->table->reader;
+    if (reader->next_in_rows && leaf->levels && leaf->levels == leaf->column->lists &&
+        leaf->periods[0] <= TSLT_SHORT_ROW) {
+        TSLT_TRY(reader->next_in_rows(rows->cursor, leaf->periods, rows->slot % leaf->periods[0],
+                                      &rows->run, error));
+        if (rows->run.count)
+            return check_in_group(rows, error);
+    }
+    TSLT_TRY(reader->next(rows->cursor, &rows->run, error));
     return check_run(rows, error);
 }
 

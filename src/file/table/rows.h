@@ -16,6 +16,10 @@ typedef struct tslt_leaf {
     tslt_blob decoded;         /* all the numbers, made through `tslt_rows` */
 } tslt_leaf;
 
+static inline uint64_t tslt_leaf_slots(const tslt_leaf *leaf) {
+    return tslt_table_rows(leaf->table) * leaf->periods[0];
+}
+
 /* Null in a float column reads as NaN. */
 static inline bool tslt_leaf_takes_nulls(const tslt_leaf *leaf) {
     return leaf->column->kind == TSLT_COLUMN_VALUES &&

@@ -8,6 +8,9 @@
 #include "file/file.h"
 #include "file/table/column.h"
 
+#define TSLT_STRING_BATCH 256
+#define TSLT_SHORT_ROW 256 /* the most slots in a row for `next_in_rows` */
+
 typedef enum tslt_slot_kind {
     TSLT_SLOT_VALUE,
     TSLT_SLOT_NULL,
@@ -40,10 +43,17 @@ typedef struct tslt_table_reader {
                         uint64_t *reached, tslt_error *error);
     /* Values of the last run that were not taken are passed over. */
     tslt_status (*next)(void *cursor, tslt_slots *out, tslt_error *error);
+    /* Optional. As `next`, for values that may fill many short rows. It gives those that stand
+     * where rows with the `periods` of a tslt_leaf have them, from slot `inside` of a row on. If
+     * there are none, `next` must follow. */
+    tslt_status (*next_in_rows)(void *cursor, const uint64_t *periods, uint64_t inside,
+                                tslt_slots *out, tslt_error *error);
     /* Takes values from the run. With `out` NULL it passes over them, or over strings. */
     tslt_status (*take)(void *cursor, size_t count, void *out, tslt_error *error);
-    /* Valid until the next call. Unless `is_wanted`, only its size need be set. */
-    tslt_status (*take_string)(void *cursor, bool is_wanted, tslt_string *out, tslt_error *error);
+    /* Takes from 1 to `*count` strings, which is at most TSLT_STRING_BATCH, and says how many. They
+     * are valid until the next call. Unless `are_wanted`, only their sizes need be set. */
+    tslt_status (*take_strings)(void *cursor, bool are_wanted, size_t *count, tslt_string *out,
+                                tslt_error *error);
     void (*close)(void *cursor);
 
     /* Whether the metadata hints that the group has other than `slots` slots or, unless
@@ -124,7 +134,8 @@ const int64_t *tslt_table_strides_of(const tslt_tensor *tensor);
 /* False for a column that is a tensor by its type alone, which no job leaves out unasked. */
 bool tslt_table_is_optional(const tslt_tensor *tensor);
 
-/* Resolves the tensor, and looks for nulls and ragged rows as far as that is cheap. */
+/* Resolves the tensor, and fails if it has a null or a ragged row. Of a large remote column it
+ * looks only at the groups that the metadata makes suspect. */
 tslt_status tslt_table_probe(const tslt_tensor *tensor, tslt_error *error);
 
 /* Bytes that stand for all of the tensor's field. Reading them checks every value. */

@@ -1,6 +1,6 @@
 /* Which fields are tensors, and their names, shapes and content. */
-#include "base/context.h"
 #include "base/limits.h"
+#include "base/parallel.h"
 #include "base/text.h"
 #include "file/table/rows.h"
 #include "tenslate/core/arrow_data.h"
@@ -8,8 +8,8 @@
 #define PARKED_CURSORS 16
 /* A field's name is repeated in that of each tensor under it. */
 #define MAX_NAME_BYTES (64 * TSLT_MIB)
-/* Up to this size, decoding a column twice costs next to nothing. */
-#define LARGEST_PROBED (4 * TSLT_MIB)
+/* Up to this size, a column is not worth a thread, and to fetch it twice costs little. */
+#define SMALL_COLUMN (4 * TSLT_MIB)
 
 tslt_status tslt_table_add_group(tslt_arena *arena, tslt_table *table, int64_t rows,
                                  tslt_error *error) {
@@ -62,14 +62,18 @@ static tslt_status load_groups(tslt_arena *arena, const tslt_leaf *leaf, tslt_bl
     return tslt_blob_join_pieces(arena, parts, count, out, error);
 }
 
+static tslt_status check_group(void *leaf, size_t group, size_t worker, tslt_error *error) {
+    (void)worker;
+    return tslt_leaf_check(leaf, group, false, error);
+}
+
 /* The first odd row may lie in a group that is not suspect itself. */
 static tslt_status check_up_to_suspects(const tslt_leaf *leaf, bool all, tslt_error *error) {
     size_t end = leaf->table->ends.count;
     while (!all && end && !tslt_leaf_is_suspect(leaf, end - 1))
         end--;
-    for (size_t group = 0; group < end; group++)
-        TSLT_TRY(tslt_leaf_check(leaf, group, false, error));
-    return TSLT_OK;
+    size_t threads = leaf->decoded.size > SMALL_COLUMN ? tslt_thread_limit() : 1;
+    return tslt_parallel_for(end, threads, check_group, (void *)leaf, error);
 }
 
 static bool has_fixed_shape(const tslt_column *column) {
@@ -104,7 +108,10 @@ static tslt_status load(tslt_tensor *tensor, tslt_error *error) {
 tslt_status tslt_table_probe(const tslt_tensor *tensor, tslt_error *error) {
     const tslt_leaf *leaf = tensor->state;
     TSLT_TRY(tslt_tensor_resolve(tensor, &tensor, error));
-    if (leaf->table->has_views || !leaf->decoded.size || leaf->decoded.size > LARGEST_PROBED)
+    /* Resolving has looked at all the rows of views and of strings. */
+    if (leaf->table->has_views || !leaf->decoded.size ||
+        (!leaf->column->lists && tslt_leaf_takes_nulls(leaf)) ||
+        (tslt_table_is_remote(leaf->table) && leaf->decoded.size > SMALL_COLUMN))
         return TSLT_OK;
     return tslt_in_tensor(check_up_to_suspects(leaf, true, error), tensor, error);
 }

@@ -231,9 +231,12 @@ static tslt_status take(void *owner, size_t count, void *out, tslt_error *error)
                : TSLT_OK;
 }
 
-static tslt_status take_string(void *owner, bool is_wanted, tslt_string *out, tslt_error *error) {
+/* One at a time, since the next may move the cache that it lies in. */
+static tslt_status take_strings(void *owner, bool are_wanted, size_t *count, tslt_string *out,
+                                tslt_error *error) {
     cursor *at = owner;
-    return tslt_array_step_string(&at->steps[at->step_count - 1], at->item++, is_wanted, out,
+    *count = 1;
+    return tslt_array_step_string(&at->steps[at->step_count - 1], at->item++, are_wanted, out,
                                   error);
 }
 
@@ -242,7 +245,7 @@ const tslt_table_reader tslt_array_reader = {
     .seek = seek,
     .next = next,
     .take = take,
-    .take_string = take_string,
+    .take_strings = take_strings,
     .close = close_cursor,
     .is_suspect = tslt_array_is_suspect,
     .view = tslt_array_view,

@@ -31,15 +31,18 @@ typedef struct cursor {
     tslt_page dictionary_page;
     tslt_parquet_dictionary dictionary;
 
-    tslt_page_header header; /* of the page that is loaded */
-    tslt_page page;
+    tslt_page_header header; /* of the page in hand */
+    tslt_page front, page;
+    bool is_whole; /* `page` is loaded; otherwise the levels lie in `front` */
     uint64_t page_left;
     tslt_rle levels[2];
     uint32_t definition;
     uint64_t definition_left; /* slots that share it, taken from the levels already */
 
-    tslt_string value_bytes;
-    bool has_values; /* they have been started */
+    tslt_rle_cycle row; /* the repetition levels of a short row, once it is known */
+
+    size_t values_start; /* in the content */
+    bool has_values;     /* they have been started */
     tslt_page_values values;
     uint64_t untaken; /* of the run in hand */
     uint64_t passed;  /* values before those, still to be skipped */
@@ -75,10 +78,11 @@ static tslt_status open_cursor(const tslt_table *table, const tslt_column *leaf,
 static void close_cursor(void *owner) {
     cursor *at = owner;
     tslt_page_close(&at->dictionary_page);
+    tslt_page_close(&at->front);
     tslt_page_close(&at->page);
     tslt_buffer_free(&at->places);
     tslt_buffer_free(&at->dictionary.starts);
-    tslt_buffer_free(&at->values.previous);
+    tslt_buffer_free(&at->values.built);
     free(at);
 }
 
@@ -155,38 +159,56 @@ static tslt_status seek(void *owner, size_t group, uint64_t slot, uint64_t row_s
     return TSLT_OK;
 }
 
-static tslt_status start_levels(cursor *at, tslt_error *error) {
+static tslt_status start_levels(cursor *at, const tslt_page *page, tslt_error *error) {
     const tslt_page_header *header = &at->header;
-    tslt_string bytes = {at->page.levels.data, 0};
-    at->value_bytes = at->page.content;
+    tslt_string bytes = {page->levels.data, 0}, rest = page->content;
     for (size_t kind = REPETITION; kind <= DEFINITION; kind++) {
         unsigned greatest = at->greatest[kind];
         if (header->type == TSLT_PAGE_DATA_V2)
             bytes = (tslt_string){bytes.data + bytes.size, (size_t)header->level_sizes[kind]};
         else if (greatest && header->level_encodings[kind] != TSLT_ENCODING_RLE)
             return tslt_parquet_fail_encoding(header->level_encodings[kind], "the levels", error);
-        else if (greatest && !tslt_parquet_take_sized(&at->value_bytes, &bytes))
+        else if (greatest && !tslt_parquet_take_sized(&rest, &bytes))
             return tslt_fail_page(error, header, "its levels reach past its end");
         if (greatest)
             at->levels[kind] = tslt_rle_start(bytes, 32 - (unsigned)__builtin_clz(greatest));
     }
+    at->values_start = page->content.size - rest.size;
     return TSLT_OK;
 }
 
-static tslt_status load_next_page(cursor *at, tslt_error *error) {
+static tslt_status load_whole(cursor *at, tslt_error *error) {
+    if (!at->is_whole)
+        TSLT_TRY(
+            tslt_page_load(&at->page, at->parquet->source, at->chunk->codec, &at->header, error));
+    at->is_whole = true;
+    return TSLT_OK;
+}
+
+/* A search for odd rows takes no values. So unless some were taken from the last page, the front of
+ * this one is tried first. */
+static tslt_status enter_next_page(cursor *at, tslt_error *error) {
     page_place place = {.offset = at->next_page,
                         .slot = (uint64_t)at->chunk->slots - at->chunk_left};
     tslt_page_header header;
     TSLT_TRY(find_data_page(at, place, &header, error));
-    if (header.offset != at->header.offset)
-        TSLT_TRY(tslt_page_load(&at->page, at->parquet->source, at->chunk->codec, &header, error));
+    at->is_whole &= header.offset == at->header.offset;
+    bool tries_front = !at->is_whole && !at->has_values;
     at->header = header;
-    at->next_page = tslt_page_end(&at->header);
-    at->page_left = (uint64_t)at->header.count;
+    at->next_page = tslt_page_end(&header);
+    at->page_left = (uint64_t)header.count;
     at->chunk_left -= at->page_left;
     at->definition_left = at->untaken = at->passed = 0;
     at->has_values = false;
-    return start_levels(at, error);
+    if (tries_front) {
+        tslt_page *front = &at->front;
+        TSLT_TRY(
+            tslt_page_load_front(front, at->parquet->source, at->chunk->codec, &header, error));
+        if ((front->levels.size || front->content.size) && start_levels(at, front, NULL) == TSLT_OK)
+            return TSLT_OK;
+    }
+    TSLT_TRY(load_whole(at, error));
+    return start_levels(at, &at->page, error);
 }
 
 static bool take_definitions(cursor *at) {
@@ -212,25 +234,64 @@ static bool take_repetitions(cursor *at, tslt_slots *out) {
     return true;
 }
 
-static tslt_status next(void *owner, tslt_slots *out, tslt_error *error) {
-    cursor *at = owner;
+/* Gives all the slots that share the next one's definition level, whatever rows they are in. */
+static inline tslt_status look_ahead(cursor *at, tslt_slots *out, tslt_error *error) {
     *out = (tslt_slots){0};
     if (!at->page_left && !at->chunk_left)
         return TSLT_OK;
     if (!at->page_left)
-        TSLT_TRY(load_next_page(at, error));
+        TSLT_TRY(enter_next_page(at, error));
     if (!at->definition_left && !take_definitions(at))
         return tslt_fail_page(error, &at->header, "its definition levels are malformed");
     out->kind = at->meanings[at->definition].kind;
     out->at = at->meanings[at->definition].at;
     out->count = at->definition_left;
+    return TSLT_OK;
+}
+
+static void begin_run(cursor *at, tslt_slots *run) {
+    at->definition_left -= run->count;
+    at->page_left -= run->count;
+    run->ends_page = !at->page_left;
+    at->passed += at->untaken;
+    at->untaken = run->kind == TSLT_SLOT_VALUE ? run->count : 0;
+}
+
+static tslt_status next(void *owner, tslt_slots *out, tslt_error *error) {
+    cursor *at = owner;
+    TSLT_TRY(look_ahead(at, out, error));
+    if (!out->count)
+        return TSLT_OK;
     if (at->greatest[REPETITION] && !take_repetitions(at, out))
         return tslt_fail_page(error, &at->header, "its repetition levels are malformed");
-    at->definition_left -= out->count;
-    at->page_left -= out->count;
-    out->ends_page = !at->page_left;
-    at->passed += at->untaken;
-    at->untaken = out->kind == TSLT_SLOT_VALUE ? out->count : 0;
+    begin_run(at, out);
+    return TSLT_OK;
+}
+
+static void learn_row(cursor *at, const uint64_t *periods) {
+    _Static_assert(TSLT_SHORT_ROW <= TSLT_LONGEST_CYCLE, "a short row is one cycle");
+    uint8_t repeats[TSLT_SHORT_ROW] = {0};
+    for (size_t slot = 0; slot < periods[0]; slot++)
+        while (slot % periods[repeats[slot]])
+            repeats[slot]++;
+    tslt_rle_cycle_set(&at->row, at->levels[REPETITION].width, repeats, (unsigned)periods[0]);
+}
+
+static tslt_status next_in_rows(void *owner, const uint64_t *periods, uint64_t inside,
+                                tslt_slots *out, tslt_error *error) {
+    cursor *at = owner;
+    TSLT_TRY(look_ahead(at, out, error));
+    if (!out->count || out->kind != TSLT_SLOT_VALUE) {
+        out->count = 0;
+        return TSLT_OK;
+    }
+    if (!at->row.period)
+        learn_row(at, periods);
+    out->count =
+        tslt_rle_take_cycle(&at->levels[REPETITION], &at->row, (unsigned)inside, out->count);
+    if (out->count)
+        at->lists_open = at->leaf->lists;
+    begin_run(at, out);
     return TSLT_OK;
 }
 
@@ -246,15 +307,22 @@ static tslt_status load_dictionary(cursor *at, tslt_error *error) {
     return TSLT_OK;
 }
 
+static tslt_status start_values(cursor *at, tslt_error *error) {
+    TSLT_TRY(load_whole(at, error));
+    if (tslt_page_uses_dictionary(&at->header) && !at->has_dictionary)
+        TSLT_TRY(load_dictionary(at, error));
+    tslt_string content = at->page.content;
+    size_t start = tslt_min(at->values_start, content.size);
+    at->has_values = true;
+    return tslt_page_values_start(&at->values, &at->header,
+                                  (tslt_string){content.data + start, content.size - start},
+                                  &at->dictionary, error);
+}
+
 /* Values cost nothing until one is taken. */
 static tslt_status reach_values(cursor *at, tslt_error *error) {
-    if (!at->has_values) {
-        if (tslt_page_uses_dictionary(&at->header) && !at->has_dictionary)
-            TSLT_TRY(load_dictionary(at, error));
-        TSLT_TRY(tslt_page_values_start(&at->values, &at->header, at->value_bytes, &at->dictionary,
-                                        error));
-        at->has_values = true;
-    }
+    if (!at->has_values)
+        TSLT_TRY(start_values(at, error));
     uint64_t passed = at->passed;
     at->passed = 0;
     return passed ? tslt_page_values_skip(&at->values, passed, error) : TSLT_OK;
@@ -271,12 +339,14 @@ static tslt_status take(void *owner, size_t count, void *out, tslt_error *error)
     return tslt_page_values_take(&at->values, count, (size_t)at->leaf->size, out, error);
 }
 
-static tslt_status take_string(void *owner, bool is_wanted, tslt_string *out, tslt_error *error) {
-    (void)is_wanted;
+static tslt_status take_strings(void *owner, bool are_wanted, size_t *count, tslt_string *out,
+                                tslt_error *error) {
+    (void)are_wanted;
     cursor *at = owner;
-    at->untaken--;
     TSLT_TRY(reach_values(at, error));
-    return tslt_page_values_string(&at->values, out, error);
+    TSLT_TRY(tslt_page_values_strings(&at->values, count, out, error));
+    at->untaken -= *count;
+    return TSLT_OK;
 }
 
 static bool is_suspect(const tslt_table *table, const tslt_column *leaf, size_t group,
@@ -290,8 +360,9 @@ const tslt_table_reader tslt_parquet_reader = {
     .open = open_cursor,
     .seek = seek,
     .next = next,
+    .next_in_rows = next_in_rows,
     .take = take,
-    .take_string = take_string,
+    .take_strings = take_strings,
     .close = close_cursor,
     .is_suspect = is_suspect,
 };

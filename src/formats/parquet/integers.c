@@ -115,6 +115,13 @@ bool tslt_rle_next(tslt_rle *rle, uint32_t *out) {
     return true;
 }
 
+/* How many values come before the first that has a bit in `odd`. */
+static inline unsigned count_even(uint64_t odd, unsigned width) {
+    unsigned bits = (unsigned)__builtin_ctzll(odd);
+    /* Most levels have one bit or two, which spares a division. */
+    return width <= 2 ? bits >> (width - 1) : bits / width;
+}
+
 /* Compares a word of packed values at a time with `value` repeated. */
 static uint64_t count_like_packed(const tslt_rle *rle, uint32_t value, uint64_t most) {
     unsigned width = rle->width, step = rle->per_word;
@@ -122,12 +129,8 @@ static uint64_t count_like_packed(const tslt_rle *rle, uint32_t value, uint64_t 
     for (uint64_t like = 0; like < most; like += step) {
         uint64_t word = word_at(rle->packed, rle->end, rle->bit + like * width);
         uint64_t odd = low_bits(word ^ pattern, step * width);
-        if (odd) {
-            unsigned same_bits = (unsigned)__builtin_ctzll(odd);
-            /* Most levels have one bit or two, which spares a division. */
-            return tslt_min(like + (width <= 2 ? same_bits >> (width - 1) : same_bits / width),
-                            most);
-        }
+        if (odd)
+            return tslt_min(like + count_even(odd, width), most);
     }
     return most;
 }
@@ -144,6 +147,38 @@ uint64_t tslt_rle_take_like(tslt_rle *rle, uint32_t value, uint64_t most) {
         taken += like;
         if (like < part)
             break;
+    }
+    return taken;
+}
+
+/* It goes on for a word past the period, so that one load serves at any phase. */
+void tslt_rle_cycle_set(tslt_rle_cycle *cycle, unsigned width, const uint8_t *values,
+                        unsigned period) {
+    *cycle = (tslt_rle_cycle){.period = period};
+    for (unsigned i = 0, bit = 0; bit < period * width + WORD_BITS; i++, bit += width) {
+        uint8_t *place = cycle->packed + bit / 8;
+        tslt_store_u16(place, (uint16_t)(tslt_load_u16(place) | values[i % period] << bit % 8));
+    }
+}
+
+uint64_t tslt_rle_take_cycle(tslt_rle *rle, const tslt_rle_cycle *cycle, unsigned phase,
+                             uint64_t most) {
+    unsigned width = rle->width;
+    uint64_t taken = 0;
+    while (taken < most && have_run(rle) && !(rle->value >> width)) {
+        unsigned count = (unsigned)tslt_min(tslt_min(most - taken, rle->left), rle->per_word);
+        uint64_t word =
+            rle->packed ? word_at(rle->packed, rle->end, rle->bit) : rle->value * rle->ones;
+        uint64_t wanted = tslt_load_u64(cycle->packed + phase * width / 8) >> phase * width % 8;
+        uint64_t odd = low_bits(word ^ wanted, count * width);
+        if (odd)
+            count = count_even(odd, width);
+        rle->left -= count;
+        rle->bit += (uint64_t)count * width;
+        taken += count;
+        if (odd)
+            break;
+        phase = (phase + count) % cycle->period;
     }
     return taken;
 }

@@ -5,6 +5,8 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
+#define TSLT_LONGEST_CYCLE 256
+
 /* ---- Runs of one value, and bit-packed groups: levels, dictionary indices and booleans */
 
 typedef struct tslt_rle {
@@ -25,6 +27,18 @@ bool tslt_rle_next(tslt_rle *rle, uint32_t *out);
 
 /* Takes up to `most` more that equal `value`, and gives how many. */
 uint64_t tslt_rle_take_like(tslt_rle *rle, uint32_t value, uint64_t most);
+
+/* Values of up to 8 bits that repeat after `period`, packed for comparing with runs. */
+typedef struct tslt_rle_cycle {
+    unsigned period;
+    uint8_t packed[TSLT_LONGEST_CYCLE + 2 * sizeof(uint64_t)];
+} tslt_rle_cycle;
+
+void tslt_rle_cycle_set(tslt_rle_cycle *cycle, unsigned width, const uint8_t *values,
+                        unsigned period);
+/* Takes up to `most` values that equal those of the cycle from `phase` on, and gives how many. */
+uint64_t tslt_rle_take_cycle(tslt_rle *rle, const tslt_rle_cycle *cycle, unsigned phase,
+                             uint64_t most);
 
 /* ---- DELTA_BINARY_PACKED */
 

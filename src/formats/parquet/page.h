@@ -53,6 +53,10 @@ typedef struct tslt_page {
 /* Tests the checksum, if there is one, and decompresses. */
 tslt_status tslt_page_load(tslt_page *page, const tslt_source *source, int64_t codec,
                            const tslt_page_header *header, tslt_error *error);
+/* Loads only the front of a large page, where its levels are. Both strings are left empty if the
+ * page is better loaded whole, or may be damaged. */
+tslt_status tslt_page_load_front(tslt_page *page, const tslt_source *source, int64_t codec,
+                                 const tslt_page_header *header, tslt_error *error);
 void tslt_page_close(tslt_page *page);
 
 /* Fails, by name, for a codec that cannot be read. */

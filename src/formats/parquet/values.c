@@ -1,9 +1,11 @@
 #include "formats/parquet/values.h"
 
 #include "base/cpu.h"
+#include "base/limits.h"
 
 #define BLOCK 1024
 #define WIDEST_NUMBER 16
+#define MOST_BUILT_BYTES (16 * TSLT_MIB)
 
 static tslt_status fail_values(const tslt_page_values *values, tslt_error *error) {
     return tslt_fail_page(error, values->header, "its values end too early, or are malformed");
@@ -123,7 +125,7 @@ tslt_status tslt_page_values_start(tslt_page_values *values, const tslt_page_hea
     values->dictionary = dictionary;
     values->bytes = bytes;
     values->taken = 0;
-    values->previous.size = 0;
+    values->built.size = values->last_size = 0;
     return start(values) ? TSLT_OK : fail_values(values, error);
 }
 
@@ -260,7 +262,7 @@ static tslt_status take_arrays(tslt_page_values *values, size_t count, size_t wi
                                tslt_error *error) {
     for (size_t i = 0; i < count; i++) {
         tslt_string value;
-        TSLT_TRY(tslt_page_values_string(values, &value, error));
+        TSLT_TRY(tslt_page_values_strings(values, &(size_t){1}, &value, error));
         memcpy(out + i * width, value.data, width);
     }
     return TSLT_OK;
@@ -285,54 +287,120 @@ tslt_status tslt_page_values_take(tslt_page_values *values, size_t count, size_t
 
 /* ---- Byte arrays */
 
-static tslt_status take_entry(tslt_page_values *values, tslt_string *out, tslt_error *error) {
-    const tslt_parquet_dictionary *dictionary = values->dictionary;
+static tslt_status take_entries(tslt_page_values *values, size_t count, tslt_string *out,
+                                tslt_error *error) {
+    const char *entries = (const char *)values->dictionary->values;
+    const char *starts = values->dictionary->starts.data;
     size_t width = values->field->width;
-    uint32_t index;
-    TSLT_TRY(take_indices(values, 1, &index, error));
-    const char *entry = (const char *)dictionary->values;
-    entry += width ? index * width : tslt_load_u32(dictionary->starts.data + index * sizeof index);
-    *out = width ? (tslt_string){entry, width}
-                 : (tslt_string){entry + sizeof(uint32_t), tslt_load_u32(entry)};
+    uint32_t indices[TSLT_STRING_BATCH];
+    TSLT_TRY(take_indices(values, count, indices, error));
+    for (size_t i = 0; i < count; i++) {
+        const char *entry =
+            entries +
+            (width ? indices[i] * width : tslt_load_u32(starts + indices[i] * sizeof *indices));
+        out[i] = width ? (tslt_string){entry, width}
+                       : (tslt_string){entry + sizeof(uint32_t), tslt_load_u32(entry)};
+    }
     return TSLT_OK;
 }
 
-static tslt_status take_delta_string(tslt_page_values *values, tslt_string *out,
-                                     tslt_error *error) {
-    uint64_t size, shared;
-    if (!tslt_delta_read(&values->lengths, 1, &size) ||
-        !take_bytes(&values->bytes, (uint32_t)size, out))
-        return fail_values(values, error);
-    if (values->header->encoding == TSLT_ENCODING_DELTA_BYTE_ARRAY) {
-        if (!tslt_delta_read(&values->prefixes, 1, &shared) ||
-            (uint32_t)shared > values->previous.size)
-            return fail_values(values, error);
-        values->previous.size = (uint32_t)shared;
-        tslt_buffer_add(&values->previous, *out);
-        TSLT_NEED(!values->previous.failed, error);
-        *out = (tslt_string){values->previous.data, values->previous.size};
-    }
+static bool take_plain_strings(tslt_page_values *values, size_t count, tslt_string *out) {
+    tslt_string bytes = values->bytes;
     size_t width = values->field->width;
-    return !width || out->size == width ? TSLT_OK : fail_values(values, error);
+    for (size_t i = 0; i < count; i++)
+        if (!(width ? take_bytes(&bytes, width, &out[i])
+                    : tslt_parquet_take_sized(&bytes, &out[i])))
+            return false;
+    values->bytes = bytes;
+    return true;
 }
 
-tslt_status tslt_page_values_string(tslt_page_values *values, tslt_string *out, tslt_error *error) {
+static bool take_by_lengths(tslt_page_values *values, size_t count, tslt_string *out) {
+    uint64_t sizes[TSLT_STRING_BATCH];
+    tslt_string bytes = values->bytes;
+    if (!tslt_delta_read(&values->lengths, count, sizes))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!take_bytes(&bytes, (uint32_t)sizes[i], &out[i]))
+            return false;
+    values->bytes = bytes;
+    return true;
+}
+
+/* Puts before each of `texts` what it shares with the string before it. */
+static tslt_status add_prefixes(tslt_page_values *values, size_t count, tslt_string *texts,
+                                tslt_error *error) {
+    uint64_t shared[TSLT_STRING_BATCH];
+    if (!tslt_delta_read(&values->prefixes, count, shared))
+        return fail_values(values, error);
+    size_t total = 0, size = values->last_size;
+    for (size_t i = 0; i < count; i++, total += size) {
+        if ((uint32_t)shared[i] > size)
+            return fail_values(values, error);
+        size = (uint32_t)shared[i] + texts[i].size;
+    }
+    tslt_buffer *built = &values->built;
+    size_t last_start = built->size - values->last_size;
+    built->size = 0;
+    /* Growing keeps the old bytes, the last string among them. */
+    char *next = tslt_buffer_reserve(built, total);
+    TSLT_NEED(next, error);
+    const char *last = next + last_start;
+    for (size_t i = 0; i < count; i++) {
+        size_t prefix = (uint32_t)shared[i];
+        memmove(next, last, prefix);
+        memcpy(next + prefix, texts[i].data, texts[i].size);
+        texts[i] = (tslt_string){next, prefix + texts[i].size};
+        last = next;
+        next += texts[i].size;
+    }
+    built->size = total;
+    values->last_size = size;
+    return TSLT_OK;
+}
+
+static tslt_status take_delta_strings(tslt_page_values *values, size_t *count, tslt_string *out,
+                                      tslt_error *error) {
+    bool has_prefixes = values->header->encoding == TSLT_ENCODING_DELTA_BYTE_ARRAY;
+    /* With its prefix, each string may be as long as the whole page. */
+    if (has_prefixes)
+        *count =
+            tslt_min(*count, 1 + MOST_BUILT_BYTES / (1 + values->last_size + values->bytes.size));
+    if (!take_by_lengths(values, *count, out))
+        return fail_values(values, error);
+    if (has_prefixes)
+        TSLT_TRY(add_prefixes(values, *count, out, error));
+    for (size_t i = 0; values->field->width && i < *count; i++)
+        if (out[i].size != values->field->width)
+            return fail_values(values, error);
+    return TSLT_OK;
+}
+
+static tslt_status take_split_string(tslt_page_values *values, tslt_string *out,
+                                     tslt_error *error) {
     size_t width = values->field->width;
-    if (tslt_page_uses_dictionary(values->header))
-        return take_entry(values, out, error);
-    if (values->header->encoding == TSLT_ENCODING_PLAIN)
-        return (width ? take_bytes(&values->bytes, width, out)
-                      : tslt_parquet_take_sized(&values->bytes, out))
-                   ? TSLT_OK
-                   : fail_values(values, error);
-    if (values->header->encoding != TSLT_ENCODING_BYTE_STREAM_SPLIT)
-        return take_delta_string(values, out, error);
     if (width > values->bytes.size)
         return fail_values(values, error);
-    char *room = tslt_buffer_reserve(&values->previous, width);
+    char *room = tslt_buffer_reserve(&values->built, width);
     TSLT_NEED(room, error);
     *out = (tslt_string){room, width};
-    return tslt_page_values_take(values, 1, width, (uint8_t *)room, error);
+    return take_split(values, 1, width, (uint8_t *)room) ? TSLT_OK : fail_values(values, error);
+}
+
+tslt_status tslt_page_values_strings(tslt_page_values *values, size_t *count, tslt_string *out,
+                                     tslt_error *error) {
+    switch (values->header->encoding) {
+    case TSLT_ENCODING_PLAIN:
+        return take_plain_strings(values, *count, out) ? TSLT_OK : fail_values(values, error);
+    case TSLT_ENCODING_BYTE_STREAM_SPLIT:
+        *count = 1;
+        return take_split_string(values, out, error);
+    case TSLT_ENCODING_DELTA_LENGTH_BYTE_ARRAY:
+    case TSLT_ENCODING_DELTA_BYTE_ARRAY:
+        return take_delta_strings(values, count, out, error);
+    default:
+        return take_entries(values, *count, out, error);
+    }
 }
 
 tslt_status tslt_page_values_skip(tslt_page_values *values, uint64_t count, tslt_error *error) {
@@ -341,10 +409,11 @@ tslt_status tslt_page_values_skip(tslt_page_values *values, uint64_t count, tslt
     if (width && (encoding == TSLT_ENCODING_PLAIN || encoding == TSLT_ENCODING_BYTE_STREAM_SPLIT))
         return tslt_page_values_take(values, count, width, NULL, error);
     uint8_t unwanted[BLOCK * WIDEST_NUMBER];
+    tslt_string texts[TSLT_STRING_BATCH];
     bool as_strings = !width || width > WIDEST_NUMBER;
     for (size_t part; count; count -= part) {
-        part = as_strings ? 1 : tslt_min(count, BLOCK);
-        TSLT_TRY(as_strings ? tslt_page_values_string(values, &(tslt_string){0}, error)
+        part = tslt_min(count, as_strings ? TSLT_STRING_BATCH : BLOCK);
+        TSLT_TRY(as_strings ? tslt_page_values_strings(values, &part, texts, error)
                             : tslt_page_values_take(values, part, width, unwanted, error));
     }
     return TSLT_OK;

@@ -26,7 +26,7 @@ typedef struct tslt_parquet_dictionary {
     tslt_buffer starts; /* of byte arrays, each a uint32_t */
 } tslt_parquet_dictionary;
 
-/* Set `field`, and free `previous` at the end. */
+/* Set `field`, and free `built` at the end. */
 typedef struct tslt_page_values {
     const tslt_parquet_field *field;
     const tslt_page_header *header;
@@ -35,7 +35,8 @@ typedef struct tslt_page_values {
     uint64_t taken;    /* in those two */
     tslt_rle runs;
     tslt_delta lengths, prefixes; /* the first also for integers */
-    tslt_buffer previous;         /* the last string, where each shares its start */
+    tslt_buffer built;            /* the strings in hand, where they are not stored whole */
+    size_t last_size;             /* of the last of those */
 } tslt_page_values;
 
 static inline bool tslt_page_uses_dictionary(const tslt_page_header *header) {
@@ -59,8 +60,9 @@ tslt_status tslt_page_values_start(tslt_page_values *values, const tslt_page_hea
 tslt_status tslt_page_values_take(tslt_page_values *values, size_t count, size_t width,
                                   uint8_t *out, tslt_error *error);
 
-/* A byte array of either kind, valid until the next call. */
-tslt_status tslt_page_values_string(tslt_page_values *values, tslt_string *out, tslt_error *error);
+/* Takes from 1 to `*count` byte arrays of either kind, as `take_strings` of a table's reader. */
+tslt_status tslt_page_values_strings(tslt_page_values *values, size_t *count, tslt_string *out,
+                                     tslt_error *error);
 
 tslt_status tslt_page_values_skip(tslt_page_values *values, uint64_t count, tslt_error *error);
 
