@@ -78,14 +78,27 @@ tslt_status tslt_format_parse(const char *text, tslt_format_choice *out, tslt_er
     return out->variant ? TSLT_OK : fail_choice(text, error);
 }
 
-bool tslt_format_claims(const tslt_format *format, const char *path) {
-    tslt_model_name name = tslt_model_name_of(path);
-    for (const char *const *extension = format->extensions; *extension; extension++)
-        if (name.is_index ? format->has_index && strlen(*extension) == name.extension.size &&
-                                !strncasecmp(*extension, name.extension.data, name.extension.size)
-                          : tslt_path_has_extension(path, *extension))
-            return true;
+static bool has_extension(const tslt_format *format, tslt_string named, bool is_index) {
+    for (const char *const *extension = format->extensions; *extension; extension++) {
+        size_t size = strlen(*extension);
+        const char *end = size <= named.size ? named.data + named.size - size : NULL;
+        if (end && *end == '.' && !strncasecmp(end, *extension, size))
+            return !is_index || format->has_index;
+    }
     return false;
+}
+
+/* The text that ends in the extension. Of an index, that is the extension of its shards. */
+static tslt_string named_part(const char *path, bool *is_index) {
+    tslt_model_name name = tslt_model_name_of(path);
+    *is_index = name.is_index;
+    return name.is_index ? name.extension : tslt_string_of(path);
+}
+
+bool tslt_format_claims(const tslt_format *format, const char *path) {
+    bool is_index;
+    tslt_string named = named_part(path, &is_index);
+    return has_extension(format, named, is_index);
 }
 
 static bool starts_as_usual(const tslt_format *format, const char *path) {
@@ -98,8 +111,10 @@ static bool starts_as_usual(const tslt_format *format, const char *path) {
 
 const tslt_format *tslt_format_of_path(const char *path) {
     const tslt_format *first = NULL;
+    bool is_index;
+    tslt_string named = named_part(path, &is_index);
     for (const tslt_format *const *row = formats; *row; row++) {
-        if (!tslt_format_claims(*row, path))
+        if (!has_extension(*row, named, is_index))
             continue;
         if (starts_as_usual(*row, path))
             return *row;
