@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "base/cpu.h"
+#include "tensor/transpose.h"
 
 #include <stdlib.h>
 
@@ -51,6 +52,16 @@ static void copy_plane(uint8_t *to, const uint8_t *from, tslt_axis rows, tslt_ax
     if (columns.from == (int64_t)width) {
         for (int64_t row = 0; row < rows.count; row++)
             memcpy(to + row * rows.to, from + row * rows.from, (size_t)columns.count * width);
+        return;
+    }
+    if (rows.from == (int64_t)width && width <= 8 && !(width & (width - 1))) {
+        tslt_transpose(&(tslt_transposition){.to = to,
+                                             .from = from,
+                                             .to_pitch = rows.to,
+                                             .from_pitch = columns.from,
+                                             .rows = rows.count,
+                                             .columns = columns.count},
+                       width);
         return;
     }
     switch (width) {

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 
 /* A transposed chunk takes a piece of every stored row, and larger pieces take fewer reads. */
-#define TRANSPOSED_CHUNK (12 * TSLT_MIB)
+#define TRANSPOSED_CHUNK (16 * TSLT_MIB)
 
 void tslt_strides_row_major(const int64_t *shape, size_t rank, size_t width, int64_t *out) {
     for (size_t axis = rank, step = width; axis-- > 0; step *= tslt_max((size_t)shape[axis], 1))

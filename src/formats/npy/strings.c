@@ -1,7 +1,6 @@
 /* NumPy's strings: items of one width, in bytes or UTF-32, padded with NULs. */
 #include "base/chunks.h"
 #include "base/limits.h"
-#include "base/memory.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "formats/npy/npy.h"
@@ -11,6 +10,7 @@
 
 /* Items of no width take no room in a file, and eight bytes each in memory. */
 #define MOST_EMPTY_ITEMS (16 * TSLT_MIB)
+#define TASK_STRINGS ((uint64_t)32768)
 
 typedef struct items {
     tslt_npy_header header;
@@ -52,17 +52,44 @@ static tslt_status append_item(const tslt_npy_type *type, const uint8_t *item,
     return TSLT_OK;
 }
 
-static tslt_status append_items(const items *stored, uint64_t count, tslt_window *window,
-                                tslt_buffer *canonical, tslt_error *error) {
-    size_t width = stored->header.type.item_size, step = tslt_divide_up(TSLT_CHUNK, width + 1);
-    for (uint64_t first = 0; first < count; first += step) {
-        size_t taken = tslt_min(count - first, step);
-        TSLT_TRY(tslt_progress(first, count, error));
-        TSLT_TRY(tslt_window_move(window, &stored->blob, first * width, taken * width, error));
-        for (size_t i = 0; i < taken; i++)
-            TSLT_TRY(append_item(&stored->header.type, window->data + i * width, canonical, error));
-    }
-    return TSLT_OK;
+typedef struct conversion {
+    const items *stored;
+    uint64_t count;
+    size_t step;          /* items in a piece */
+    tslt_buffer *pieces;  /* of the canonical bytes */
+    tslt_window *windows; /* for each worker */
+} conversion;
+
+static tslt_status convert_piece(void *user, size_t index, size_t worker, tslt_error *error) {
+    const conversion *work = user;
+    const tslt_npy_type *type = &work->stored->header.type;
+    uint64_t first = index * work->step;
+    size_t width = type->item_size, count = tslt_min(work->count - first, work->step);
+    tslt_window *window = &work->windows[worker];
+    TSLT_TRY(tslt_window_move(window, &work->stored->blob, first * width, count * width, error));
+    /* Untouched room costs nothing, and regrowing costs more than the work. */
+    tslt_buffer piece = {0};
+    tslt_status status =
+        tslt_buffer_reserve(&piece, count * (8 + width)) ? TSLT_OK : tslt_fail_memory(error);
+    for (size_t i = 0; i < count && status == TSLT_OK; i++)
+        status = append_item(type, window->data + i * width, &piece, error);
+    work->pieces[index] = piece;
+    return status;
+}
+
+/* The tensor's arena takes over the pieces, also on failure. */
+static tslt_status join_pieces(tslt_tensor *tensor, const tslt_buffer *pieces, size_t count,
+                               tslt_status status, tslt_error *error) {
+    tslt_blob *parts = TSLT_NEW_ARRAY(tensor->arena, tslt_blob, count), whole;
+    bool has_memory = parts;
+    for (size_t i = 0; i < count; i++)
+        has_memory &= !pieces[i].data || tslt_arena_own(tensor->arena, free, pieces[i].data);
+    TSLT_TRY(status);
+    TSLT_NEED(has_memory, error);
+    for (size_t i = 0; i < count; i++)
+        parts[i] = tslt_blob_of_memory(pieces[i].data, pieces[i].size);
+    TSLT_TRY(tslt_blob_join(tensor->arena, parts, count, &whole, error));
+    return tslt_tensor_set_bytes(tensor, whole, error);
 }
 
 /* Column-major items are the row-major items of the transpose. */
@@ -71,8 +98,9 @@ static tslt_status reorder(tslt_tensor *tensor, tslt_error *error) {
     for (size_t axis = 0; axis < tensor->rank; axis++)
         reversed[axis] = tensor->shape[tensor->rank - 1 - axis];
     tslt_tensor *stored = NULL, *ordered = NULL;
-    tslt_array array = {TSLT_STRING, tensor->rank, reversed, tensor->bytes.data,
-                        .size = tensor->bytes.size};
+    const uint8_t *held;
+    TSLT_TRY(tslt_blob_hold(tensor->arena, &tensor->bytes, &held, error));
+    tslt_array array = {TSLT_STRING, tensor->rank, reversed, held, .size = tensor->bytes.size};
     TSLT_TRY(tslt_tensor_wrap(&array, NULL, NULL, &stored, error));
     TSLT_TRY(tslt_tensor_keep(tensor->arena, stored, error));
     TSLT_TRY(tslt_tensor_transpose(stored, NULL, &ordered, error));
@@ -82,18 +110,19 @@ static tslt_status reorder(tslt_tensor *tensor, tslt_error *error) {
 
 static tslt_status load_strings(tslt_tensor *tensor, tslt_error *error) {
     const items *stored = tensor->state;
-    tslt_window window = {0};
-    /* Untouched room costs nothing, and regrowing costs more than the work. */
-    size_t room = stored->blob.data ? stored->blob.size + 8 * tensor->count + 1 : 0;
-    tslt_buffer canonical = {tslt_allocate(room), 0, room};
-    TSLT_NEED(canonical.data, error);
-    tslt_status status = append_items(stored, tensor->count, &window, &canonical, error);
-    tslt_window_close(&window);
-    if (status != TSLT_OK) {
-        tslt_buffer_free(&canonical);
-        return status;
-    }
-    TSLT_TRY(tslt_tensor_set_strings(tensor, &canonical, error));
+    size_t step = tslt_divide_up(TSLT_CHUNK, stored->header.type.item_size + 8);
+    size_t count = tslt_divide_up(tensor->count, step);
+    size_t threads = count < 2 || tslt_blob_is_sequential(&stored->blob) ? 1 : tslt_thread_limit();
+    conversion work = {.stored = stored,
+                       .count = tensor->count,
+                       .step = step,
+                       .pieces = TSLT_NEW_ARRAY(tensor->arena, tslt_buffer, count),
+                       .windows = TSLT_NEW_ARRAY(tensor->arena, tslt_window, threads)};
+    TSLT_NEED(work.pieces && work.windows, error);
+    tslt_status status = tslt_parallel_for(count, threads, convert_piece, &work, error);
+    for (size_t i = 0; i < threads; i++)
+        tslt_window_close(&work.windows[i]);
+    TSLT_TRY(join_pieces(tensor, work.pieces, count, status, error));
     return stored->header.fortran_order ? reorder(tensor, error) : TSLT_OK;
 }
 
@@ -143,29 +172,69 @@ static tslt_status read_padded(const tslt_producer *self, uint64_t offset, size_
     return TSLT_OK;
 }
 
-tslt_status tslt_npy_encode_strings(tslt_arena *arena, const tslt_tensor *tensor,
-                                    tslt_npy_type *type, tslt_blob *out, tslt_error *error) {
+typedef struct widths {
+    size_t bytes, characters; /* of the longest strings */
+    bool is_utf8;
+} widths;
+
+typedef struct measuring {
     const tslt_string *strings;
-    TSLT_TRY(tslt_tensor_strings(arena, tensor, &strings, error));
-    size_t most_bytes = tslt_max(type->item_size / (type->unicode ? 4 : 1), 1);
-    size_t most_characters = most_bytes;
-    for (uint64_t i = 0; i < tensor->count; i++) {
-        tslt_string text = strings[i];
+    uint64_t count;
+    bool unicode;
+    widths *found; /* for each task */
+} measuring;
+
+static tslt_status measure_strings(void *user, size_t index, size_t worker, tslt_error *error) {
+    (void)worker;
+    const measuring *work = user;
+    widths most = {.is_utf8 = work->unicode};
+    for (uint64_t i = index * TASK_STRINGS; i < tslt_min((index + 1) * TASK_STRINGS, work->count);
+         i++) {
+        tslt_string text = work->strings[i];
         if (text.size && !text.data[text.size - 1])
             return tslt_fail_refused(error,
                                      "string %" PRIu64 " ends in a NUL, which NumPy would "
                                      "drop; --exclude would leave the tensor out",
                                      i);
         size_t characters = 0;
-        for (size_t at = 0, length; type->unicode && at < text.size; at += length, characters++) {
+        for (size_t at = 0, length; most.is_utf8 && at < text.size; at += length, characters++) {
             length =
                 tslt_utf8_decode((tslt_string){text.data + at, text.size - at}, &(uint32_t){0});
-            type->unicode = length;
+            most.is_utf8 = length;
         }
-        most_bytes = tslt_max(most_bytes, text.size);
-        most_characters = tslt_max(most_characters, characters);
+        most.bytes = tslt_max(most.bytes, text.size);
+        most.characters = tslt_max(most.characters, characters);
     }
-    type->item_size = type->unicode ? most_characters * 4 : most_bytes;
+    work->found[index] = most;
+    return TSLT_OK;
+}
+
+/* Widens `type` to hold every string, and makes it bytes if one is not UTF-8. */
+static tslt_status fit_type(tslt_arena *arena, const tslt_string *strings, uint64_t count,
+                            tslt_npy_type *type, tslt_error *error) {
+    size_t tasks = tslt_divide_up(count, TASK_STRINGS);
+    measuring work = {.strings = strings,
+                      .count = count,
+                      .unicode = type->unicode,
+                      .found = TSLT_NEW_ARRAY(arena, widths, tasks)};
+    TSLT_NEED(work.found, error);
+    TSLT_TRY(tslt_parallel_for(tasks, tasks > 1 ? tslt_thread_limit() : 1, measure_strings, &work,
+                               error));
+    size_t bytes = tslt_max(type->item_size / (type->unicode ? 4 : 1), 1), characters = bytes;
+    for (size_t i = 0; i < tasks; i++) {
+        type->unicode &= work.found[i].is_utf8;
+        bytes = tslt_max(bytes, work.found[i].bytes);
+        characters = tslt_max(characters, work.found[i].characters);
+    }
+    type->item_size = type->unicode ? characters * 4 : bytes;
+    return TSLT_OK;
+}
+
+tslt_status tslt_npy_encode_strings(tslt_arena *arena, const tslt_tensor *tensor,
+                                    tslt_npy_type *type, tslt_blob *out, tslt_error *error) {
+    const tslt_string *strings;
+    TSLT_TRY(tslt_tensor_strings(arena, tensor, &strings, error));
+    TSLT_TRY(fit_type(arena, strings, tensor->count, type, error));
     uint64_t size;
     if (type->item_size > INT32_MAX || !tslt_multiply(tensor->count, type->item_size, &size))
         return tslt_fail_refused(error, "a string is too long for NumPy");

@@ -10,6 +10,9 @@ TSLT_INLINE void convert_as(const uint8_t *from, int64_t stride, size_t from_wid
 
 TSLT_INLINE void convert_body(const uint8_t *from, int64_t stride, size_t from_width, size_t count,
                               size_t to_width, uint8_t *to) {
+    /* Callers go through several arrays by turns, a block at a time. */
+    for (size_t at = 0; stride == (int64_t)from_width && at < count * from_width; at += 64)
+        __builtin_prefetch(from + count * from_width + at);
     if (from_width == 4 && stride == 4 && to_width == 8)
         convert_as(from, 4, 4, count, 8, to);
     else if (from_width == 8 && stride == 8 && to_width == 4)

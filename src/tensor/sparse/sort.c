@@ -3,6 +3,10 @@
 #include <stdlib.h>
 
 #define MAX_DIGIT_BITS 11
+#define TOP_DIGIT_BITS 13
+/* Up to here, items with one top digit are ordered faster by comparing than by more passes. */
+#define LARGEST_GROUP 32
+#define LANES 64
 #define BUCKET_BITS 14 /* a bucket should hold fewer than 2^14 items */
 
 /* A record is the key without the bucket's bits, in 4 or 8 bytes, and then the payload. */
@@ -160,6 +164,53 @@ TSLT_INLINE void move_records(const uint8_t *from, size_t size, size_t key_width
     }
 }
 
+/* Finds how far each of LANES keys must move, if no neighbour beyond `reach` is on its wrong side.
+ */
+TSLT_INLINE void count_inversions(const uint32_t *keys, ptrdiff_t reach, int32_t *restrict moves) {
+    int32_t sums[LANES] = {0};
+    for (ptrdiff_t distance = 1; distance <= reach; distance++)
+        for (ptrdiff_t i = 0; i < LANES; i++)
+            sums[i] += (keys[i + distance] < keys[i]) - (keys[i - distance] > keys[i]);
+    memcpy(moves, sums, sizeof sums);
+}
+
+/* Keys of 32 bits that are evenly spread need one pass, by their top digit, which leaves each near
+ * its place. False, with nothing moved, if they are not. */
+TSLT_INLINE bool sort_spread(const sorting *work, size_t width, uint8_t *spare, uint64_t high,
+                             const tslt_bucket *bucket) {
+    size_t count = bucket->count, step = 4 + width, size = count * step;
+    uint8_t *records = work->records + bucket->first * step;
+    unsigned bits = tslt_min(tslt_bit_length(count), TOP_DIGIT_BITS), shift = work->low_bits - bits;
+    uint32_t cursors[1 << TOP_DIGIT_BITS], digits = 1u << bits, largest = 0;
+    if (count > (size_t)digits * LARGEST_GROUP / 4)
+        return false;
+    count_digits(records, size, 4, step, shift, digits - 1, cursors);
+    for (uint32_t digit = 0; digit < digits; digit++)
+        largest = cursors[digit] > largest ? cursors[digit] : largest;
+    if (largest > LARGEST_GROUP)
+        return false;
+    accumulate(cursors, digits, count);
+    move_records(records, size, 4, step, shift, bits, cursors, NULL, spare);
+
+    uint32_t *near = (uint32_t *)(spare + tslt_round_up(size, 4)) + LARGEST_GROUP;
+    memset(near - LARGEST_GROUP, 0, LARGEST_GROUP * sizeof *near);
+    memset(near + count, 0xFF, (LANES + LARGEST_GROUP) * sizeof *near);
+    for (size_t i = 0; i < count; i++)
+        near[i] = tslt_load_u32(spare + i * step);
+    uint64_t *restrict keys = bucket->keys;
+    uint8_t *restrict payloads = bucket->payloads;
+    for (size_t first = 0; first < count; first += LANES) {
+        int32_t moves[LANES];
+        count_inversions(near + first, (ptrdiff_t)largest - 1, moves);
+        for (size_t i = first, end = tslt_min(first + LANES, count); i < end; i++) {
+            size_t place = i + (size_t)moves[i - first];
+            keys[place] = high | near[i];
+            memcpy(payloads + place * width, spare + i * step + 4, width);
+        }
+    }
+    return true;
+}
+
 TSLT_INLINE void sort_as(const sorting *work, size_t key_width, size_t width, uint8_t *spare,
                          uint64_t high, const tslt_bucket *bucket) {
     size_t count = bucket->count, step = key_width + width, size = count * step;
@@ -167,6 +218,8 @@ TSLT_INLINE void sort_as(const sorting *work, size_t key_width, size_t width, ui
     uint8_t *from = work->records + bucket->first * step, *to = spare;
     unsigned shift = work->plan.ordered_bits, unordered = work->low_bits - shift;
     unsigned passes = tslt_divide_up(unordered, tslt_min(tslt_bit_length(count), MAX_DIGIT_BITS));
+    if (key_width == 4 && passes > 2 && sort_spread(work, width, spare, high, bucket))
+        return;
     unsigned bits = passes ? tslt_divide_up(unordered, passes) : 0;
     uint32_t tables[2][1 << MAX_DIGIT_BITS], mask = (1u << bits) - 1;
     for (bool counted = false; passes--; shift += bits) {
@@ -207,11 +260,13 @@ static tslt_status sort_bucket(void *user, tslt_turn *turn, tslt_error *error) {
     size_t count = work->starts[turn->index + 1] - first, width = work->plan.payload_width;
     if (!count)
         return TSLT_OK;
-    uint64_t *keys = tslt_scratch_reserve(&work->scratch[turn->worker],
-                                          count * (sizeof *keys + width + work->record_width));
+    /* The sorted keys and payloads, the spare records, and the keys that sort_spread compares. */
+    size_t sorted_size = tslt_round_up(count * (sizeof(uint64_t) + width), 64);
+    size_t spare_size = count * work->record_width + (count + LANES + 2 * LARGEST_GROUP + 1) * 4;
+    uint64_t *keys = tslt_scratch_reserve(&work->scratch[turn->worker], sorted_size + spare_size);
     TSLT_NEED(keys, error);
     tslt_bucket bucket = {first, count, keys, keys + count};
-    sort_records(work, (uint8_t *)bucket.payloads + count * width,
+    sort_records(work, (uint8_t *)keys + sorted_size,
                  (uint64_t)turn->index << (work->low_bits & 63), &bucket);
     return work->plan.receive(work->plan.user, &bucket, turn, error);
 }
