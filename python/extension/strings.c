@@ -2,6 +2,8 @@
 #include "binding.h"
 
 #define RECENT_BITS 14
+#define BATCH 256
+#define LONGEST_JOINED 64
 
 static PyObject *decode_string(tslt_string text) {
     PyObject *decoded = PyUnicode_DecodeUTF8(text.data, text.size, NULL);
@@ -27,50 +29,118 @@ static uint64_t hash_ends(tslt_string text) {
     return (mixed ^ mixed >> 32) * UINT64_C(0x9E3779B97F4A7C15);
 }
 
-static PyObject *decode_once(tslt_string text, recent *table, unsigned bits) {
-    uint64_t hash = hash_ends(text);
-    recent *entry = &table[hash >> (64 - bits)];
-    size_t framed = sizeof(uint64_t) + text.size;
-    if (entry->object && entry->hash == hash &&
-        memcmp(entry->data, text.data - sizeof(uint64_t), framed) == 0)
-        return Py_NewRef(entry->object);
-    *entry =
-        (recent){.hash = hash, .data = text.data - sizeof(uint64_t), .object = decode_string(text)};
-    return entry->object;
+/* A string whose object is to be made. */
+typedef struct wanted {
+    tslt_string text;
+    uint64_t hash;
+    PyObject **item;
+    size_t characters;
+} wanted;
+
+typedef struct decoder {
+    recent *table;
+    unsigned bits;
+    size_t repeats;
+    /* Python decodes short strings that are not ASCII twice as fast if they come joined. */
+    wanted batch[BATCH];
+    size_t count, joined_size;
+    char joined[BATCH * LONGEST_JOINED];
+} decoder;
+
+/* Takes over `object`, which may be NULL. */
+static bool place(decoder *self, const wanted *string, PyObject *object) {
+    if (!object)
+        return false;
+    self->table[string->hash >> (64 - self->bits)] = (recent){
+        .hash = string->hash, .data = string->text.data - sizeof(uint64_t), .object = object};
+    Py_XDECREF(*string->item);
+    *string->item = object;
+    return true;
 }
 
-static bool decode_all(const char *bytes, uint64_t size, PyObject **items, size_t count,
-                       recent *table, unsigned bits) {
+static bool decode_batch(decoder *self) {
+    PyObject *whole = PyUnicode_DecodeUTF8(self->joined, self->joined_size, NULL);
+    if (!whole)
+        PyErr_Clear();
+    bool is_done = true;
+    for (size_t i = 0, start = 0; is_done && i < self->count;
+         start += self->batch[i++].characters) {
+        const wanted *string = &self->batch[i];
+        is_done = place(self, string,
+                        whole ? PyUnicode_Substring(whole, start, start + string->characters)
+                              : decode_string(string->text));
+    }
+    Py_XDECREF(whole);
+    self->count = self->joined_size = 0;
+    return is_done;
+}
+
+/* Every byte but those of the form 10xxxxxx starts one. The last word reaches back into the size.
+ */
+static size_t count_characters(tslt_string text) {
+    const uint64_t ones = UINT64_C(0x0101010101010101);
+    uint64_t sums = 0, word;
+    for (size_t at = 0; at < text.size; at += sizeof word) {
+        size_t excess = at + sizeof word > text.size ? at + sizeof word - text.size : 0;
+        memcpy(&word, text.data + at - excess, sizeof word);
+        word >>= 8 * excess;
+        sums += word >> 7 & ~word >> 6 & ones;
+    }
+    return text.size - (sums * ones >> 56);
+}
+
+static bool decode(decoder *self, tslt_string text, PyObject **item) {
+    wanted string = {.text = text, .hash = hash_ends(text), .item = item};
+    const recent *entry = &self->table[string.hash >> (64 - self->bits)];
+    if (entry->object && entry->hash == string.hash &&
+        memcmp(entry->data, text.data - sizeof(uint64_t), sizeof(uint64_t) + text.size) == 0) {
+        self->repeats++;
+        return place(self, &string, Py_NewRef(entry->object));
+    }
+    string.characters = text.size <= LONGEST_JOINED ? count_characters(text) : text.size;
+    /* One that starts inside a character could complete the one before. */
+    if (string.characters == text.size || (text.data[0] & 0xC0) == 0x80)
+        return place(self, &string, decode_string(text));
+    memcpy(self->joined + self->joined_size, text.data, text.size);
+    self->joined_size += text.size;
+    self->batch[self->count++] = string;
+    return self->count < BATCH || decode_batch(self);
+}
+
+static bool decode_all(decoder *self, const char *bytes, uint64_t size, PyObject **items,
+                       size_t count) {
     for (size_t i = 0; i < count; i++) {
         uint64_t length = 0;
         if (size >= sizeof length)
             memcpy(&length, bytes, sizeof length);
         if (size < sizeof length || length > size - sizeof length)
             return tslt_py_refuse("the strings changed while they were read");
-        PyObject *item = decode_once((tslt_string){bytes + sizeof length, length}, table, bits);
-        if (!item)
+        /* Where nothing repeats, a large table only costs cache misses. */
+        if (i == (size_t)2 << RECENT_BITS && !self->repeats)
+            self->bits = 1;
+        if (!decode(self, (tslt_string){bytes + sizeof length, length}, &items[i]))
             return false;
-        Py_XDECREF(items[i]);
-        items[i] = item;
         bytes += sizeof length + length;
         size -= sizeof length + length;
     }
-    return true;
+    return decode_batch(self);
 }
 
 bool tslt_py_decode_strings(const char *bytes, uint64_t size, PyObject **items, size_t count) {
-    unsigned bits = count >> RECENT_BITS ? RECENT_BITS : 1;
-    recent *table = PyMem_Calloc((size_t)1 << bits, sizeof *table);
-    if (!table)
+    decoder self; /* too large to clear for a few strings */
+    self.count = self.joined_size = self.repeats = 0;
+    self.bits = count >> RECENT_BITS ? RECENT_BITS : 1;
+    self.table = PyMem_Calloc((size_t)1 << self.bits, sizeof *self.table);
+    if (!self.table)
         return PyErr_NoMemory();
-    bool is_done = decode_all(bytes, size, items, count, table, bits);
-    PyMem_Free(table);
+    bool is_done = decode_all(&self, bytes, size, items, count);
+    PyMem_Free(self.table);
     return is_done;
 }
 
 /* Gives the object that keeps `*out` valid. */
 static PyObject *string_bytes(PyObject *item, tslt_string *out) {
-    if (PyUnicode_Check(item))
+    if (PyUnicode_CheckExact(item) || PyUnicode_Check(item))
         return tslt_py_text(item, out);
     if (!PyBytes_Check(item))
         return tslt_py_refuse("an array of objects may hold only str and bytes, not %.80R", item);
@@ -78,15 +148,15 @@ static PyObject *string_bytes(PyObject *item, tslt_string *out) {
     return Py_NewRef(item);
 }
 
-/* Gives the size of the canonical bytes, or -1, and writes them unless `out` is NULL. */
-static Py_ssize_t frame_strings(PyObject *const *items, size_t count, char *out) {
+/* Gives the size of the canonical bytes, or -1, and writes those that fit `room` to `out`. */
+static Py_ssize_t frame_strings(PyObject *const *items, size_t count, char *out, size_t room) {
     size_t size = 0;
     for (size_t i = 0; i < count; i++) {
         tslt_string text = {0};
         PyObject *owner = string_bytes(items[i] ? items[i] : Py_None, &text);
         if (!owner)
             return -1;
-        if (out) {
+        if (out && size + sizeof(uint64_t) + text.size <= room) {
             memcpy(out + size, &(uint64_t){text.size}, sizeof(uint64_t));
             memcpy(out + size + sizeof(uint64_t), text.data, text.size);
         }
@@ -97,16 +167,19 @@ static Py_ssize_t frame_strings(PyObject *const *items, size_t count, char *out)
 }
 
 PyObject *tslt_py_encode_strings(PyArrayObject *array) {
-    /* A copy, so that no other thread changes it between the two passes. */
     PyArrayObject *objects = (PyArrayObject *)PyArray_FromArray(
-        array, PyArray_DescrFromType(NPY_OBJECT), NPY_ARRAY_CARRAY | NPY_ARRAY_ENSURECOPY);
+        array, PyArray_DescrFromType(NPY_OBJECT), NPY_ARRAY_CARRAY_RO);
     if (!objects)
         return NULL;
     size_t count = PyArray_SIZE(objects);
-    Py_ssize_t size = frame_strings(PyArray_DATA(objects), count, NULL);
+    Py_ssize_t size = frame_strings(PyArray_DATA(objects), count, NULL, 0);
     PyObject *bytes = size < 0 ? NULL : PyBytes_FromStringAndSize(NULL, size);
-    if (bytes && frame_strings(PyArray_DATA(objects), count, PyBytes_AsString(bytes)) < 0)
+    if (bytes &&
+        frame_strings(PyArray_DATA(objects), count, PyBytes_AsString(bytes), size) != size) {
         Py_CLEAR(bytes);
+        if (!PyErr_Occurred())
+            tslt_py_refuse("the strings changed while they were read");
+    }
     Py_DECREF((PyObject *)objects);
     return bytes;
 }

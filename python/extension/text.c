@@ -6,7 +6,8 @@ PyObject *tslt_py_str(tslt_string text) {
 }
 
 PyObject *tslt_py_text(PyObject *text, tslt_string *out) {
-    if (!PyUnicode_Check(text))
+    /* The exact test needs no call. */
+    if (!PyUnicode_CheckExact(text) && !PyUnicode_Check(text))
         return tslt_py_refuse("expected a str, not %.80R", text);
     Py_ssize_t size;
     const char *data = PyUnicode_AsUTF8AndSize(text, &size);

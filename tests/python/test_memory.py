@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import onnx
 import pytest
 import safetensors.numpy
 from command import measured
@@ -30,3 +31,26 @@ def test_each_job_stays_small(source, extension, monkeypatch):
         measured(f"{job} {name} {out}", MOST_MIB)
         os.unlink(out)
     os.unlink(name)
+
+
+MANY = 300_000
+
+
+@pytest.mark.parametrize(
+    ("job", "most_bytes"), [("verify m", 350), ("convert m out.safetensors --dtype float16", 700)]
+)
+def test_a_tensor_is_described_in_few_bytes(tmp_path, monkeypatch, job, most_bytes):
+    monkeypatch.chdir(tmp_path)
+    names = (f"model.layers.{i}.weight" for i in range(MANY))
+    safetensors.numpy.save_file(dict.fromkeys(names, np.ones((4, 4), "f4")), "m")
+    # The rest is for the process itself, which grows with the number of threads.
+    measured(job, MANY * most_bytes / 2**20 + 8)
+
+
+def test_a_node_is_described_in_few_bytes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = onnx.helper.make_model(onnx.GraphProto())
+    for i in range(MANY):
+        model.graph.node.add(op_type="Relu", input=[f"v{i}"], output=[f"v{i + 1}"], name=f"n{i}")
+    onnx.save(model, "m.onnx")
+    measured("ls m.onnx", MANY * 400 / 2**20)

@@ -282,3 +282,26 @@ def test_one_odd_string_among_many_keeps_its_value(odd):
     words = np.array([f"tökén{i}" for i in range(600)], object)
     words[255:258] = odd
     assert tenslate.tensor(words).numpy().tolist() == words.tolist()
+
+
+def test_the_halves_of_a_character_in_two_strings_stay_bytes():
+    words = np.array(["é", b"\xc3\xa9\xc3", b"\xa9\xc3\xa9", "é€"], object)
+    assert tenslate.tensor(words).numpy().tolist() == words.tolist()
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_many_strings_of_any_script_survive_npy(tmp_path, order):
+    words = [f"{'aé€😀'[i % 4] * (i % 23)}{i % 50_000}" for i in range(120_000)]
+    array = np.array(words).reshape(400, 300, order=order)
+    np.save(tmp_path / "a.npy", array)
+    loaded = tenslate.load(tmp_path / "a.npy")
+    assert loaded["a"].tolist() == array.tolist()
+    tenslate.save(tmp_path / "b.npy", loaded)
+    np.testing.assert_array_equal(np.load(tmp_path / "b.npy"), array, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8"])
+@pytest.mark.parametrize("shape", [(16, 16), (37, 3), (3, 37), (67, 531), (5, 33, 270)])
+def test_a_transposed_array_of_any_width_is_put_in_order(dtype, shape):
+    array = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, shape[::-1], dtype).T
+    np.testing.assert_array_equal(tenslate.tensor(array).numpy(copy=True), array, strict=True)

@@ -82,6 +82,23 @@ def test_large_matrices_equal_scipy(kind):
     np.testing.assert_array_equal(csr[3:40].numpy(), array.tocsr()[3:40].toarray())
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int16", "float32", "float64", "complex128"])
+@pytest.mark.parametrize("count", [5, 700, 70_001])
+def test_entries_spread_over_a_wide_matrix_are_sorted_stably(dtype, count):
+    random = np.random.default_rng(count)
+    places = np.tile(random.integers(0, 60_000, (2, count), dtype=np.int32), 3)
+    places[:, ::count] = 59_999
+    # In floats these three sum to 3 only in this order.
+    parts = (1e30, -1e30, 3) if np.dtype(dtype).kind != "i" else (1, -1, 3)
+    array = sp.coo_array((np.repeat(np.array(parts, dtype), count), places), (60_000, 60_000))
+    keys, repeats = np.unique(
+        places[0, :count] * np.int64(60_000) + places[1, :count], return_counts=True
+    )
+    result = tenslate.tensor(array).to_layout("coo").to_scipy()
+    np.testing.assert_array_equal(result.coords, np.divmod(keys, 60_000))
+    np.testing.assert_array_equal(result.data[repeats == 1], 3)
+
+
 def test_duplicates_are_summed_in_stored_order():
     values = np.array([1e20, 1, -1e20, 3], np.float32)
     array = sp.coo_array((values, ([0, 0, 0, 0],)), shape=(1,))

@@ -3,13 +3,13 @@
 #include "base/limits.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "base/turns.h"
 #include "formats/npy/npy.h"
 #include "tensor/string_values.h"
 
-#include <stdlib.h>
-
 /* Items of no width take no room in a file, and eight bytes each in memory. */
 #define MOST_EMPTY_ITEMS (16 * TSLT_MIB)
+#define PIECE (384 * TSLT_KIB)
 #define TASK_STRINGS ((uint64_t)32768)
 
 typedef struct items {
@@ -31,11 +31,16 @@ static tslt_status append_item(const tslt_npy_type *type, const uint8_t *item,
     char *start = tslt_buffer_reserve(canonical, 8 + size);
     TSLT_NEED(start, error);
     char *out = start + 8;
+    bool is_swapped = type->big_endian;
     for (size_t at = 0; at < size; at += 4) {
         uint32_t code_point = tslt_load_u32(item + at);
-        code_point = type->big_endian ? __builtin_bswap32(code_point) : code_point;
+        code_point = is_swapped ? __builtin_bswap32(code_point) : code_point;
         *out = (char)code_point;
-        size_t length = code_point < 0x80 ? 1 : tslt_utf8_encode(code_point, out);
+        if (__builtin_expect(code_point < 0x80, 1)) {
+            out++;
+            continue;
+        }
+        size_t length = tslt_utf8_encode(code_point, out);
         if (!length && code_point <= 0x10FFFF)
             return tslt_fail_unsupported(
                 error,
@@ -52,44 +57,40 @@ static tslt_status append_item(const tslt_npy_type *type, const uint8_t *item,
     return TSLT_OK;
 }
 
+typedef struct converter {
+    tslt_window window;
+    tslt_buffer canonical;
+} converter;
+
 typedef struct conversion {
-    const items *stored;
-    uint64_t count;
-    size_t step;          /* items in a piece */
-    tslt_buffer *pieces;  /* of the canonical bytes */
-    tslt_window *windows; /* for each worker */
+    tslt_tensor *tensor;
+    size_t step;       /* items in a piece */
+    tslt_blob *pieces; /* of the canonical bytes */
+    converter *workers;
 } conversion;
 
-static tslt_status convert_piece(void *user, size_t index, size_t worker, tslt_error *error) {
+static tslt_status convert_piece(void *user, tslt_turn *turn, tslt_error *error) {
     const conversion *work = user;
-    const tslt_npy_type *type = &work->stored->header.type;
-    uint64_t first = index * work->step;
-    size_t width = type->item_size, count = tslt_min(work->count - first, work->step);
-    tslt_window *window = &work->windows[worker];
-    TSLT_TRY(tslt_window_move(window, &work->stored->blob, first * width, count * width, error));
-    /* Untouched room costs nothing, and regrowing costs more than the work. */
-    tslt_buffer piece = {0};
-    tslt_status status =
-        tslt_buffer_reserve(&piece, count * (8 + width)) ? TSLT_OK : tslt_fail_memory(error);
+    const items *stored = work->tensor->state;
+    converter *own = &work->workers[turn->worker];
+    uint64_t first = turn->index * work->step;
+    size_t width = stored->header.type.item_size;
+    size_t count = tslt_min(work->tensor->count - first, work->step);
+    TSLT_TRY(tslt_window_move(&own->window, &stored->blob, first * width, count * width, error));
+    tslt_buffer canonical = {own->canonical.data, 0, own->canonical.capacity};
+    tslt_status status = TSLT_OK;
     for (size_t i = 0; i < count && status == TSLT_OK; i++)
-        status = append_item(type, window->data + i * width, &piece, error);
-    work->pieces[index] = piece;
-    return status;
-}
-
-/* The tensor's arena takes over the pieces, also on failure. */
-static tslt_status join_pieces(tslt_tensor *tensor, const tslt_buffer *pieces, size_t count,
-                               tslt_status status, tslt_error *error) {
-    tslt_blob *parts = TSLT_NEW_ARRAY(tensor->arena, tslt_blob, count), whole;
-    bool has_memory = parts;
-    for (size_t i = 0; i < count; i++)
-        has_memory &= !pieces[i].data || tslt_arena_own(tensor->arena, free, pieces[i].data);
+        status = append_item(&stored->header.type, own->window.data + i * width, &canonical, error);
+    own->canonical = canonical;
     TSLT_TRY(status);
-    TSLT_NEED(has_memory, error);
-    for (size_t i = 0; i < count; i++)
-        parts[i] = tslt_blob_of_memory(pieces[i].data, pieces[i].size);
-    TSLT_TRY(tslt_blob_join(tensor->arena, parts, count, &whole, error));
-    return tslt_tensor_set_bytes(tensor, whole, error);
+    TSLT_NEED(!canonical.failed, error);
+    TSLT_TRY(tslt_turn_begin(turn, error));
+    void *kept = tslt_arena_allocate(work->tensor->arena, canonical.size);
+    tslt_turn_end(turn);
+    TSLT_NEED(kept, error);
+    work->pieces[turn->index] =
+        tslt_blob_of_memory(memcpy(kept, canonical.data, canonical.size), canonical.size);
+    return TSLT_OK;
 }
 
 /* Column-major items are the row-major items of the transpose. */
@@ -110,19 +111,23 @@ static tslt_status reorder(tslt_tensor *tensor, tslt_error *error) {
 
 static tslt_status load_strings(tslt_tensor *tensor, tslt_error *error) {
     const items *stored = tensor->state;
-    size_t step = tslt_divide_up(TSLT_CHUNK, stored->header.type.item_size + 8);
+    size_t step = tslt_divide_up(PIECE, stored->header.type.item_size + 8);
     size_t count = tslt_divide_up(tensor->count, step);
     size_t threads = count < 2 || tslt_blob_is_sequential(&stored->blob) ? 1 : tslt_thread_limit();
-    conversion work = {.stored = stored,
-                       .count = tensor->count,
+    conversion work = {.tensor = tensor,
                        .step = step,
-                       .pieces = TSLT_NEW_ARRAY(tensor->arena, tslt_buffer, count),
-                       .windows = TSLT_NEW_ARRAY(tensor->arena, tslt_window, threads)};
-    TSLT_NEED(work.pieces && work.windows, error);
-    tslt_status status = tslt_parallel_for(count, threads, convert_piece, &work, error);
-    for (size_t i = 0; i < threads; i++)
-        tslt_window_close(&work.windows[i]);
-    TSLT_TRY(join_pieces(tensor, work.pieces, count, status, error));
+                       .pieces = tslt_arena_allocate(tensor->arena, count * sizeof(tslt_blob)),
+                       .workers = TSLT_NEW_ARRAY(tensor->arena, converter, threads)};
+    TSLT_NEED(work.pieces && work.workers, error);
+    tslt_status status = tslt_parallel_in_turns(count, threads, convert_piece, &work, error);
+    for (size_t i = 0; i < threads; i++) {
+        tslt_window_close(&work.workers[i].window);
+        tslt_buffer_free(&work.workers[i].canonical);
+    }
+    TSLT_TRY(status);
+    tslt_blob whole;
+    TSLT_TRY(tslt_blob_join(tensor->arena, work.pieces, count, &whole, error));
+    TSLT_TRY(tslt_tensor_set_bytes(tensor, whole, error));
     return stored->header.fortran_order ? reorder(tensor, error) : TSLT_OK;
 }
 
@@ -150,6 +155,7 @@ static void put_item(const padded *body, tslt_string text, size_t skip, size_t s
             memcpy(out, text.data + skip, tslt_min(text.size - skip, size));
         return;
     }
+    bool is_swapped = body->type.big_endian;
     for (size_t at = 0, unit = 0; at < text.size && unit < skip + size; unit += 4) {
         uint32_t code_point = (uint8_t)text.data[at];
         at += code_point < 0x80
@@ -157,7 +163,7 @@ static void put_item(const padded *body, tslt_string text, size_t skip, size_t s
                   : tslt_utf8_decode((tslt_string){text.data + at, text.size - at}, &code_point);
         if (unit >= skip)
             tslt_store_u32(out + unit - skip,
-                           body->type.big_endian ? __builtin_bswap32(code_point) : code_point);
+                           is_swapped ? __builtin_bswap32(code_point) : code_point);
     }
 }
 
