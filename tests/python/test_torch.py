@@ -306,3 +306,52 @@ def test_verify_strict():
     assert tenslate.verify("w.npz").ok
     assert not tenslate.verify("w.npz", strict=True).ok
     assert codes("w.npz", "--strict") == ["wrong_extension"]
+
+
+@pytest.mark.parametrize(
+    ("member", "text", "code"),
+    [
+        ("byteorder", "BIG", "bad_byte_order"),
+        ("byteorder", "middle", "bad_byte_order"),
+        ("version", "11\n", "version_too_new"),
+        ("version", "three", "bad_version"),
+        (".data/version", "11\n", "version_too_new"),
+        ("archive_version", "1", "version_too_new"),
+    ],
+)
+def test_a_setting_that_could_change_the_meaning_is_refused(member, text, code):
+    members = {"data.pkl": torch_files.pickled({"w": tensor(RAMP)})[0], "data/0": RAMP.tobytes()}
+    torch_files.write_archive("t.pt", members | {"version": "10\n", "byteorder": "little"})
+    assert_holds("t.pt", {"w": RAMP})
+    torch_files.write_archive("t.pt", members | {"version": "10\n", member: text})
+    assert codes("t.pt") == [code]
+    assert text.strip() in refusal("convert", "t.pt", "t.npz")
+
+
+def test_a_legacy_stream_of_another_version_is_refused():
+    stream = torch_files.legacy({"w": tensor(RAMP)})
+    Path("t.pt").write_bytes(stream.replace(pickle.dumps(1001, 2), pickle.dumps(1002, 2)))
+    assert codes("t.pt") == ["bad_version"]
+
+
+def test_an_unknown_scheme_or_layout_is_not_taken_for_a_known_one():
+    stored, scheme = Storage(np.int8([1, 2]), "QInt8"), (Global("torch.per_tensor_log"), 0.5, 1)
+    parts = tensor([0, 1, 2]), tensor([2, 0]), tensor(RAMP[:2]), (2, 3)
+    odd = {
+        "q": rebuild("qtensor")(stored, 0, (2,), (1,), scheme, False, OrderedDict()),
+        "s": torch_files.sparse("torch.sparse_ell", *parts),
+    }
+    save("t.pt", odd)
+    assert "per_tensor_log" in refusal("cat", "t.pt", "q")
+    assert "sparse_ell" in refusal("cat", "t.pt", "s")
+
+
+def test_a_tensor_from_a_device_has_the_type_that_pytorch_gives_it():
+    moved = rebuild("device_tensor_from_cpu_tensor")
+    save("c.pt", {"w": moved(tensor(RAMP), Global("torch.float32"), "xla:0", False)})
+    run("convert", "c.pt", "half.pt", "--dtype", "float16")
+    assert ls("half.pt")["tensors"][0]["dtype"] == "float16"
+    widened = rebuild("device_tensor_from_numpy")(RAMP, Global("torch.bfloat16"), "xla:0", False)
+    save("n.pt", {"w": widened})
+    assert ls("n.pt")["tensors"][0]["dtype"] == "bfloat16"
+    assert run("cat", "n.pt", "w").stdout == RAMP.view(np.uint16)[1::2].tobytes()

@@ -143,3 +143,16 @@ tslt_status tslt_zip_open(tslt_arena *arena, const tslt_source *source, tslt_zip
     tslt_arena_release(scratch);
     return status;
 }
+
+tslt_status tslt_zip_search(const tslt_source *source, bool (*is_sought)(tslt_string name),
+                            bool *found) {
+    *found = false;
+    tslt_arena *arena = tslt_arena_new();
+    TSLT_NEED(arena, NULL);
+    tslt_zip zip;
+    tslt_status status = tslt_zip_open(arena, source, &zip, NULL);
+    for (size_t i = 0; i < zip.members.count && !*found; i++)
+        *found = is_sought(zip.members.items[i].name);
+    tslt_arena_release(arena);
+    return status;
+}

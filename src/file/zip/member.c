@@ -189,6 +189,10 @@ tslt_status tslt_zip_member_read(tslt_arena *arena, const tslt_zip *zip,
     return check ? tslt_check_run(check, error) : TSLT_OK;
 }
 
+bool tslt_zip_member_claims(const tslt_zip_member *member, const char *text) {
+    return member->size == strlen(text) && member->crc == tslt_crc_share(text, member->size, 0);
+}
+
 tslt_status tslt_zip_member_visit(const tslt_zip *zip, const tslt_zip_member *member,
                                   tslt_zip_visit visit, void *user, tslt_error *error) {
     tslt_arena *arena = tslt_arena_new();

@@ -33,7 +33,12 @@ static void count(tslt_crc_tally *self, uint64_t offset, size_t size, const char
                 continue;
             tslt_buffer_append(&self->gaps, &after, sizeof after);
         }
-        ((tslt_extent *)self->gaps.data)[i] = before.size ? before : after;
+        tslt_extent *gaps = (tslt_extent *)self->gaps.data;
+        gaps[i] = before.size ? before : after;
+        if (!gaps[i].size) {
+            self->gaps.size -= sizeof gap;
+            gaps[i] = gaps[self->gaps.size / sizeof gap];
+        }
         self->crc ^= end - start == size ? share
                                          : tslt_crc_share(data + (start - offset), end - start,
                                                           self->bytes.size - end);
@@ -79,9 +84,8 @@ tslt_status tslt_crc_tally_finish(tslt_crc_tally *self, uint32_t *crc, tslt_erro
     pthread_mutex_unlock(&self->lock);
     for (size_t i = 0; i < gap_count; i++) {
         tslt_blob gap = tslt_blob_slice(self->bytes, gaps[i].offset, gaps[i].size);
-        uint32_t part = 0;
-        if (gap.size)
-            TSLT_TRY(tslt_crc_of_blob(&gap, &part, error));
+        uint32_t part;
+        TSLT_TRY(tslt_crc_of_blob(&gap, &part, error));
         *crc ^= tslt_crc_followed(part, self->bytes.size - gaps[i].offset - gap.size);
     }
     return TSLT_OK;

@@ -30,6 +30,10 @@ bool tslt_zip_has_magic(const tslt_source *source);
 /* The name in the first local header, which even a truncated archive has; else empty. */
 tslt_string tslt_zip_first_name(const tslt_source *source);
 
+/* Whether the directory has a member whose name `is_sought`. Fails if it cannot be read. */
+tslt_status tslt_zip_search(const tslt_source *source, bool (*is_sought)(tslt_string name),
+                            bool *found);
+
 /* Reads the directory. */
 tslt_status tslt_zip_open(tslt_arena *arena, const tslt_source *source, tslt_zip *out,
                           tslt_error *error);
@@ -44,6 +48,9 @@ tslt_status tslt_zip_member_open(tslt_arena *arena, const tslt_zip *zip,
 tslt_status tslt_zip_member_read(tslt_arena *arena, const tslt_zip *zip,
                                  const tslt_zip_member *member, tslt_string *out,
                                  tslt_error *error);
+
+/* Whether the directory gives the member the size and the CRC of `text`. */
+bool tslt_zip_member_claims(const tslt_zip_member *member, const char *text);
 
 /* What tslt_zip_member_open gives. */
 typedef struct tslt_zip_content {

@@ -1,7 +1,9 @@
 /* The zip archive of torch.save and TorchScript. */
 #include "base/bytes.h"
 #include "base/limits.h"
+#include "base/number.h"
 #include "base/spool.h"
+#include "file/extras.h"
 #include "formats/torch/torch.h"
 
 #define LONGEST_NAME 1024
@@ -10,6 +12,8 @@
 /* Each byte of a pickle can become a record, so a small file must not inflate to a large one. */
 #define FREE_INFLATION (2 * TSLT_MIB)
 #define MOST_INFLATION 64
+#define NEWEST_VERSION 10
+#define LONGEST_SETTING 32
 
 typedef struct member_storage {
     const tslt_torch_container *archive;
@@ -27,17 +31,13 @@ tslt_match tslt_torch_probe_archive(const tslt_source *source) {
         return TSLT_MATCH_CERTAIN;
     if (tslt_string_ends(first, ".npy"))
         return TSLT_MATCH_NONE;
-    tslt_arena *arena = tslt_arena_new();
-    tslt_zip zip = {0};
-    tslt_match match = TSLT_MATCH_NONE;
+    bool found;
+    tslt_status status = tslt_zip_search(source, is_typical, &found);
+    if (found || status == TSLT_OK)
+        return found ? TSLT_MATCH_CERTAIN : TSLT_MATCH_NONE;
     /* TorchScript and .pt2 files start with a storage, which is all that a cut one shows. */
-    if (!arena || tslt_zip_open(arena, source, &zip, NULL) != TSLT_OK)
-        match = first.size && memmem(first.data, first.size, "/data/", 6) ? TSLT_MATCH_LIKELY
-                                                                          : TSLT_MATCH_POSSIBLE;
-    for (size_t i = 0; i < zip.members.count; i++)
-        match = is_typical(zip.members.items[i].name) ? TSLT_MATCH_CERTAIN : match;
-    tslt_arena_release(arena);
-    return match;
+    return first.size && memmem(first.data, first.size, "/data/", 6) ? TSLT_MATCH_LIKELY
+                                                                     : TSLT_MATCH_POSSIBLE;
 }
 
 /* PyTorch finds members whatever their case. */
@@ -138,14 +138,55 @@ tslt_status tslt_torch_member_storage(tslt_torch_container *archive, const char 
                           : TSLT_OK;
 }
 
-/* The two words differ in length, which spares a read. */
-static tslt_status find_byte_order(tslt_torch_container *archive, tslt_error *error) {
-    const tslt_zip_member *member = tslt_torch_member(archive, "byteorder", TSLT_LITERAL(""));
-    archive->big_endian = member && member->size == strlen("big");
-    if (!member || archive->big_endian || member->size == strlen("little"))
+/* The start of a short member, or `usual` if it is absent. The directory can mostly tell that it is
+ * `usual`, which spares a read. */
+static tslt_status read_setting(const tslt_torch_container *archive, const char *name,
+                                const char *usual, tslt_string *out, tslt_error *error) {
+    const tslt_zip_member *member = tslt_torch_member(archive, name, TSLT_LITERAL(""));
+    *out = tslt_string_of(usual);
+    if (!member || tslt_zip_member_claims(member, usual))
         return TSLT_OK;
-    return tslt_fail_at(error, "bad_byte_order", member->offset,
-                        "the byte order is neither 'little' nor 'big'");
+    tslt_blob bytes;
+    const tslt_check *check;
+    TSLT_TRY(open_member(archive->file->arena, archive, member, &bytes, &check, error));
+    char *text = tslt_arena_allocate(archive->file->arena, LONGEST_SETTING);
+    TSLT_NEED(text, error);
+    *out = (tslt_string){.data = text, .size = tslt_min(bytes.size, LONGEST_SETTING)};
+    return tslt_blob_read(&bytes, 0, out->size, text, error);
+}
+
+static tslt_status find_byte_order(tslt_torch_container *archive, tslt_error *error) {
+    tslt_string order;
+    TSLT_TRY(read_setting(archive, "byteorder", "little", &order, error));
+    archive->big_endian = tslt_string_is(order, "big");
+    if (archive->big_endian || tslt_string_is(order, "little"))
+        return TSLT_OK;
+    return tslt_fail_invalid(error, "bad_byte_order",
+                             "the byte order is %s, and neither 'little' nor 'big'",
+                             tslt_quote(order).text);
+}
+
+static tslt_status check_version(const tslt_torch_container *archive, const char *name,
+                                 const char *usual, uint64_t oldest, uint64_t newest,
+                                 tslt_error *error) {
+    tslt_string text;
+    uint64_t version;
+    TSLT_TRY(read_setting(archive, name, usual, &text, error));
+    bool is_number = tslt_parse_u64(text.data, text.data + text.size, &version);
+    if (is_number && version >= oldest && version <= newest)
+        return TSLT_OK;
+    return tslt_fail_invalid(error,
+                             is_number && version > newest ? "version_too_new" : "bad_version",
+                             "the archive's %s is %s, and tenslate reads %" PRIu64 " to %" PRIu64,
+                             name, tslt_quote(text).text, oldest, newest);
+}
+
+/* PyTorch raises these when the other members change their meaning. */
+static tslt_status check_versions(const tslt_torch_container *archive, tslt_error *error) {
+    bool is_hidden = tslt_torch_member(archive, ".data/version", TSLT_LITERAL(""));
+    TSLT_TRY(check_version(archive, is_hidden ? ".data/version" : "version", "3\n", 1,
+                           NEWEST_VERSION, error));
+    return check_version(archive, "archive_version", "0", 0, 0, error);
 }
 
 static tslt_status open_archive(tslt_file *file, const tslt_source *source,
@@ -161,6 +202,7 @@ static tslt_status open_archive(tslt_file *file, const tslt_source *source,
               error);
     for (size_t i = 0; i < count; i++)
         TSLT_TRY(index_member(archive, i, error));
+    TSLT_TRY(check_versions(archive, error));
     return find_byte_order(archive, error);
 }
 
@@ -187,7 +229,7 @@ static tslt_status read_script_constants(tslt_torch_container *archive,
     tslt_torch_file *state = file->state;
     tslt_torch_pickle *constants;
     state->is_script = true;
-    TSLT_NEED(TSLT_PUSH(file->arena, file->extras, "the TorchScript code"), error);
+    TSLT_TRY(tslt_file_add_extra(file, error, "the TorchScript code"));
     TSLT_TRY(tslt_torch_warn(file, "torchscript",
                              "this is TorchScript, which torch.load refuses, and whose code "
                              "torch.jit.load would run",

@@ -1,6 +1,9 @@
 /* The .pt2 archive of torch.export: raw storages, and JSON that describes the views of them. */
+#include "file/extras.h"
 #include "formats/torch/torch.h"
 #include "wire/json.h"
+
+#define STRIDED_LAYOUT 7
 
 typedef struct section {
     const char *folder, *suffix; /* of its storages, and of the name of its JSON */
@@ -50,6 +53,9 @@ static tslt_status describe(tslt_torch_container *archive, const char *folder, t
         tslt_torch_type_of_code(json_integer_value(json_object_get(about.value, "dtype")));
     TSLT_TRY(tslt_torch_set_shape(tensor, view.stored.type, TSLT_LITERAL("of that number"),
                                   view.rank, view.shape, error));
+    const json_t *layout = json_object_get(about.value, "layout");
+    if (layout && json_integer_value(layout) != STRIDED_LAYOUT)
+        return tslt_fail_unsupported(error, "an exported tensor is read only if it is dense");
     TSLT_TRY(tslt_torch_member_storage(archive, folder, stored, &view.stored.storage, error));
     view.stored.size = view.stored.storage->size;
     if (tensor->count && !view.stored.size)
@@ -115,7 +121,8 @@ static tslt_status read_saved(tslt_torch_container *archive, const tslt_zip_memb
 tslt_status tslt_torch_read_exported(tslt_torch_container *archive, tslt_error *error) {
     tslt_file *file = archive->file;
     bool *is_read = TSLT_NEW_ARRAY(file->arena, bool, archive->zip.members.count);
-    TSLT_NEED(is_read && TSLT_PUSH(file->arena, file->extras, "the exported program"), error);
+    TSLT_NEED(is_read, error);
+    TSLT_TRY(tslt_file_add_extra(file, error, "the exported program"));
     for (size_t i = 0; i < archive->zip.members.count; i++) {
         const tslt_zip_member *member = &archive->zip.members.items[i];
         if (member->name.size < archive->root.size || !member->size)

@@ -1,3 +1,4 @@
+#include "file/extras.h"
 #include "file/facts.h"
 #include "formats/torch/write.h"
 #include "wire/pickle/opcodes.h"
@@ -58,13 +59,10 @@ static tslt_status read_plain_pickle(tslt_file *file, tslt_blob whole, tslt_erro
 static tslt_status name_extras(tslt_file *file, tslt_error *error) {
     const tslt_torch_file *state = file->state;
     if (state->is_nested)
-        TSLT_NEED(TSLT_PUSH(file->arena, file->extras, "the nesting (names keep its keys)"), error);
-    if (state->objects.count) {
-        const char *extra = tslt_arena_printf(file->arena, "Python objects such as %s",
-                                              tslt_quote(state->objects.items[0].value).text)
-                                .data;
-        TSLT_NEED(extra && TSLT_PUSH(file->arena, file->extras, extra), error);
-    }
+        TSLT_TRY(tslt_file_add_extra(file, error, "the nesting (names keep its keys)"));
+    if (state->objects.count)
+        TSLT_TRY(tslt_file_add_extra(file, error, "Python objects such as %s",
+                                     tslt_quote(state->objects.items[0].value).text));
     return TSLT_OK;
 }
 

@@ -3,6 +3,7 @@
 #include "formats/torch/torch.h"
 
 #define MAGIC "\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19"
+#define ONLY_VERSION 1001
 #define LONGEST_OPENING 11 /* the protocol, and from protocol 4 on a frame */
 
 typedef tslt_pickle_value value;
@@ -10,7 +11,7 @@ typedef tslt_pickle_value value;
 enum {
     MAGIC_NUMBER,
     VERSION,
-    SYSTEM,
+    SYSTEM, /* it names a byte order, but the storages are always little-endian */
     CONTENT,
     KEYS,
     PICKLE_COUNT
@@ -105,6 +106,11 @@ tslt_status tslt_torch_read_legacy(tslt_file *file, tslt_blob input, uint64_t or
     for (size_t i = 0; i < PICKLE_COUNT; i++) {
         tslt_pickle *pickle = i == CONTENT ? &out->records : &other;
         TSLT_TRY(tslt_torch_read_pickle(file, input, end - input.size, pickle, error));
+        if (i == VERSION && !(tslt_pickle_is(other.root, TSLT_PICKLE_INTEGER) &&
+                              other.root->integer == ONLY_VERSION))
+            return tslt_fail_at(error, "bad_version", end - input.size,
+                                "the stream's version is not %d, the only one that PyTorch has",
+                                ONLY_VERSION);
         input = tslt_blob_slice(input, pickle->size, input.size - pickle->size);
     }
     return place_storages(out, other.root, input, end, error);

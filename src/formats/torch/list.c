@@ -280,13 +280,42 @@ static tslt_status visit_subclass(walk *self, const value *call, tslt_torch_plac
                : TSLT_OK;
 }
 
+static tslt_status cast_listed(tslt_tensor *listed, tslt_string type_name, tslt_error *error) {
+    const tslt_torch_type *type = tslt_torch_type_named(type_name);
+    if (!type || !type->dtype || type->is_quantised || !tslt_dtype_width(type->dtype))
+        return tslt_fail_unsupported(error, "the tensor is to be cast to %s, which is not done",
+                                     tslt_quote(type_name).text);
+    if (type->dtype == listed->dtype)
+        return TSLT_OK;
+    const tslt_tensor *stored = tslt_tensor_copy_in(listed->arena, listed), *cast;
+    TSLT_NEED(stored, error);
+    TSLT_TRY(tslt_tensor_cast_in(listed->arena, stored, type->dtype, false, &cast, error));
+    memcpy(listed, cast, sizeof *listed);
+    return TSLT_OK;
+}
+
+/* From a device such as XLA: (values, type, device). NumPy holds bfloat16 values as float32. */
+static tslt_status visit_device_tensor(walk *self, const value *call, tslt_torch_place place) {
+    size_t index = self->file->tensors.count;
+    TSLT_TRY(visit(self, tslt_pickle_argument(call, 0), place));
+    if (self->file->tensors.count != index + 1)
+        return TSLT_OK;
+    /* New values in its place would still be cast to the old type. */
+    self->state->tensor_places.items[index].record = NULL;
+    tslt_tensor *listed = (tslt_tensor *)self->file->tensors.items[index];
+    tslt_string type_name = tslt_pickle_global(tslt_pickle_argument(call, 1));
+    return listed->fault ? TSLT_OK
+                         : catch_fault(self, listed, cast_listed(listed, type_name, &self->caught));
+}
+
 static tslt_status visit_object(walk *self, const value *call, tslt_torch_place place) {
     tslt_string name = tslt_pickle_callable(call);
     const value *first = tslt_pickle_argument(call, 0);
     bool is_rebuilt = tslt_string_starts(name, "torch._utils._rebuild_");
+    if (first && is_rebuilt && (strstr(name.data, "_xla_") || strstr(name.data, "_device_")))
+        return visit_device_tensor(self, call, place);
     if (first && (tslt_string_is(name, "torch.nn.parameter.Parameter") ||
-                  (is_rebuilt && (strstr(name.data, "_parameter") || strstr(name.data, "_xla_") ||
-                                  strstr(name.data, "_device_"))))) {
+                  (is_rebuilt && strstr(name.data, "_parameter")))) {
         TSLT_TRY(visit(self, first, place));
         return tslt_string_ends(name, "_with_state")
                    ? visit_state(self, tslt_pickle_argument(call, 3), AS_ATTRIBUTES)

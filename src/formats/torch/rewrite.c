@@ -27,9 +27,9 @@ static bool can_change(const tslt_torch_pickle *pickle, const tslt_torch_place *
 
 /* A new name may differ from the old in the last key alone. */
 static bool can_rename(const tslt_torch_pickle *pickle, const tslt_torch_place *place,
-                       tslt_string old, tslt_string new) {
+                       tslt_string old, tslt_string name) {
     return can_change(pickle, place) && place->holder->kind == TSLT_PICKLE_DICT &&
-           place->key_start <= new.size &&memcmp(old.data, new.data, place->key_start) == 0;
+           place->key_start <= name.size && memcmp(old.data, name.data, place->key_start) == 0;
 }
 
 /* Why the pickle cannot be written with these contents, or NULL. `*at` is the tensor at fault. */

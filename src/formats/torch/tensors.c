@@ -114,6 +114,12 @@ static tslt_status describe_numbers(const call *self, const value *numbers,
                 : fail_arguments(self->error);
 }
 
+static bool is_affine(tslt_string scheme, bool is_per_channel) {
+    return tslt_string_among(
+        scheme, is_per_channel ? " torch.per_channel_affine torch.per_channel_affine_float_qparams "
+                               : " torch.per_tensor_affine ");
+}
+
 static tslt_status describe_quantised(const call *self, tslt_tensor *tensor) {
     tslt_torch_view view;
     TSLT_TRY(read_view(self, tensor, &view));
@@ -125,6 +131,11 @@ static tslt_status describe_quantised(const call *self, tslt_tensor *tensor) {
     const value *scheme = argument(self, 4), *axis = tslt_pickle_item(scheme, 3);
     if (!view.stored.type->is_quantised || (axis && axis->kind != TSLT_PICKLE_INTEGER))
         return fail_arguments(self->error);
+    tslt_string name = tslt_pickle_global(tslt_pickle_item(scheme, 0));
+    if (!is_affine(name, axis))
+        return tslt_fail_unsupported(self->error,
+                                     "the tensor is quantised by the scheme %s, which is not read",
+                                     tslt_quote(name).text);
     tslt_torch_quantised parts = {
         .codes = codes, .is_per_channel = axis != NULL, .axis = axis ? axis->integer : 0};
     TSLT_TRY(describe_numbers(self, tslt_pickle_item(scheme, 1), &parts.scales));
@@ -195,6 +206,9 @@ static tslt_status describe_sparse(const call *self, tslt_tensor *tensor) {
         return tslt_fail_unsupported(
             self->error, "the tensor is %s with blocks, batches or dense axes, which are not read",
             tslt_quote(layout).text);
+    if (!tslt_string_among(layout, " torch.sparse_coo torch.sparse_csr torch.sparse_csc "))
+        return tslt_fail_unsupported(self->error, "the tensor has the layout %s, which is not read",
+                                     tslt_quote(layout).text);
     uint64_t needed;
     if (!tslt_multiply(tslt_sparse_indices_count(tensor->layout, rank), tensor->nnz, &needed) ||
         parts->indices->count != needed)
