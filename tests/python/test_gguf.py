@@ -392,3 +392,15 @@ def test_missing_and_foreign_splits_stop_a_job():
     assert "m-00003-of-00003.gguf" in run("ls", first).err
     refusal("convert", first, "out.gguf")
     refusal("diff", first, first)
+
+
+def test_a_later_version_of_the_blocks_is_reported():
+    write(Path("m.gguf"), small_model())
+    run("edit", "m.gguf", "new.gguf", "--set-meta", "general.quantization_version=3")
+    assert [f["code"] for f in findings("new.gguf", status=0)] == ["version_too_new"]
+
+
+def test_a_split_whose_count_is_no_number_is_not_taken_for_the_whole_model():
+    write(Path("m.gguf"), small_model(), [("split.count", "3", gguf.GGUFValueType.STRING, None)])
+    assert [f["code"] for f in findings("m.gguf")] == ["split_mismatch"]
+    refusal("convert", "m.gguf", "out.gguf")

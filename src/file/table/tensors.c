@@ -2,6 +2,7 @@
 #include "base/limits.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "file/extras.h"
 #include "file/table/rows.h"
 #include "tenslate/core/arrow_data.h"
 
@@ -318,13 +319,10 @@ static bool has_other_metadata(const tslt_column *column) {
 
 tslt_status tslt_table_list_metadata(tslt_file *file, const tslt_column *column,
                                      tslt_error *error) {
-    if (!has_other_metadata(column))
-        return TSLT_OK;
-    const char *phrase = tslt_arena_printf(file->arena, "the metadata of the column %s",
-                                           tslt_quote(column->name).text)
-                             .data;
-    TSLT_NEED(phrase && TSLT_PUSH(file->arena, file->extras, phrase), error);
-    return TSLT_OK;
+    return has_other_metadata(column)
+               ? tslt_file_add_extra(file, error, "the metadata of the column %s",
+                                     tslt_quote(column->name).text)
+               : TSLT_OK;
 }
 
 tslt_status tslt_table_list_column(tslt_file *file, tslt_table *table, size_t index,

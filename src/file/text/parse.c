@@ -10,7 +10,7 @@
 
 /* These give the end of what they take, or NULL. */
 static const char *quick_value(const char *at, const char *last, tslt_dtype dtype, uint64_t *out,
-                               tslt_table_facts *facts) {
+                               tslt_text_facts *facts) {
     if (dtype == TSLT_INT64)
         return tslt_parse_i64(at, last, (int64_t *)out);
     if (dtype == TSLT_UINT64)
@@ -28,9 +28,9 @@ static const char *skip_blanks(const char *at) {
     return at;
 }
 
-static const char *quick_line(const tslt_table_form *form, const uint64_t *lengths, const char *at,
+static const char *quick_line(const tslt_text_form *form, const uint64_t *lengths, const char *at,
                               const char *last, tslt_parsed *out) {
-    size_t entry = out->facts.count, fields = tslt_table_value_fields(form);
+    size_t entry = out->facts.count, fields = tslt_text_value_fields(form);
     for (size_t column = 0; column < form->rank + fields; column++) {
         if (column && !tslt_is_blank(*at))
             return NULL;
@@ -47,14 +47,14 @@ static const char *quick_line(const tslt_table_form *form, const uint64_t *lengt
     return at < last && *at == '\n' ? at + 1 : NULL;
 }
 
-static void quick_lines(const tslt_table_form *form, const uint64_t *lengths, tslt_string *lines,
+static void quick_lines(const tslt_text_form *form, const uint64_t *lengths, tslt_string *lines,
                         uint64_t most, tslt_parsed *out) {
     const char *at = lines->data, *last = at + lines->size, *next;
     uint64_t before = out->facts.count;
     for (;; at = next, out->facts.count++) {
 #if TSLT_X86
         if (tslt_cpu_level() >= TSLT_CPU_AVX2)
-            at = tslt_table_parse_avx2(form, lengths, at, last, most, out);
+            at = tslt_text_parse_avx2(form, lengths, at, last, most, out);
 #endif
         if (at == last || out->facts.count == most ||
             !(next = quick_line(form, lengths, at, last, out)))
@@ -64,7 +64,7 @@ static void quick_lines(const tslt_table_form *form, const uint64_t *lengths, ts
     *lines = (tslt_string){at, (size_t)(last - at)};
 }
 
-static tslt_status careful_index(const tslt_table_form *form, tslt_string field, size_t axis,
+static tslt_status careful_index(const tslt_text_form *form, tslt_string field, size_t axis,
                                  tslt_parsed *out, tslt_error *error) {
     uint64_t index;
     const char *flaw = tslt_field_size(field, &index);
@@ -84,7 +84,7 @@ static tslt_status careful_index(const tslt_table_form *form, tslt_string field,
 }
 
 static tslt_status careful_value(tslt_dtype dtype, tslt_string field, uint64_t *out,
-                                 tslt_table_facts *facts, tslt_error *error) {
+                                 tslt_text_facts *facts, tslt_error *error) {
     double real = 0;
     const char *flaw = tslt_dtype_is_integer(dtype)
                            ? tslt_field_integer(field, dtype == TSLT_INT64, out)
@@ -99,7 +99,7 @@ static tslt_status careful_value(tslt_dtype dtype, tslt_string field, uint64_t *
 }
 
 /* A line of only a comment, or a number such as +1, 1D+02, or 1e5 where an integer belongs. */
-static bool is_odd(const tslt_table_form *form, tslt_string line) {
+static bool is_odd(const tslt_text_form *form, tslt_string line) {
     if (line.size && line.data[0] == form->comment)
         return true;
     tslt_string field;
@@ -114,9 +114,9 @@ static bool is_odd(const tslt_table_form *form, tslt_string line) {
     return false;
 }
 
-static tslt_status careful_line(const tslt_table_form *form, tslt_string line, uint64_t most,
+static tslt_status careful_line(const tslt_text_form *form, tslt_string line, uint64_t most,
                                 tslt_parsed *out, tslt_error *error) {
-    size_t found = tslt_count_fields(line, form->comment), fields = tslt_table_value_fields(form);
+    size_t found = tslt_count_fields(line, form->comment), fields = tslt_text_value_fields(form);
     if (!out->facts.odd_line && is_odd(form, line))
         out->facts.odd_line = out->facts.lines;
     if (!found)
@@ -138,12 +138,12 @@ static tslt_status careful_line(const tslt_table_form *form, tslt_string line, u
     return TSLT_OK;
 }
 
-tslt_status tslt_table_parse(const tslt_table_form *form, tslt_string lines, uint64_t most,
-                             tslt_parsed *out, tslt_error *error) {
+tslt_status tslt_text_parse(const tslt_text_form *form, tslt_string lines, uint64_t most,
+                            tslt_parsed *out, tslt_error *error) {
     uint64_t lengths[TSLT_MAX_RANK];
     for (size_t axis = 0; axis < form->rank; axis++)
         lengths[axis] = form->shape ? (uint64_t)form->shape[axis] : INT64_MAX;
-    out->facts = (tslt_table_facts){0};
+    out->facts = (tslt_text_facts){0};
     for (quick_lines(form, lengths, &lines, most, out); lines.size;
          quick_lines(form, lengths, &lines, most, out)) {
         out->facts.lines++;

@@ -166,10 +166,10 @@ STEP const char *take_lines(columns form, const uint64_t *lengths, const char *a
     return at;
 }
 
-TSLT_AVX2 const char *tslt_table_parse_avx2(const tslt_table_form *form, const uint64_t *lengths,
-                                            const char *at, const char *last, uint64_t most,
-                                            tslt_parsed *out) {
-    columns general = {form->rank, tslt_table_value_fields(form), form->dtype};
+TSLT_AVX2 const char *tslt_text_parse_avx2(const tslt_text_form *form, const uint64_t *lengths,
+                                           const char *at, const char *last, uint64_t most,
+                                           tslt_parsed *out) {
+    columns general = {form->rank, tslt_text_value_fields(form), form->dtype};
     if (general.rank == 2 && general.fields == 1 && general.dtype == TSLT_FLOAT64)
         return take_lines((columns){2, 1, TSLT_FLOAT64}, lengths, at, last, most, out);
     return take_lines(general, lengths, at, last, most, out);

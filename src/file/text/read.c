@@ -10,8 +10,8 @@
 #define MAX_THREADS 16
 
 typedef struct reading {
-    const tslt_table_form *form;
-    tslt_table *table;
+    const tslt_text_form *form;
+    tslt_text_table *table;
     uint64_t capacity;
     tslt_lines *lines;
     tslt_string batch;
@@ -28,7 +28,7 @@ static size_t line_start(tslt_string batch, size_t offset) {
     return batch.size - rest.size;
 }
 
-static void add_facts(tslt_table_facts *whole, const tslt_table_facts *part, size_t rank) {
+static void add_facts(tslt_text_facts *whole, const tslt_text_facts *part, size_t rank) {
     if (!whole->odd_line && part->odd_line)
         whole->odd_line = whole->lines + part->odd_line;
     for (size_t axis = 0; axis < rank; axis++) {
@@ -42,7 +42,7 @@ static void add_facts(tslt_table_facts *whole, const tslt_table_facts *part, siz
 }
 
 static void copy_entries(const reading *work, const tslt_parsed *parsed, uint64_t first) {
-    const tslt_table_form *form = work->form;
+    const tslt_text_form *form = work->form;
     size_t count = parsed->facts.count;
     for (size_t column = 0; column <= form->rank; column++) {
         bool is_index = column < form->rank;
@@ -60,21 +60,21 @@ static void copy_entries(const reading *work, const tslt_parsed *parsed, uint64_
 
 static tslt_status read_chunk(const reading *work, size_t chunk, tslt_turn *turn,
                               tslt_error *error) {
-    const tslt_table_form *form = work->form;
+    const tslt_text_form *form = work->form;
     size_t start = line_start(work->batch, chunk * CHUNK_SIZE);
     tslt_string text = {work->batch.data + start,
                         line_start(work->batch, (chunk + 1) * CHUNK_SIZE) - start};
-    tslt_parsed parsed = {.stride = tslt_table_bound(form, text.size)};
+    tslt_parsed parsed = {.stride = tslt_text_bound(form, text.size)};
     parsed.indices = tslt_scratch_reserve(&work->scratch[turn->worker],
                                           parsed.stride * (form->rank + 2) * sizeof(uint64_t));
     TSLT_NEED(parsed.indices, error);
     parsed.values = parsed.indices + form->rank * parsed.stride;
-    tslt_status status = tslt_table_parse(form, text, UINT64_MAX, &parsed, error);
+    tslt_status status = tslt_text_parse(form, text, UINT64_MAX, &parsed, error);
     TSLT_TRY(tslt_turn_begin(turn, error));
-    tslt_table_facts *facts = &work->table->facts;
+    tslt_text_facts *facts = &work->table->facts;
     uint64_t first = facts->count;
     if (parsed.facts.count > form->count - first)
-        status = tslt_table_parse(form, text, form->count - first, &parsed, error);
+        status = tslt_text_parse(form, text, form->count - first, &parsed, error);
     add_facts(facts, &parsed.facts, form->rank);
     if (status != TSLT_OK)
         return tslt_fail_on_line(error, error->code, facts->lines, "%s", error->cause);
@@ -104,15 +104,15 @@ static tslt_status resize(void **array, uint64_t count, uint64_t capacity, tslt_
 
 /* Untouched room costs nothing, so only gzipped text of unknown length ever needs this twice. */
 static tslt_status make_room(reading *work, tslt_error *error) {
-    const tslt_table_form *form = work->form;
-    tslt_table *table = work->table;
+    const tslt_text_form *form = work->form;
+    tslt_text_table *table = work->table;
     uint64_t count = table->facts.count;
-    uint64_t needed = tslt_min(count + tslt_table_bound(form, work->batch.size), form->count);
+    uint64_t needed = tslt_min(count + tslt_text_bound(form, work->batch.size), form->count);
     if (table->values && needed <= work->capacity)
         return TSLT_OK;
     bool trusts_count = work->lines->gunzip && form->count != TSLT_ANY_COUNT;
-    uint64_t expected = tslt_table_bound(
-        form, form->source->size * (trusts_count ? TSLT_GREATEST_DEFLATE_RATIO : 1));
+    uint64_t expected = tslt_text_bound(form, form->source->size *
+                                                  (trusts_count ? TSLT_GREATEST_DEFLATE_RATIO : 1));
     work->capacity = tslt_min(tslt_max(2 * needed, expected), form->count);
     uint64_t room = work->capacity << form->is_mirrored;
     for (size_t axis = 0; axis < form->rank; axis++)
@@ -139,7 +139,8 @@ static tslt_status read_batches(void *user, tslt_lines *lines, tslt_error *error
     return TSLT_OK;
 }
 
-static tslt_status fill_table(const tslt_table_form *form, tslt_table *table, tslt_error *error) {
+static tslt_status fill_table(const tslt_text_form *form, tslt_text_table *table,
+                              tslt_error *error) {
     reading work = {form, table, .threads = tslt_min(tslt_thread_limit(), MAX_THREADS)};
     work.scratch = calloc(work.threads, sizeof *work.scratch);
     TSLT_NEED(work.scratch, error);
@@ -148,20 +149,20 @@ static tslt_status fill_table(const tslt_table_form *form, tslt_table *table, ts
     return status;
 }
 
-void tslt_table_clear(tslt_table *table) {
+void tslt_text_clear(tslt_text_table *table) {
     for (size_t axis = 0; axis < TSLT_MAX_RANK; axis++)
         free(table->indices[axis]);
     free(table->values);
-    *table = (tslt_table){0};
+    *table = (tslt_text_table){0};
 }
 
 static void release_table(void *table) {
-    tslt_table_clear(table);
+    tslt_text_clear(table);
 }
 
-tslt_status tslt_table_read(tslt_arena *arena, const tslt_table_form *form, tslt_table **out,
-                            tslt_error *error) {
-    tslt_table *table = *out = TSLT_NEW(arena, tslt_table);
+tslt_status tslt_text_read(tslt_arena *arena, const tslt_text_form *form, tslt_text_table **out,
+                           tslt_error *error) {
+    tslt_text_table *table = *out = TSLT_NEW(arena, tslt_text_table);
     TSLT_NEED(table && tslt_arena_own(arena, release_table, table), error);
     tslt_status status = fill_table(form, table, error);
     if (status == TSLT_OK && form->count != TSLT_ANY_COUNT && table->facts.count < form->count)
@@ -170,25 +171,25 @@ tslt_status tslt_table_read(tslt_arena *arena, const tslt_table_form *form, tslt
                                    " entries declared; it may be truncated",
                                    table->facts.count, form->count);
     if (status != TSLT_OK)
-        tslt_table_clear(table);
+        tslt_text_clear(table);
     return status;
 }
 
-tslt_status tslt_table_blame(const tslt_table_form *form, uint64_t entry, const char *code,
-                             const char *cause, tslt_error *error) {
-    tslt_table_form shorter = *form;
+tslt_status tslt_text_blame(const tslt_text_form *form, uint64_t entry, const char *code,
+                            const char *cause, tslt_error *error) {
+    tslt_text_form shorter = *form;
     shorter.count = entry;
-    tslt_table table = {0};
+    tslt_text_table table = {0};
     tslt_status status = fill_table(&shorter, &table, error);
     uint64_t line = table.facts.lines;
-    tslt_table_clear(&table);
+    tslt_text_clear(&table);
     if (status != TSLT_OK && status != TSLT_ERROR_INVALID)
         return status;
     return tslt_fail_on_line(error, code, line, "%s", cause);
 }
 
-tslt_status tslt_table_to_coo(const tslt_table *table, const tslt_table_form *form,
-                              tslt_tensor *tensor, tslt_error *error) {
+tslt_status tslt_text_to_coo(const tslt_text_table *table, const tslt_text_form *form,
+                             tslt_tensor *tensor, tslt_error *error) {
     uint64_t count = table->facts.count;
     tslt_index indices[TSLT_MAX_RANK];
     for (size_t axis = 0; axis < form->rank; axis++)
@@ -215,6 +216,6 @@ static tslt_status find_entry(void *user, tslt_lines *lines, tslt_error *error) 
                                                                              : TSLT_ERROR_INVALID;
 }
 
-bool tslt_table_is_likely(const tslt_source *source, char comment) {
+bool tslt_text_is_likely(const tslt_source *source, char comment) {
     return tslt_lines_read(source, find_entry, &comment, NULL) == TSLT_OK;
 }

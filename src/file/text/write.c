@@ -3,6 +3,7 @@
 #include "base/number.h"
 #include "base/path.h"
 #include "file/text/table.h"
+#include "tensor/element.h"
 #include "tensor/sparse/entries.h"
 
 #include <stdlib.h>
@@ -10,11 +11,11 @@
 #define PART_ENTRIES (16 * TSLT_BLOCK)
 #define MAX_THREADS 16
 
-typedef struct desk {
+typedef struct workspace {
     tslt_buffer text, packed;
     tslt_window window;
     tslt_scratch coordinates;
-} desk;
+} workspace;
 
 typedef struct writing {
     tslt_sink *sink;
@@ -24,8 +25,8 @@ typedef struct writing {
     tslt_blob values;
     uint64_t count;
     size_t part_entries;
-    tslt_entries entries; /* of rank 0 for a dense tensor */
-    desk *desks;          /* for each worker */
+    tslt_entries entries;  /* of rank 0 for a dense tensor */
+    workspace *workspaces; /* for each worker */
 } writing;
 
 /* Writes up to 8 bytes too many. */
@@ -74,7 +75,7 @@ TSLT_KERNEL(char *, put_lines,
              char *out),
             (work, coordinates, words, count, out))
 
-static tslt_status format_block(const writing *work, desk *own, const uint8_t *values,
+static tslt_status format_block(const writing *work, workspace *own, const uint8_t *values,
                                 uint64_t first, size_t count, tslt_error *error) {
     size_t rank = work->entries.rank;
     uint64_t words[2 * TSLT_BLOCK];
@@ -89,7 +90,7 @@ static tslt_status format_block(const writing *work, desk *own, const uint8_t *v
 }
 
 /* `turn` is NULL for the header. */
-static tslt_status emit(writing *work, desk *own, tslt_turn *turn, tslt_error *error) {
+static tslt_status emit(writing *work, workspace *own, tslt_turn *turn, tslt_error *error) {
     const tslt_buffer *bytes = work->gzipped ? &own->packed : &own->text;
     tslt_gzip_sum sum;
     if (work->gzipped)
@@ -104,7 +105,7 @@ static tslt_status emit(writing *work, desk *own, tslt_turn *turn, tslt_error *e
 
 static tslt_status write_part(void *user, tslt_turn *turn, tslt_error *error) {
     writing *work = user;
-    desk *own = &work->desks[turn->worker];
+    workspace *own = &work->workspaces[turn->worker];
     uint64_t first = turn->index * work->part_entries;
     size_t count = tslt_min(work->part_entries, work->count - first);
     TSLT_TRY(tslt_window_move(&own->window, &work->values, tslt_dtype_size(work->stored, first),
@@ -117,12 +118,12 @@ static tslt_status write_part(void *user, tslt_turn *turn, tslt_error *error) {
 }
 
 static tslt_status write_all(writing *work, size_t threads, tslt_error *error) {
-    TSLT_NEED(!work->desks->text.failed, error);
+    TSLT_NEED(!work->workspaces->text.failed, error);
     /* No line is shorter than "0\n". */
     TSLT_TRY(tslt_sink_admit(work->sink, 2 * tslt_min(work->count, INT64_MAX), error));
     if (work->gzipped)
         TSLT_TRY(tslt_gzip_begin(work->sink, error));
-    TSLT_TRY(emit(work, work->desks, NULL, error));
+    TSLT_TRY(emit(work, work->workspaces, NULL, error));
     TSLT_TRY(tslt_parallel_in_turns(tslt_divide_up(work->count, work->part_entries), threads,
                                     write_part, work, error));
     return work->gzipped ? tslt_gzip_end(work->sink, work->sum, error) : TSLT_OK;
@@ -134,29 +135,28 @@ static bool is_gzipped(const tslt_contents *contents, const char *path) {
     return tslt_path_has_extension(path, ".gz");
 }
 
-tslt_status tslt_table_write(const tslt_contents *contents, tslt_buffer *header,
-                             const tslt_tensor *tensor, tslt_dtype dtype, tslt_output *output,
-                             tslt_error *error) {
+tslt_status tslt_text_write(const tslt_contents *contents, tslt_buffer *header,
+                            const tslt_tensor *tensor, tslt_dtype dtype, tslt_output *output,
+                            tslt_error *error) {
     const tslt_sparse *sparse = tensor->sparse;
-    writing work = {
-        output->sink, is_gzipped(contents, output->path), .stored = tensor->dtype, .written = dtype,
-        .values = sparse ? tslt_blob_of_memory(sparse->values, sparse->values_size) : tensor->bytes,
-        .count = sparse ? sparse->nnz : tensor->count,
-        /* Longer parts let a dense tensor be transposed in wider strips. */
-        .part_entries = sparse ? PART_ENTRIES : 8 * PART_ENTRIES};
+    writing work = {output->sink, is_gzipped(contents, output->path), .stored = tensor->dtype,
+                    .written = dtype, .values = tslt_stored_values(tensor),
+                    .count = tslt_stored_count(tensor),
+                    /* Longer parts let a dense tensor be transposed in wider strips. */
+                    .part_entries = sparse ? PART_ENTRIES : 8 * PART_ENTRIES};
     size_t threads =
         tslt_blob_is_sequential(&work.values) ? 1 : tslt_min(tslt_thread_limit(), MAX_THREADS);
-    work.desks = TSLT_NEW_ARRAY(output->arena, desk, threads);
-    if (!work.desks) {
+    work.workspaces = TSLT_NEW_ARRAY(output->arena, workspace, threads);
+    if (!work.workspaces) {
         tslt_buffer_free(header);
         return tslt_fail_memory(error);
     }
-    work.desks->text = *header;
+    work.workspaces->text = *header;
     tslt_status status =
         sparse ? tslt_entries_open(output->arena, tensor, &work.entries, error) : TSLT_OK;
     if (status == TSLT_OK)
         status = write_all(&work, threads, error);
-    for (desk *own = work.desks; own < work.desks + threads; own++) {
+    for (workspace *own = work.workspaces; own < work.workspaces + threads; own++) {
         tslt_buffer_free(&own->text);
         tslt_buffer_free(&own->packed);
         tslt_window_close(&own->window);
@@ -175,8 +175,8 @@ static tslt_status find_top_bit(void *user, const tslt_chunk *chunk, tslt_error 
     return TSLT_OK;
 }
 
-tslt_status tslt_table_prepare(tslt_arena *arena, const tslt_tensor **tensor, tslt_dtype *dtype,
-                               tslt_error *error) {
+tslt_status tslt_text_prepare(tslt_arena *arena, const tslt_tensor **tensor, tslt_dtype *dtype,
+                              tslt_error *error) {
     tslt_dtype stored = (*tensor)->dtype;
     tslt_kind kind = tslt_dtype_kind(stored);
     *dtype = kind == TSLT_KIND_COMPLEX ? TSLT_COMPLEX128
@@ -188,9 +188,7 @@ tslt_status tslt_table_prepare(tslt_arena *arena, const tslt_tensor **tensor, ts
     TSLT_TRY(tslt_tensor_check_sums(*tensor, error));
     if (stored != TSLT_UINT64)
         return TSLT_OK;
-    sparse = (*tensor)->sparse;
-    tslt_blob values =
-        sparse ? tslt_blob_of_memory(sparse->values, sparse->values_size) : (*tensor)->bytes;
+    tslt_blob values = tslt_stored_values(*tensor);
     atomic_bool needs_unsigned = false;
     TSLT_TRY(tslt_chunks_for_each(&values, 1, find_top_bit, &needs_unsigned, error));
     *dtype = needs_unsigned ? TSLT_UINT64 : TSLT_INT64;

@@ -1,6 +1,7 @@
 /* A variable_shape_tensor column as one tensor for each row. */
 #include "base/context.h"
 #include "base/text.h"
+#include "file/extras.h"
 #include "file/table/rows.h"
 #include "file/tensor_limit.h"
 #include "formats/arrow/array.h"
@@ -193,11 +194,9 @@ tslt_status tslt_arrays_list_rows(tslt_file *file, const tslt_arrays *arrays, si
                                   tslt_error *error) {
     const tslt_column *column = &arrays->table.columns[index];
     tslt_string path = tslt_arena_printf(file->arena, "columns[%zu]", index);
-    const char *extra =
-        tslt_arena_printf(file->arena, "the variable_shape_tensor type of the column %s",
-                          tslt_quote(column->name).text)
-            .data;
-    TSLT_NEED(path.data && extra && TSLT_PUSH(file->arena, file->extras, extra), error);
+    TSLT_NEED(path.data, error);
+    TSLT_TRY(tslt_file_add_extra(file, error, "the variable_shape_tensor type of the column %s",
+                                 tslt_quote(column->name).text));
     TSLT_TRY(tslt_table_list_metadata(file, column, error));
     tslt_error caught;
     tslt_status status = add_rows(file, arrays, index, path, &caught);

@@ -5,6 +5,7 @@
 #include "base/context.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "file/extras.h"
 #include "file/table/compare.h"
 #include "file/table/parts.h"
 #include "formats/arrow/column_write.h"
@@ -195,7 +196,7 @@ static tslt_status add_metadata(tslt_file *file, const tslt_ipc *ipc, tslt_error
                              (find_old_codec(message).data != NULL);
     }
     if (batches_have_some)
-        TSLT_NEED(TSLT_PUSH(file->arena, file->extras, "the metadata of the batches"), error);
+        TSLT_TRY(tslt_file_add_extra(file, error, "the metadata of the batches"));
     return TSLT_OK;
 }
 

@@ -19,7 +19,7 @@ typedef struct rewriter {
     /* The batch in hand. */
     const tslt_ipc_batch *old;
     tslt_arrow_record_batch_draft *batch;
-    tslt_body body;
+    tslt_frame_body body;
 } rewriter;
 
 /* ---- The schema */
@@ -117,7 +117,7 @@ static tslt_status edit_schema(rewriter *to, tslt_arrow_schema_draft **out, tslt
 
 static tslt_status add_buffer(rewriter *to, tslt_blob bytes, tslt_error *error) {
     tslt_arrow_buffer place;
-    TSLT_TRY(tslt_body_add(&to->body, to->builder.arena, bytes, &place, error));
+    TSLT_TRY(tslt_frame_body_add(&to->body, to->builder.arena, bytes, &place, error));
     return tslt_arrow_record_batch_add_buffers(to->batch, place, error);
 }
 
@@ -182,7 +182,7 @@ static tslt_status rebuild_batch(rewriter *to, size_t index, tslt_arrow_block *b
     TSLT_TRY(tslt_arrow_record_batch_set_nodes(to->batch, NULL, 0, error));
     TSLT_TRY(tslt_arrow_record_batch_set_buffers(to->batch, NULL, 0, error));
     tslt_arrow_record_batch_clear_variadic_buffer_counts(to->batch);
-    to->body = (tslt_body){0};
+    to->body = (tslt_frame_body){0};
     for (size_t i = 0; i < arrays->table.column_count; i++)
         if (!to->fields[i].is_left_out)
             TSLT_TRY(add_array(to, &arrays->table.columns[i], &arrays->columns[i][index],
@@ -278,7 +278,8 @@ static tslt_status write_schema(rewriter *to, tslt_error *error) {
                                                     : TSLT_ARROW_METADATA_VERSION_V4);
     if (to->footer)
         tslt_arrow_footer_set_schema(to->footer, schema);
-    return tslt_frame_write(message, &(tslt_body){0}, to->sink, &(tslt_arrow_block){0}, error);
+    return tslt_frame_write(message, &(tslt_frame_body){0}, to->sink, &(tslt_arrow_block){0},
+                            error);
 }
 
 tslt_status tslt_ipc_rewrite(const tslt_file *file, const tslt_changes *changes,

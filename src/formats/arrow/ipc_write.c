@@ -9,7 +9,7 @@ typedef struct writer {
     tslt_flat_builder builder;
     tslt_arrow_schema_draft *schema;
     tslt_arrow_record_batch_draft *batch;
-    tslt_body body;
+    tslt_frame_body body;
     tslt_column_form form;
 } writer;
 
@@ -23,7 +23,7 @@ tslt_status tslt_ipc_write_schema(tslt_flat_builder *builder, tslt_arrow_schema_
     tslt_arrow_message_draft *message;
     TSLT_TRY(
         tslt_arrow_new_message(builder, TSLT_ARROW_MESSAGE_HEADER_SCHEMA, schema, &message, error));
-    return tslt_frame_write(message, &(tslt_body){0}, sink, &(tslt_arrow_block){0}, error);
+    return tslt_frame_write(message, &(tslt_frame_body){0}, sink, &(tslt_arrow_block){0}, error);
 }
 
 tslt_status tslt_ipc_write_footer(const tslt_arrow_footer_draft *footer, tslt_sink *sink,
@@ -51,7 +51,7 @@ static tslt_status add_array(writer *to, int64_t length, const tslt_blob *buffer
         tslt_arrow_record_batch_add_nodes(to->batch, (tslt_arrow_field_node){length, 0}, error));
     TSLT_TRY(tslt_arrow_record_batch_add_buffers(to->batch, place, error));
     for (size_t i = 0; i < count; i++) {
-        TSLT_TRY(tslt_body_add(&to->body, to->builder.arena, buffers[i], &place, error));
+        TSLT_TRY(tslt_frame_body_add(&to->body, to->builder.arena, buffers[i], &place, error));
         TSLT_TRY(tslt_arrow_record_batch_add_buffers(to->batch, place, error));
     }
     return TSLT_OK;

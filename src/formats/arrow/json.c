@@ -111,8 +111,8 @@ static tslt_status pack_frame(tslt_flat_builder *builder, const tslt_json_node *
     TSLT_TRY(
         tslt_flat_from_json(builder, &tslt_arrow_message_descriptor, &fields, &message, error));
     TSLT_TRY(tslt_json_read_bytes(&body, builder->arena, &bytes, error));
-    TSLT_TRY(tslt_frame_write(message, &(tslt_body){{&bytes, 1, 1}, (int64_t)bytes.size}, sink,
-                              &block, error));
+    TSLT_TRY(tslt_frame_write(message, &(tslt_frame_body){{&bytes, 1, 1}, (int64_t)bytes.size},
+                              sink, &block, error));
     if (!footer)
         return TSLT_OK;
     bool is_dictionary = json_object_get(json_object_get(fields.value, "header"), "data");

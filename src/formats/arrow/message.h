@@ -51,14 +51,14 @@ tslt_dtype tslt_arrow_number_dtype(uint8_t tag, const void *type);
 /* ---- Writing */
 
 /* A zeroed body is empty. */
-typedef struct tslt_body {
+typedef struct tslt_frame_body {
     TSLT_LIST(tslt_blob) buffers;
     int64_t size;
-} tslt_body;
+} tslt_frame_body;
 
 /* Appends an aligned buffer, and says where it lies. */
-tslt_status tslt_body_add(tslt_body *body, tslt_arena *arena, tslt_blob bytes,
-                          tslt_arrow_buffer *out, tslt_error *error);
+tslt_status tslt_frame_body_add(tslt_frame_body *body, tslt_arena *arena, tslt_blob bytes,
+                                tslt_arrow_buffer *out, tslt_error *error);
 
 /* Makes the member of the union Type for a number. `tag` may be NULL. */
 tslt_status tslt_arrow_number_type(tslt_flat_builder *builder, tslt_dtype dtype, uint8_t *tag,
@@ -72,7 +72,7 @@ tslt_status tslt_arrow_new_message(tslt_flat_builder *builder, uint8_t header_ty
                                    tslt_arrow_message_draft **out, tslt_error *error);
 
 /* Sets the message's bodyLength, and writes it so that its body is aligned in the file. */
-tslt_status tslt_frame_write(tslt_arrow_message_draft *message, const tslt_body *body,
+tslt_status tslt_frame_write(tslt_arrow_message_draft *message, const tslt_frame_body *body,
                              tslt_sink *sink, tslt_arrow_block *out, tslt_error *error);
 
 tslt_status tslt_frame_write_end(tslt_sink *sink, tslt_error *error);

@@ -1,3 +1,4 @@
+#include "file/extras.h"
 #include "formats/arrow/message.h"
 #include "wire/flatbuffers/verify.h"
 
@@ -101,12 +102,8 @@ tslt_status tslt_frame_fail_header(const tslt_frame *frame, const char *wanted, 
 tslt_status tslt_frame_list_trailing(tslt_file *file, const tslt_frame *last, tslt_error *error) {
     if (last->end == file->source->size)
         return TSLT_OK;
-    const char *phrase =
-        tslt_arena_printf(file->arena, "the %" PRIu64 " bytes after the end-of-stream marker",
-                          file->source->size - last->end)
-            .data;
-    TSLT_NEED(phrase && TSLT_PUSH(file->arena, file->extras, phrase), error);
-    return TSLT_OK;
+    return tslt_file_add_extra(file, error, "the %" PRIu64 " bytes after the end-of-stream marker",
+                               file->source->size - last->end);
 }
 
 void tslt_frame_verify_trailing(const tslt_file *file, uint64_t end, tslt_findings *findings) {

@@ -2,8 +2,8 @@
 
 #define PREFIX_SIZE 8
 
-tslt_status tslt_body_add(tslt_body *body, tslt_arena *arena, tslt_blob bytes,
-                          tslt_arrow_buffer *out, tslt_error *error) {
+tslt_status tslt_frame_body_add(tslt_frame_body *body, tslt_arena *arena, tslt_blob bytes,
+                                tslt_arrow_buffer *out, tslt_error *error) {
     *out = (tslt_arrow_buffer){body->size, (int64_t)bytes.size};
     if (!tslt_add(body->size, tslt_round_up(bytes.size, TSLT_ARROW_ALIGNMENT), &body->size))
         return tslt_fail_limit(error, "the tensors add up to more than 2^63 bytes");
@@ -63,7 +63,7 @@ static tslt_status write_metadata(const void *metadata, size_t size, tslt_sink *
     return tslt_sink_align(sink, TSLT_ARROW_ALIGNMENT, error);
 }
 
-tslt_status tslt_frame_write(tslt_arrow_message_draft *message, const tslt_body *body,
+tslt_status tslt_frame_write(tslt_arrow_message_draft *message, const tslt_frame_body *body,
                              tslt_sink *sink, tslt_arrow_block *out, tslt_error *error) {
     void *metadata;
     size_t size;

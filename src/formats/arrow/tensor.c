@@ -3,6 +3,7 @@
 
 #include "base/context.h"
 #include "base/text.h"
+#include "file/extras.h"
 #include "formats/arrow/column_write.h"
 #include "formats/arrow/json.h"
 
@@ -99,11 +100,8 @@ static tslt_status add_metadata(tslt_file *file, tslt_pair pair, tslt_string pat
         return tslt_file_set_metadata(file, pair, error);
     if (tslt_string_equal(file->metadata.items[known].value, pair.value))
         return TSLT_OK;
-    const char *phrase = tslt_arena_printf(file->arena, "the value of %s in %s",
-                                           tslt_quote(pair.key).text, path.data)
-                             .data;
-    TSLT_NEED(phrase && TSLT_PUSH(file->arena, file->extras, phrase), error);
-    return TSLT_OK;
+    return tslt_file_add_extra(file, error, "the value of %s in %s", tslt_quote(pair.key).text,
+                               path.data);
 }
 
 static tslt_status add_message(tslt_file *file, const tslt_frame *frame, tslt_string path,

@@ -10,7 +10,7 @@ typedef struct writer {
     tslt_flat_builder builder; /* in an arena that goes with the message */
     tslt_arena *lasting;       /* for what the body's blobs refer to */
     const tslt_tensor *tensor;
-    tslt_body body;
+    tslt_frame_body body;
     tslt_arrow_tensor_dim_draft *shape[TSLT_MAX_RANK];
     tslt_dtype index_dtype;
     tslt_arrow_int_draft *index_type;
@@ -33,7 +33,7 @@ static tslt_status make_dense(writer *to, void *out, tslt_error *error) {
     for (size_t axis = tensor->rank; axis--; stride *= tensor->count ? tensor->shape[axis] : 1)
         strides[axis] = stride;
     tslt_arrow_buffer data;
-    TSLT_TRY(tslt_body_add(&to->body, to->builder.arena, tensor->bytes, &data, error));
+    TSLT_TRY(tslt_frame_body_add(&to->body, to->builder.arena, tensor->bytes, &data, error));
     tslt_arrow_tensor_init header = {.shape = to->shape,
                                      .shape_count = tensor->rank,
                                      .strides = strides,
@@ -60,7 +60,7 @@ static tslt_status add_indices(writer *to, const tslt_index *arrays, size_t coun
     tslt_blob bytes = {0};
     if (count)
         TSLT_TRY(tslt_index_blob(to->lasting, arrays, count, to->index_dtype, &bytes, error));
-    return tslt_body_add(&to->body, to->builder.arena, bytes, out, error);
+    return tslt_frame_body_add(&to->body, to->builder.arena, bytes, out, error);
 }
 
 static tslt_status make_coo(writer *to, void *out, tslt_error *error) {
@@ -143,7 +143,7 @@ static tslt_status make_sparse(writer *to, void *out, tslt_error *error) {
         TSLT_TRY(make_csx(to, &header.sparse_index, error));
     }
     tslt_blob values = tslt_blob_of_memory(tensor->sparse->values, tensor->sparse->values_size);
-    TSLT_TRY(tslt_body_add(&to->body, to->builder.arena, values, &data, error));
+    TSLT_TRY(tslt_frame_body_add(&to->body, to->builder.arena, values, &data, error));
     TSLT_TRY(tslt_arrow_number_type(&to->builder, tensor->dtype, &header.type_type, &header.type,
                                     error));
     return tslt_arrow_sparse_tensor_create(&to->builder, &header, out, error);

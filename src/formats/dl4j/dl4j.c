@@ -1,6 +1,7 @@
 /* The zip archive of Deeplearning4j's ModelSerializer: a configuration, and .bin arrays. */
 #include "base/limits.h"
 #include "base/text.h"
+#include "file/extras.h"
 #include "file/facts.h"
 #include "formats/dl4j/network.h"
 #include "formats/nd4j/bin.h"
@@ -22,25 +23,17 @@ static bool is_of_sdz(tslt_string name) {
     return tslt_string_is(name, "model") || tslt_string_ends(name, ".sdnb");
 }
 
-static bool is_model(const tslt_zip *zip) {
-    for (size_t i = 0; i < zip->members.count; i++) {
-        tslt_string name = zip->members.items[i].name;
-        if (is_called(name, "coefficients.bin") || is_called(name, "noParams.marker") ||
-            is_of_sdz(name))
-            return true;
-    }
-    return false;
+static bool marks_model(tslt_string name) {
+    return is_called(name, "coefficients.bin") || is_called(name, "noParams.marker") ||
+           is_of_sdz(name);
 }
 
 static tslt_match probe(const tslt_source *source) {
     if (!tslt_zip_has_magic(source) || tslt_string_ends(tslt_zip_first_name(source), ".npy"))
         return TSLT_MATCH_NONE;
-    tslt_arena *arena = tslt_arena_new();
-    tslt_zip zip;
-    bool matches = arena && tslt_zip_open(arena, source, &zip, NULL) == TSLT_OK
-                       ? is_model(&zip)
-                       : is_typical(tslt_zip_first_name(source));
-    tslt_arena_release(arena);
+    bool matches;
+    if (tslt_zip_search(source, marks_model, &matches) != TSLT_OK)
+        matches = is_typical(tslt_zip_first_name(source));
     return matches ? TSLT_MATCH_CERTAIN : TSLT_MATCH_NONE;
 }
 
@@ -82,11 +75,8 @@ static tslt_status read_member(tslt_file *file, tslt_arena *scratch, const tslt_
         return tslt_fail_unsupported(error, "this is a SameDiff .sdz file, which tenslate does "
                                             "not read; save the graph as .fb with ND4J 1.0.0-M2.1");
     if (!tslt_bin_is_array(&head) && !is_called(member->name, "coefficients.bin")) {
-        tslt_string extra =
-            tslt_arena_printf(file->arena, "the member %s", tslt_quote(member->name).text);
-        TSLT_NEED(extra.data && TSLT_PUSH(file->arena, file->extras, extra.data) &&
-                      TSLT_PUSH(file->arena, model->other_members, member),
-                  error);
+        TSLT_TRY(tslt_file_add_extra(file, error, "the member %s", tslt_quote(member->name).text));
+        TSLT_NEED(TSLT_PUSH(file->arena, model->other_members, member), error);
         /* The second is a serialised Java object, as before release 0.8. */
         if (is_called(member->name, "normalizer.bin") ||
             is_called(member->name, "preprocessor.bin"))

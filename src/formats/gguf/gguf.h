@@ -8,12 +8,14 @@
 #define TSLT_GGUF_MAGIC "GGUF"
 #define TSLT_GGUF_ALIGNMENT "general.alignment"
 #define TSLT_GGUF_ARCHITECTURE "general.architecture"
+#define TSLT_GGUF_BLOCK_VERSION "general.quantization_version"
 #define TSLT_GGUF_BIG_ENDIAN "big-endian"
 
 enum {
     TSLT_GGUF_LONGEST_NAME = 63, /* that ggml takes; the specification allows one byte more */
     TSLT_GGUF_HIGHEST_RANK = 4,
     TSLT_GGUF_DEFAULT_ALIGNMENT = 32,
+    TSLT_GGUF_NEWEST_BLOCKS = 2,
     TSLT_GGUF_ARRAY = 9 /* the one type of value that is no element type */
 };
 
@@ -32,9 +34,9 @@ uint32_t tslt_gguf_type_number(const tslt_tensor *tensor);
 tslt_dtype tslt_gguf_value_dtype(uint32_t number);
 uint32_t tslt_gguf_value_number(tslt_dtype dtype);
 
-/* The same bytes in the other byte order, for a tensor of this type. */
-tslt_status tslt_gguf_swap(tslt_arena *arena, tslt_gguf_type type, tslt_blob *bytes,
-                           tslt_error *error);
+/* The stored bytes of a tensor in the other byte order. `encoding` is NULL for a plain one. */
+tslt_status tslt_gguf_swap(tslt_arena *arena, const tslt_tensor *tensor,
+                           const tslt_encoding *encoding, tslt_blob *bytes, tslt_error *error);
 
 /* ---- header.c ---- */
 

@@ -4,6 +4,7 @@
 #include "base/chunks.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "file/extras.h"
 #include "formats/gguf/gguf.h"
 #include "tensor/cast/cast.h"
 #include "tensor/string_values.h"
@@ -70,7 +71,7 @@ tslt_status tslt_gguf_read_metadata(tslt_file *file, tslt_error *error) {
                            error));
     }
     if (file->metadata.count + state->split_keys.metadata.count < header->keys.count)
-        TSLT_NEED(TSLT_PUSH(file->arena, file->extras, "the first value of a repeated key"), error);
+        TSLT_TRY(tslt_file_add_extra(file, error, "the first value of a repeated key"));
     return TSLT_OK;
 }
 
@@ -110,20 +111,13 @@ tslt_dtype tslt_gguf_usual_type(const tslt_file *metadata, tslt_string key) {
         const char *pattern; /* one that starts with a dot follows the architecture's name */
         tslt_dtype dtype;
     } rules[] = {
-        {TSLT_GGUF_ALIGNMENT, TSLT_UINT32},
-        {"general.file_type", TSLT_UINT32},
-        {"general.quantization_version", TSLT_UINT32},
-        {"tokenizer.ggml.*_token_id", TSLT_UINT32},
-        {"tokenizer.ggml.add_*", TSLT_BOOL},
-        {".*_count", TSLT_UINT32},
-        {".*_count_kv", TSLT_UINT32},
-        {".*_length", TSLT_UINT32},
-        {".vocab_size", TSLT_UINT32},
-        {".*.sliding_window", TSLT_UINT32},
-        {".pooling_type", TSLT_UINT32},
-        {".*_epsilon", TSLT_FLOAT32},
-        {".rope.freq_base*", TSLT_FLOAT32},
-        {".rope.scaling.*factor", TSLT_FLOAT32},
+        {TSLT_GGUF_ALIGNMENT, TSLT_UINT32},     {"general.file_type", TSLT_UINT32},
+        {TSLT_GGUF_BLOCK_VERSION, TSLT_UINT32}, {"tokenizer.ggml.*_token_id", TSLT_UINT32},
+        {"tokenizer.ggml.add_*", TSLT_BOOL},    {".*_count", TSLT_UINT32},
+        {".*_count_kv", TSLT_UINT32},           {".*_length", TSLT_UINT32},
+        {".vocab_size", TSLT_UINT32},           {".*.sliding_window", TSLT_UINT32},
+        {".pooling_type", TSLT_UINT32},         {".*_epsilon", TSLT_FLOAT32},
+        {".rope.freq_base*", TSLT_FLOAT32},     {".rope.scaling.*factor", TSLT_FLOAT32},
         {".attention.causal", TSLT_BOOL},
     };
     tslt_string architecture =

@@ -1,6 +1,7 @@
 /* Making tensors of a header's records. */
 #include "base/bytes.h"
 #include "base/text.h"
+#include "file/extras.h"
 #include "formats/gguf/gguf.h"
 
 #include <stdlib.h>
@@ -47,7 +48,7 @@ static tslt_status set_content(const tslt_file *file, const tslt_gguf_record *re
         size && fits ? tslt_blob_of_source(file->source, state->data_start + record->offset, size)
                      : (tslt_blob){.size = size};
     if (state->header.is_big_endian && fits)
-        TSLT_TRY(tslt_gguf_swap(tensor->arena, type, &bytes, error));
+        TSLT_TRY(tslt_gguf_swap(tensor->arena, tensor, type.encoding, &bytes, error));
     TSLT_TRY(type.encoding ? tslt_tensor_set_encoded(tensor, type.encoding, bytes, error)
                            : tslt_tensor_set_bytes(tensor, bytes, error));
     if (!fits)
@@ -71,7 +72,7 @@ static tslt_status add_tensor(tslt_file *file, size_t index, span *out, tslt_err
         is_taken || !name.size ? tslt_arena_printf(file->arena, "tensors[%zu]", index) : name;
     TSLT_NEED(path.data, error);
     if (!name.size)
-        TSLT_NEED(TSLT_PUSH(file->arena, file->extras, "a tensor's empty name"), error);
+        TSLT_TRY(tslt_file_add_extra(file, error, "a tensor's empty name"));
     TSLT_TRY(tslt_file_add_tensor(file, name, path, &out->tensor, error));
     out->tensor->offset = header->records.items[index];
     tslt_error caught;

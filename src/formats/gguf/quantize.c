@@ -281,7 +281,7 @@ tslt_status tslt_gguf_quantize(const tslt_contents *contents, const tslt_options
     if (!options->quantisation->tensors.count || seen.requantised)
         tslt_note("the input is already quantised, and the errors of two roundings add up; "
                   "start from the original weights where you can");
-    TSLT_TRY(set_u32(metadata, "general.quantization_version", 2, error));
+    TSLT_TRY(set_u32(metadata, TSLT_GGUF_BLOCK_VERSION, TSLT_GGUF_NEWEST_BLOCKS, error));
     return set_u32(metadata, FILE_TYPE, asked->label, error);
 }
 

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "file/collection/collection.h"
 #include "file/collection/names.h"
+#include "file/extras.h"
 #include "file/metadata.h"
 #include "file/replace.h"
 #include "formats/gguf/gguf.h"
@@ -74,7 +75,7 @@ static tslt_status add_split(tslt_file *file, tslt_companion *split, size_t numb
     for (size_t i = 0; i < split->part->tensors.count; i++)
         TSLT_TRY(tslt_file_add_named(file, split->part->tensors.items[i], error));
     if (has_keys_of_its_own(file, split->part))
-        TSLT_NEED(TSLT_PUSH(file->arena, file->extras, "the keys of a later split"), error);
+        TSLT_TRY(tslt_file_add_extra(file, error, "the keys of a later split"));
     return TSLT_OK;
 }
 
@@ -95,6 +96,12 @@ static tslt_status add_splits(tslt_file *file, size_t count, tslt_error *error) 
 
 tslt_status tslt_gguf_open_splits(tslt_file *file, tslt_error *error) {
     uint64_t number = split_key(file, NUMBER), count = split_key(file, COUNT);
+    const tslt_file *keys = &((const tslt_gguf_file *)file->state)->split_keys;
+    /* To take such a key for absent would pass one split off as the whole model. */
+    for (size_t i = 0; i < keys->metadata.count; i++)
+        if (tslt_gguf_integer(keys, keys->metadata.items[i].key, UINT64_MAX) == UINT64_MAX)
+            return add_stand_in(file, TSLT_LITERAL("the other splits"), "split_mismatch",
+                                "a key that numbers the splits is not a whole number", error);
     if (count < 2)
         return TSLT_OK;
     tslt_string place =
@@ -103,9 +110,7 @@ tslt_status tslt_gguf_open_splits(tslt_file *file, tslt_error *error) {
     TSLT_TRY(tslt_file_add_pair(file, &file->properties, (tslt_pair){TSLT_LITERAL("split"), place},
                                 error));
     if (number) {
-        TSLT_NEED(
-            TSLT_PUSH(file->arena, file->extras, "the other splits (the first opens them all)"),
-            error);
+        TSLT_TRY(tslt_file_add_extra(file, error, "the other splits (the first opens them all)"));
         return TSLT_OK;
     }
     tslt_shard_number named;

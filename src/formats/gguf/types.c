@@ -2,6 +2,7 @@
 #include "base/bytes.h"
 #include "formats/gguf/gguf.h"
 #include "tensor/encodings/catalogue.h"
+#include "tensor/strided.h"
 
 #define PLAIN(type)                                                                                \
     { .dtype = TSLT_##type }
@@ -72,33 +73,22 @@ static tslt_status read_swapped(const tslt_producer *producer, uint64_t offset, 
     return TSLT_OK;
 }
 
-static tslt_status swap_elements(tslt_arena *arena, tslt_dtype dtype, tslt_blob *bytes,
-                                 tslt_error *error) {
-    tslt_tensor flat = {.arena = arena};
-    int64_t count = (int64_t)(bytes->size / tslt_dtype_width(dtype));
-    TSLT_TRY(tslt_tensor_set_shape(&flat, dtype, 1, &count, error));
-    TSLT_TRY(
-        tslt_tensor_set_strided(&flat, &(tslt_strided){.blob = *bytes, .big_endian = true}, error));
-    *bytes = flat.bytes;
-    return TSLT_OK;
-}
-
-tslt_status tslt_gguf_swap(tslt_arena *arena, tslt_gguf_type type, tslt_blob *bytes,
-                           tslt_error *error) {
-    if (!type.encoding)
-        return swap_elements(arena, type.dtype, bytes, error);
-    if (type.encoding->has_words)
+tslt_status tslt_gguf_swap(tslt_arena *arena, const tslt_tensor *tensor,
+                           const tslt_encoding *encoding, tslt_blob *bytes, tslt_error *error) {
+    if (!encoding)
+        return tslt_tensor_swapped_bytes(arena, tensor, *bytes, bytes, error);
+    if (encoding->has_words)
         return tslt_fail_unsupported(error, "no tool defines how %s is stored in a big-endian file",
-                                     type.encoding->name);
+                                     encoding->name);
     swapped *self = TSLT_NEW(arena, swapped);
     TSLT_NEED(self, error);
     *self = (swapped){.producer = {.read = read_swapped,
                                    .size = bytes->size,
-                                   .grain = type.encoding->block_bytes,
+                                   .grain = encoding->block_bytes,
                                    .sequential = tslt_blob_is_sequential(bytes),
                                    .chunk = bytes->producer ? bytes->producer->chunk : 0},
                       .blocks = *bytes,
-                      .encoding = type.encoding};
+                      .encoding = encoding};
     *bytes = tslt_blob_of_producer(&self->producer);
     return TSLT_OK;
 }

@@ -103,5 +103,10 @@ tslt_status tslt_gguf_verify(const tslt_file *file, tslt_findings *findings, tsl
             TSLT_TRY(verify_one_file(split->part, split->about.location, findings, error));
     }
     tslt_gguf_verify_splits(file, findings);
+    uint64_t version = tslt_gguf_integer(file, TSLT_LITERAL(TSLT_GGUF_BLOCK_VERSION), 0);
+    if (version > TSLT_GGUF_NEWEST_BLOCKS)
+        WARNING("version_too_new", TSLT_LITERAL(TSLT_GGUF_BLOCK_VERSION), TSLT_NO_OFFSET,
+                "it is %" PRIu64 ", and tenslate, like llama.cpp, reads all blocks as version %d",
+                version, TSLT_GGUF_NEWEST_BLOCKS);
     return TSLT_OK;
 }

@@ -64,8 +64,7 @@ static tslt_status write_tensor(const tslt_tensor *tensor, bool is_big_endian, t
     const tslt_encoded *content = tslt_tensor_encoded(tensor);
     tslt_blob bytes = content ? content->blocks : tensor->bytes;
     if (is_big_endian)
-        TSLT_TRY(
-            tslt_gguf_swap(arena, tslt_gguf_type_of(tslt_gguf_type_number(tensor)), &bytes, error));
+        TSLT_TRY(tslt_gguf_swap(arena, tensor, content ? content->encoding : NULL, &bytes, error));
     return tslt_sink_write_blob(sink, bytes, error);
 }
 

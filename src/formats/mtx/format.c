@@ -1,4 +1,5 @@
 #include "file/format.h"
+#include "file/extras.h"
 #include "file/text/fields.h"
 #include "formats/mtx/mtx.h"
 
@@ -79,13 +80,13 @@ static tslt_status read_banner(tslt_mtx_header *header, tslt_lines *lines, tslt_
     TSLT_TRY(choose(lines, &words, symmetries,
                     "'general', 'symmetric', 'skew-symmetric' or 'hermitian'", &symmetry, error));
     header->symmetry = (tslt_symmetry)symmetry;
-    header->form = (tslt_table_form){lines->source,
-                                     .comment = '%',
-                                     .rank = form == 0 ? 2 : 0,
-                                     .shape = header->shape,
-                                     .dtype = field_dtypes[field],
-                                     .is_pattern = field == 0,
-                                     .is_mirrored = form == 0 && symmetry != TSLT_GENERAL};
+    header->form = (tslt_text_form){lines->source,
+                                    .comment = '%',
+                                    .rank = form == 0 ? 2 : 0,
+                                    .shape = header->shape,
+                                    .dtype = field_dtypes[field],
+                                    .is_pattern = field == 0,
+                                    .is_mirrored = form == 0 && symmetry != TSLT_GENERAL};
     if (header->form.is_pattern && !header->form.rank)
         return tslt_fail_on_line(error, "bad_header", lines->number,
                                  "an array cannot be a pattern");
@@ -141,13 +142,13 @@ static tslt_match probe(const tslt_source *source) {
     if (tslt_lines_read(source, probe_banner, &(tslt_string){0}, NULL) == TSLT_OK)
         return TSLT_MATCH_CERTAIN;
     /* Without its banner a .mtx file would pass for FROSTT, with its size line as an entry. */
-    return tslt_table_is_likely(source, '#') ? TSLT_MATCH_LIKELY : TSLT_MATCH_POSSIBLE;
+    return tslt_text_is_likely(source, '#') ? TSLT_MATCH_LIKELY : TSLT_MATCH_POSSIBLE;
 }
 
 static tslt_status load(tslt_tensor *tensor, tslt_error *error) {
     tslt_mtx_header *header = tensor->state;
-    tslt_table *table;
-    TSLT_TRY(tslt_table_read(tensor->arena, &header->form, &table, error));
+    tslt_text_table *table;
+    TSLT_TRY(tslt_text_read(tensor->arena, &header->form, &table, error));
     if (!header->odd_line)
         header->odd_line = table->facts.odd_line;
     return header->form.rank ? tslt_mtx_set_entries(tensor, header, table, error)
@@ -165,7 +166,7 @@ static tslt_status open_matrix(tslt_file *file, tslt_error *error) {
     tslt_mtx_header *header = file->state = TSLT_NEW(file->arena, tslt_mtx_header);
     TSLT_NEED(header, error);
     TSLT_TRY(tslt_lines_read(file->source, read_header, header, error));
-    tslt_table_form *form = &header->form;
+    tslt_text_form *form = &header->form;
     tslt_tensor *tensor;
     TSLT_TRY(tslt_file_add_tensor(file, file->stem, file->stem, &tensor, error));
     tensor->layout = form->rank ? TSLT_COO : TSLT_DENSE;
@@ -179,7 +180,7 @@ static tslt_status open_matrix(tslt_file *file, tslt_error *error) {
     tensor->loads_own_arrays = form->rank;
     tensor->state = header;
     if (header->has_comments)
-        TSLT_NEED(TSLT_PUSH(file->arena, file->extras, "the comments"), error);
+        TSLT_TRY(tslt_file_add_extra(file, error, "the comments"));
     tslt_pair symmetry = {TSLT_LITERAL("symmetry"), tslt_string_of(symmetries[header->symmetry])};
     return tslt_file_add_pair(file, &file->properties, symmetry, error);
 }
@@ -215,7 +216,7 @@ static tslt_status write_matrix(const tslt_contents *contents, const tslt_option
                                  "convert to another file",
                                  old->form.is_pattern ? fields[0] : symmetries[old->symmetry]);
     tslt_dtype dtype;
-    TSLT_TRY(tslt_table_prepare(output->arena, &tensor, &dtype, error));
+    TSLT_TRY(tslt_text_prepare(output->arena, &tensor, &dtype, error));
     dtype = old && tensor->dtype == TSLT_UINT64 ? TSLT_UINT64 : dtype;
     if (!tensor->sparse) {
         tslt_tensor *by_columns;
@@ -232,7 +233,7 @@ static tslt_status write_matrix(const tslt_contents *contents, const tslt_option
     if (tensor->sparse)
         tslt_buffer_printf(&header, " %" PRIu64, tensor->sparse->nnz);
     tslt_buffer_text(&header, "\n");
-    return tslt_table_write(contents, &header, tensor, dtype, output, error);
+    return tslt_text_write(contents, &header, tensor, dtype, output, error);
 }
 
 const tslt_format tslt_format_mtx = {

@@ -12,7 +12,7 @@ typedef enum tslt_symmetry {
 } tslt_symmetry;
 
 typedef struct tslt_mtx_header {
-    tslt_table_form form; /* of rank 0 for an array */
+    tslt_text_form form; /* of rank 0 for an array */
     tslt_symmetry symmetry;
     int64_t shape[2];
     bool has_comments;
@@ -21,8 +21,8 @@ typedef struct tslt_mtx_header {
 
 /* Both give a tensor that has its shape the whole matrix that a table of the file stands for. */
 tslt_status tslt_mtx_set_entries(tslt_tensor *tensor, const tslt_mtx_header *header,
-                                 tslt_table *table, tslt_error *error);
+                                 tslt_text_table *table, tslt_error *error);
 tslt_status tslt_mtx_set_array(tslt_tensor *tensor, const tslt_mtx_header *header,
-                               tslt_table *table, tslt_error *error);
+                               tslt_text_table *table, tslt_error *error);
 
 #endif

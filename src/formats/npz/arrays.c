@@ -1,5 +1,6 @@
 /* The members of an archive as dense tensors. */
 #include "base/text.h"
+#include "file/extras.h"
 #include "formats/npz/npz.h"
 
 static const tslt_npy_flaw replaced_member = {
@@ -59,13 +60,6 @@ static tslt_status add_array(tslt_file *file, const tslt_zip_member *member, tsl
     return tslt_tensor_catch(tensor, describe(file, tensor, member, &caught), &caught, error);
 }
 
-static tslt_status add_other(tslt_file *file, const tslt_zip_member *member, tslt_error *error) {
-    const char *extra =
-        tslt_arena_printf(file->arena, "the member %s", tslt_quote(member->name).text).data;
-    TSLT_NEED(extra && TSLT_PUSH(file->arena, file->extras, extra), error);
-    return TSLT_OK;
-}
-
 tslt_status tslt_npz_open_arrays(tslt_file *file, tslt_error *error) {
     tslt_npz_archive *archive = file->state = TSLT_NEW(file->arena, tslt_npz_archive);
     TSLT_NEED(archive, error);
@@ -86,7 +80,8 @@ tslt_status tslt_npz_open_arrays(tslt_file *file, tslt_error *error) {
         else if (tslt_npz_names_array(members[i].name))
             TSLT_TRY(add_array(file, &members[i], error));
         else
-            TSLT_TRY(add_other(file, &members[i], error));
+            TSLT_TRY(tslt_file_add_extra(file, error, "the member %s",
+                                         tslt_quote(members[i].name).text));
     }
     return TSLT_OK;
 }

@@ -1,24 +1,23 @@
 #include "base/text.h"
 #include "formats/npz/npz.h"
 
+static bool has_suffix(tslt_string name) {
+    return tslt_string_ends(name, TSLT_NPZ_SUFFIX);
+}
+
 static tslt_match probe(const tslt_source *source) {
     if (!tslt_zip_has_magic(source))
         return source->head.data[0] == 'P' && source->size < 4 ? TSLT_MATCH_POSSIBLE
                                                                : TSLT_MATCH_NONE;
     tslt_string first = tslt_zip_first_name(source);
-    if (tslt_string_ends(first, ".npy"))
+    if (has_suffix(first))
         return TSLT_MATCH_CERTAIN;
     /* An archive of no arrays, or one cut before its first name. */
     if (!first.size)
         return TSLT_MATCH_LIKELY;
-    tslt_arena *arena = tslt_arena_new();
-    tslt_match match = TSLT_MATCH_NONE;
-    tslt_zip zip;
-    if (arena && tslt_zip_open(arena, source, &zip, NULL) == TSLT_OK)
-        for (size_t i = 0; i < zip.members.count; i++)
-            match = tslt_string_ends(zip.members.items[i].name, ".npy") ? TSLT_MATCH_LIKELY : match;
-    tslt_arena_release(arena);
-    return match;
+    bool found;
+    return tslt_zip_search(source, has_suffix, &found) == TSLT_OK && found ? TSLT_MATCH_LIKELY
+                                                                           : TSLT_MATCH_NONE;
 }
 
 static tslt_status open_archive(tslt_file *file, tslt_error *error) {

@@ -4,6 +4,7 @@
 #include "base/float_mode.h"
 #include "base/text.h"
 #include "formats/samediff/parts.h"
+#include "tensor/string_values.h"
 #include "wire/flatbuffers/build.h"
 #include "wire/flatbuffers/schema.h"
 
@@ -120,10 +121,9 @@ static tslt_status store_strings(tslt_arena *arena, const tslt_tensor *tensor, t
     uint64_t end = 0;
     tslt_store_u64(table, end);
     for (uint64_t i = 1; i <= tensor->count; i++) {
-        uint64_t size = tslt_load_u64(next);
-        memcpy(text + end, next + 8, size);
-        next += 8 + size;
-        end += size;
+        tslt_string string = tslt_strings_next(&next);
+        memcpy(text + end, string.data, string.size);
+        end += string.size;
         tslt_store_u64(table + 8 * i, end);
     }
     if (!is_ascii(text, end))

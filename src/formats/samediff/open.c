@@ -1,5 +1,6 @@
 /* Lists each array of a graph as a tensor, in the order of the schema's slots. */
 #include "base/text.h"
+#include "file/extras.h"
 #include "file/tensor_limit.h"
 #include "formats/samediff/parts.h"
 
@@ -158,11 +159,10 @@ static tslt_status describe(reader *r, const tslt_samediff_graph *graph) {
         TSLT_TRY(tslt_file_add_pair(file, &file->properties, property, r->error));
     file->has_graph = tslt_samediff_graph_nodes_count(graph) > 0;
     if (file->has_graph || r->has_variables)
-        TSLT_NEED(TSLT_PUSH(file->arena, file->extras,
-                            file->has_graph ? "the graph" : "the kind of each variable"),
-                  r->error);
+        TSLT_TRY(tslt_file_add_extra(file, r->error, "%s",
+                                     file->has_graph ? "the graph" : "the kind of each variable"));
     if (tslt_samediff_graph_has_training_config(graph))
-        TSLT_NEED(TSLT_PUSH(file->arena, file->extras, "the training configuration"), r->error);
+        TSLT_TRY(tslt_file_add_extra(file, r->error, "the training configuration"));
     return TSLT_OK;
 }
 

@@ -46,8 +46,7 @@ static const tslt_samediff_variable *variable_named(const checker *c, tslt_strin
 }
 
 static void check_array(checker *c, const tslt_tensor *tensor) {
-    bool is_copied_raw = TSLT_BIT(tensor->dtype) &
-                         (TSLT_BIT(TSLT_BFLOAT16) | TSLT_BIT(TSLT_UINT16) | TSLT_BIT(TSLT_UINT8));
+    bool is_copied_raw = TSLT_BIT(tensor->dtype) & TSLT_ND4J_COPIED_RAW;
     if (tensor->fault || !tensor->count)
         return;
     if (!(TSLT_SAMEDIFF_DTYPES & TSLT_BIT(tensor->dtype)))

@@ -2,6 +2,7 @@
  * the rank and the count, and a line of the lengths. We write the plain one, which every reader
  * takes, under a comment that says the same. */
 #include "file/format.h"
+#include "file/extras.h"
 #include "file/text/fields.h"
 #include "file/text/table.h"
 
@@ -9,7 +10,7 @@
 #define REAL_DTYPES (TSLT_ALL_DTYPES & ~TSLT_COMPLEX_DTYPES & ~TSLT_BIT(TSLT_STRING))
 
 typedef struct header {
-    tslt_table_form form;
+    tslt_text_form form;
     int64_t shape[TSLT_MAX_RANK];
     bool has_comments;
     uint64_t bad_comment_line; /* of one that starts as ours does, but goes on otherwise */
@@ -92,9 +93,9 @@ static tslt_status read_extension(header *found, tslt_lines *lines, tslt_string 
 
 static tslt_status read_header(void *user, tslt_lines *lines, tslt_error *error) {
     header *found = user;
-    tslt_table_form *form = &found->form;
-    *form = (tslt_table_form){lines->source, .comment = '#', .dtype = TSLT_FLOAT64,
-                              .count = TSLT_ANY_COUNT};
+    tslt_text_form *form = &found->form;
+    *form = (tslt_text_form){lines->source, .comment = '#', .dtype = TSLT_FLOAT64,
+                             .count = TSLT_ANY_COUNT};
     tslt_string row;
     TSLT_TRY(next_row(found, lines, &row, error));
     if (found->bad_comment_line)
@@ -124,41 +125,41 @@ static tslt_match probe(const tslt_source *source) {
         return TSLT_MATCH_POSSIBLE;
     header found = {0};
     tslt_lines_read(source, probe_comment, &found, NULL);
-    return found.form.shape                    ? TSLT_MATCH_CERTAIN
-           : tslt_table_is_likely(source, '#') ? TSLT_MATCH_LIKELY
-                                               : TSLT_MATCH_POSSIBLE;
+    return found.form.shape                   ? TSLT_MATCH_CERTAIN
+           : tslt_text_is_likely(source, '#') ? TSLT_MATCH_LIKELY
+                                              : TSLT_MATCH_POSSIBLE;
 }
 
 static tslt_status load(tslt_tensor *tensor, tslt_error *error) {
-    tslt_table *table;
-    TSLT_TRY(tslt_table_read(tensor->arena, tensor->state, &table, error));
-    return tslt_table_to_coo(table, tensor->state, tensor, error);
+    tslt_text_table *table;
+    TSLT_TRY(tslt_text_read(tensor->arena, tensor->state, &table, error));
+    return tslt_text_to_coo(table, tensor->state, tensor, error);
 }
 
 /* Indices are read as int32 and values as float64, and read again if that lost anything. */
-static tslt_status read_exactly(tslt_arena *arena, tslt_table_form *form, tslt_table **table,
+static tslt_status read_exactly(tslt_arena *arena, tslt_text_form *form, tslt_text_table **table,
                                 tslt_error *error) {
     form->index_dtype = TSLT_INT32;
-    TSLT_TRY(tslt_table_read(arena, form, table, error));
+    TSLT_TRY(tslt_text_read(arena, form, table, error));
     uint64_t largest = 0;
     for (size_t axis = 0; axis < form->rank; axis++)
         largest = tslt_max(largest, (*table)->facts.largest[axis]);
     form->index_dtype = tslt_index_dtype_for(largest + 1);
     if (form->index_dtype != TSLT_INT32) {
-        tslt_table_clear(*table);
-        TSLT_TRY(tslt_table_read(arena, form, table, error));
+        tslt_text_clear(*table);
+        TSLT_TRY(tslt_text_read(arena, form, table, error));
     }
     static const tslt_dtype integers[] = {TSLT_INT64, TSLT_UINT64};
     for (size_t i = 0; i < TSLT_COUNT(integers) && (*table)->facts.has_large_values; i++) {
-        tslt_table_form integral = *form;
+        tslt_text_form integral = *form;
         integral.dtype = integers[i];
-        tslt_table *exact;
+        tslt_text_table *exact;
         tslt_error caught;
-        tslt_status status = tslt_table_read(arena, &integral, &exact, &caught);
+        tslt_status status = tslt_text_read(arena, &integral, &exact, &caught);
         if (status == TSLT_ERROR_INVALID)
             continue;
         TSLT_TRY(tslt_pass(status, &caught, error));
-        tslt_table_clear(*table);
+        tslt_text_clear(*table);
         *table = exact;
         *form = integral;
     }
@@ -166,7 +167,7 @@ static tslt_status read_exactly(tslt_arena *arena, tslt_table_form *form, tslt_t
 }
 
 /* A file with a 0 on every axis counts from 0. With one on only some, readers disagree. */
-static tslt_status find_origin(const tslt_table_facts *facts, size_t rank, bool *from_zero,
+static tslt_status find_origin(const tslt_text_facts *facts, size_t rank, bool *from_zero,
                                tslt_error *error) {
     uint64_t first_line = UINT64_MAX;
     size_t axes_with_zero = 0;
@@ -186,8 +187,8 @@ static tslt_status find_origin(const tslt_table_facts *facts, size_t rank, bool 
 
 static tslt_status open_plain(tslt_tensor *tensor, header *found, bool from_zero,
                               tslt_error *error) {
-    tslt_table_form *form = &found->form;
-    tslt_table *table;
+    tslt_text_form *form = &found->form;
+    tslt_text_table *table;
     TSLT_TRY(read_exactly(tensor->arena, form, &table, error));
     if (!from_zero)
         TSLT_TRY(find_origin(&table->facts, form->rank, &from_zero, error));
@@ -201,14 +202,14 @@ static tslt_status open_plain(tslt_tensor *tensor, header *found, bool from_zero
             tslt_store_unsigned(index, width, tslt_load_unsigned(index, width) + 1);
     }
     TSLT_TRY(tslt_tensor_set_shape(tensor, form->dtype, form->rank, shape, error));
-    return tslt_table_to_coo(table, form, tensor, error);
+    return tslt_text_to_coo(table, form, tensor, error);
 }
 
 static bool is_variant(const tslt_file *file, const char *name) {
     return file->variant && strcmp(file->variant, name) == 0;
 }
 
-static tslt_status check_variant(const tslt_file *file, const tslt_table_form *form,
+static tslt_status check_variant(const tslt_file *file, const tslt_text_form *form,
                                  tslt_error *error) {
     if (is_variant(file, "zero-based") && form->shape)
         return tslt_fail_argument(
@@ -225,8 +226,8 @@ static tslt_status open_tensor(tslt_file *file, tslt_error *error) {
     TSLT_NEED(found, error);
     TSLT_TRY(tslt_lines_read(file->source, read_header, found, error));
     if (found->has_comments)
-        TSLT_NEED(TSLT_PUSH(file->arena, file->extras, "the comments"), error);
-    tslt_table_form *form = &found->form;
+        TSLT_TRY(tslt_file_add_extra(file, error, "the comments"));
+    tslt_text_form *form = &found->form;
     TSLT_TRY(check_variant(file, form, error));
     tslt_tensor *tensor;
     TSLT_TRY(tslt_file_add_tensor(file, file->stem, file->stem, &tensor, error));
@@ -264,7 +265,7 @@ static tslt_status write_tensor(const tslt_contents *contents, const tslt_option
             "the indices count from 0, and tenslate writes them from 1; convert to another file");
     bool is_extended = variant || (old && old->form.header_lines);
     tslt_dtype dtype;
-    TSLT_TRY(tslt_table_prepare(output->arena, &tensor, &dtype, error));
+    TSLT_TRY(tslt_text_prepare(output->arena, &tensor, &dtype, error));
     uint64_t count = tensor->sparse->nnz;
     tslt_buffer text = {0};
     if (is_extended)
@@ -276,7 +277,7 @@ static tslt_status write_tensor(const tslt_contents *contents, const tslt_option
         tslt_buffer_printf(&text, "%u %" PRIu64 "\n", tensor->rank, count);
         append_shape(&text, tensor);
     }
-    return tslt_table_write(contents, &text, tensor, dtype, output, error);
+    return tslt_text_write(contents, &text, tensor, dtype, output, error);
 }
 
 const tslt_format tslt_format_tns = {
