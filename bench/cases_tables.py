@@ -84,6 +84,10 @@ def with_gaps(random: Random) -> pa.Array:
     return pa.array(random.standard_normal(16_000_000), mask=random.random(16_000_000) < 0.1)
 
 
+def flags(random: Random) -> pa.Array:
+    return pa.array(random.integers(0, 2, 128_000_000, bool))
+
+
 def labels(random: Random) -> pa.Array:
     return pa.array(random.integers(0, 1000, 16_000_000))
 
@@ -111,6 +115,7 @@ COLUMNS: dict[str, tuple[str, Callable[[Random], pa.Array], dict[str, Any]]] = {
     "floats": ("32M floats", floats, {}),
     "split": ("32M floats, byte stream split", floats, encoded("BYTE_STREAM_SPLIT")),
     "gaps": ("16M doubles, a tenth null", with_gaps, {}),
+    "flags": ("128M booleans", flags, {}),
     "labels": ("16M integers in a dictionary", labels, {}),
     "delta": ("16M integers as deltas", rising, encoded("DELTA_BINARY_PACKED")),
     "points": ("10M lists of 3 floats", points, {}),

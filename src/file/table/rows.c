@@ -1,6 +1,6 @@
 #include "file/table/rows.h"
 
-#include "base/context.h"
+#include "base/parallel.h"
 #include "base/text.h"
 
 /* So far ahead, passing over slots is cheaper than a seek. */
@@ -197,24 +197,52 @@ void tslt_rows_close(tslt_rows *rows) {
     rows->cursor = NULL;
 }
 
-static tslt_status check_group(tslt_rows *rows, size_t group, bool is_brief, tslt_error *error) {
-    const tslt_leaf *leaf = rows->leaf;
-    TSLT_TRY(jump(rows, tslt_table_first_row(leaf->table, group) * leaf->periods[0], error));
-    for (uint64_t runs = 1;; runs++) {
+/* A search for odd rows, in which each group is cut into `shares` equal runs of slots. */
+typedef struct search {
+    const tslt_leaf *leaf;
+    size_t shares;
+    bool is_brief;
+} search;
+
+static tslt_status check_share(const search *how, tslt_rows *rows, size_t group, size_t share,
+                               tslt_error *error) {
+    const tslt_leaf *leaf = how->leaf;
+    uint64_t size = tslt_table_group_rows(leaf->table, group) * leaf->periods[0] / how->shares;
+    uint64_t first = tslt_table_first_row(leaf->table, group) * leaf->periods[0] + share * size;
+    uint64_t end = share + 1 < how->shares ? first + size : UINT64_MAX;
+    TSLT_TRY(jump(rows, first, error));
+    for (uint64_t runs = 1; rows->slot < end; runs++) {
         TSLT_TRY(next_run(rows, error));
-        if (!rows->run.count || (is_brief && (rows->run.ends_page || runs == BRIEF_RUNS)))
+        if (!rows->run.count || (how->is_brief && (rows->run.ends_page || runs == BRIEF_RUNS)))
             return TSLT_OK;
         tslt_rows_advance(rows, rows->run.count);
         if (runs % RUNS_PER_PROGRESS == 0)
             TSLT_TRY(tslt_progress(rows->slot - rows->start, rows->end - rows->start, error));
     }
+    return TSLT_OK;
+}
+
+static tslt_status search_share(void *user, size_t index, size_t worker, tslt_error *error) {
+    (void)worker;
+    const search *how = user;
+    size_t group = index / how->shares;
+    if (!tslt_table_group_rows(how->leaf->table, group))
+        return TSLT_OK;
+    tslt_rows rows = {.leaf = how->leaf};
+    tslt_status status = check_share(how, &rows, group, index % how->shares, error);
+    tslt_rows_close(&rows);
+    return status;
 }
 
 tslt_status tslt_leaf_check(const tslt_leaf *leaf, size_t group, bool is_brief, tslt_error *error) {
-    if (!tslt_table_group_rows(leaf->table, group))
-        return TSLT_OK;
-    tslt_rows rows = {.leaf = leaf};
-    tslt_status status = check_group(&rows, group, is_brief, error);
-    tslt_rows_close(&rows);
-    return status;
+    return search_share(&(search){.leaf = leaf, .shares = 1, .is_brief = is_brief}, group, 0,
+                        error);
+}
+
+tslt_status tslt_leaf_check_groups(const tslt_leaf *leaf, size_t count, size_t threads,
+                                   tslt_error *error) {
+    search how = {.leaf = leaf,
+                  .shares =
+                      count < 4 * threads && !tslt_table_is_remote(leaf->table) ? threads : 1};
+    return tslt_parallel_for(count * how.shares, threads, search_share, &how, error);
 }

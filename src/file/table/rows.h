@@ -36,6 +36,10 @@ bool tslt_leaf_is_suspect(const tslt_leaf *leaf, size_t group);
  * first few rows only. */
 tslt_status tslt_leaf_check(const tslt_leaf *leaf, size_t group, bool is_brief, tslt_error *error);
 
+/* The same for all rows of the first `count` groups, on several threads. */
+tslt_status tslt_leaf_check_groups(const tslt_leaf *leaf, size_t count, size_t threads,
+                                   tslt_error *error);
+
 /* The canonical bytes of numbers or booleans, decoded and checked as they are read. */
 tslt_status tslt_leaf_numbers(tslt_arena *arena, const tslt_leaf *leaf, tslt_blob *out,
                               tslt_error *error);

@@ -1,6 +1,6 @@
 /* Which fields are tensors, and their names, shapes and content. */
+#include "base/context.h"
 #include "base/limits.h"
-#include "base/parallel.h"
 #include "base/text.h"
 #include "file/extras.h"
 #include "file/table/rows.h"
@@ -63,18 +63,13 @@ static tslt_status load_groups(tslt_arena *arena, const tslt_leaf *leaf, tslt_bl
     return tslt_blob_join_pieces(arena, parts, count, out, error);
 }
 
-static tslt_status check_group(void *leaf, size_t group, size_t worker, tslt_error *error) {
-    (void)worker;
-    return tslt_leaf_check(leaf, group, false, error);
-}
-
 /* The first odd row may lie in a group that is not suspect itself. */
 static tslt_status check_up_to_suspects(const tslt_leaf *leaf, bool all, tslt_error *error) {
     size_t end = leaf->table->ends.count;
     while (!all && end && !tslt_leaf_is_suspect(leaf, end - 1))
         end--;
     size_t threads = leaf->decoded.size > SMALL_COLUMN ? tslt_thread_limit() : 1;
-    return tslt_parallel_for(end, threads, check_group, (void *)leaf, error);
+    return tslt_leaf_check_groups(leaf, end, threads, error);
 }
 
 static bool has_fixed_shape(const tslt_column *column) {
