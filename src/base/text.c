@@ -6,6 +6,24 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <strings.h>
+
+bool tslt_string_is_in_any_case(tslt_string string, const char *text) {
+    return string.size == strlen(text) &&
+           (!string.size || !strncasecmp(string.data, text, string.size));
+}
+
+static bool is_blank(char byte) {
+    return byte == ' ' || (byte >= '\t' && byte <= '\r');
+}
+
+tslt_string tslt_trimmed(tslt_string text) {
+    while (text.size && is_blank(text.data[text.size - 1]))
+        text.size--;
+    for (; text.size && is_blank(*text.data); text.size--)
+        text.data++;
+    return text;
+}
 
 bool tslt_string_among(tslt_string string, const char *words) {
     for (const char *end; (end = strchr(++words, ' ')); words = end)

@@ -27,6 +27,12 @@ static inline bool tslt_string_ends(tslt_string string, const char *suffix) {
     return string.size >= size && memcmp(string.data + string.size - size, suffix, size) == 0;
 }
 
+/* tslt_string_is, with ASCII letters in either case. */
+bool tslt_string_is_in_any_case(tslt_string string, const char *text);
+
+/* Without the blanks and line ends around it. */
+tslt_string tslt_trimmed(tslt_string text);
+
 /* Whether it is one of `words`, which has a space before and after each: " Add Sub ". */
 bool tslt_string_among(tslt_string string, const char *words);
 

@@ -9,14 +9,6 @@ static bool parse_length(tslt_string text, int64_t *out) {
            *out >= 0;
 }
 
-static tslt_string trimmed(const char *text, size_t size) {
-    while (size && *text == ' ')
-        text++, size--;
-    while (size && text[size - 1] == ' ')
-        size--;
-    return (tslt_string){text, size};
-}
-
 static tslt_status parse_axis(tslt_string text, tslt_axis *out, tslt_error *error) {
     *out = (tslt_axis){.length = -1};
     if (tslt_string_is(text, "?") || tslt_string_is(text, "-1") || parse_length(text, &out->length))
@@ -58,7 +50,7 @@ TSLT_SETTER(tslt_option_shape) {
     for (bool has_more = *next; has_more; next++) {
         size_t size = strcspn(next, ",");
         tslt_axis axis = {0};
-        TSLT_TRY(parse_axis(trimmed(next, size), &axis, error));
+        TSLT_TRY(parse_axis(tslt_trimmed((tslt_string){next, size}), &axis, error));
         if (shape.axes.count == TSLT_MAX_RANK)
             return tslt_fail_argument(error, "a shape has at most %d axes", TSLT_MAX_RANK);
         TSLT_NEED(TSLT_PUSH(options->arena, shape.axes, axis), error);
@@ -97,12 +89,12 @@ TSLT_SETTER(tslt_option_ir) {
 }
 
 TSLT_SETTER(tslt_option_compute) {
-    static const tslt_dtype choices[] = {TSLT_FLOAT16, TSLT_BFLOAT16, TSLT_FLOAT32};
-    for (size_t i = 0; i < TSLT_COUNT(choices); i++)
-        if (strcmp(value, tslt_dtype_name(choices[i])) == 0) {
-            options->compute = choices[i];
-            return TSLT_OK;
-        }
+    tslt_dtype dtype;
+    if (tslt_dtype_parse(value, &dtype, NULL) == TSLT_OK &&
+        (dtype == TSLT_FLOAT16 || dtype == TSLT_BFLOAT16 || dtype == TSLT_FLOAT32)) {
+        options->compute = dtype;
+        return TSLT_OK;
+    }
     return tslt_fail_argument(error, "%s is not float16, bfloat16 or float32",
                               tslt_quote(tslt_string_of(value)).text);
 }

@@ -8,19 +8,6 @@
 #include <ctype.h>
 #include <jansson.h>
 #include <math.h>
-#include <strings.h>
-
-static tslt_string trimmed(tslt_string text) {
-    while (text.size && isspace((unsigned char)text.data[text.size - 1]))
-        text.size--;
-    while (text.size && isspace((unsigned char)*text.data))
-        text = (tslt_string){text.data + 1, text.size - 1};
-    return text;
-}
-
-static bool spells(tslt_string text, const char *word) {
-    return text.size == strlen(word) && strncasecmp(text.data, word, text.size) == 0;
-}
 
 /* Appends the element that the text spells. False if it spells none, or one that does not fit. */
 static bool append_parsed(tslt_buffer *elements, tslt_dtype dtype, tslt_string text) {
@@ -33,8 +20,10 @@ static bool append_parsed(tslt_buffer *elements, tslt_dtype dtype, tslt_string t
     tslt_dtype parsed = TSLT_UINT64;
     bool is_whole = text.size;
     if (dtype == TSLT_BOOL) {
-        number.natural = spells(text, "true") || spells(text, "1");
-        is_whole = number.natural || spells(text, "false") || spells(text, "0");
+        number.natural =
+            tslt_string_is_in_any_case(text, "true") || tslt_string_is_in_any_case(text, "1");
+        is_whole = number.natural || tslt_string_is_in_any_case(text, "false") ||
+                   tslt_string_is_in_any_case(text, "0");
     } else if (!tslt_dtype_is_integer(dtype)) {
         parsed = TSLT_FLOAT64;
         is_whole = is_whole && tslt_parse_f64(first, last, &number.real) == last &&
@@ -58,10 +47,11 @@ static bool append_numbers(tslt_buffer *elements, tslt_dtype dtype, tslt_string 
                            int64_t *count) {
     if (!tslt_string_starts(text, "[") || !tslt_string_ends(text, "]"))
         return false;
-    text = trimmed((tslt_string){text.data + 1, text.size - 2});
+    text = tslt_trimmed((tslt_string){text.data + 1, text.size - 2});
     for (const char *first = text.data, *end = first + text.size; text.size; ++*count) {
         const char *comma = memchr(first, ',', (size_t)(end - first));
-        tslt_string item = trimmed((tslt_string){first, (size_t)((comma ? comma : end) - first)});
+        tslt_string item =
+            tslt_trimmed((tslt_string){first, (size_t)((comma ? comma : end) - first)});
         if (item.size > 2 && item.data[0] == '"' && item.data[item.size - 1] == '"')
             item = (tslt_string){item.data + 1, item.size - 2};
         if (!append_parsed(elements, dtype, item))
@@ -90,7 +80,7 @@ static bool append_strings(tslt_buffer *elements, tslt_string text, int64_t *cou
 tslt_status tslt_value_parse(tslt_arena *arena, tslt_pair pair, tslt_dtype dtype, bool is_array,
                              const tslt_tensor **out, tslt_error *error) {
     tslt_buffer elements = {0};
-    tslt_string text = trimmed(pair.value);
+    tslt_string text = tslt_trimmed(pair.value);
     int64_t count = is_array ? 0 : -1;
     bool is_valid = !is_array              ? append_parsed(&elements, dtype, text)
                     : dtype == TSLT_STRING ? append_strings(&elements, text, &count)

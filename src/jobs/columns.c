@@ -5,12 +5,12 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "file/table/table.h"
+#include "jobs/losses.h"
 #include "tensor/values/walk.h"
 
 /* Strings that are padded to the longest may grow to this size, or else by this factor. */
 #define FREE_PADDED_SIZE (64 * TSLT_MIB)
 #define MOST_PADDED_GROWTH 16
-#define MOST_PHRASES 100
 
 static tslt_status find_padding_fault(tslt_string_cursor *strings, uint64_t count,
                                       const char **reason, tslt_error *error) {
@@ -143,23 +143,4 @@ tslt_status tslt_plan_columns_as_weights(tslt_plan *plan, const tslt_file *model
     }
     TSLT_TRY(drop(plan, reasons, error));
     return tslt_plan_note_dropped(plan, error);
-}
-
-void tslt_list_phrases(tslt_buffer *list, const tslt_texts *phrases) {
-    size_t named = tslt_min(phrases->count, MOST_PHRASES);
-    for (size_t i = 0; i < named; i++)
-        tslt_buffer_printf(list, ", %s", phrases->items[i]);
-    if (named < phrases->count)
-        tslt_buffer_printf(list, ", %zu more such parts", phrases->count - named);
-}
-
-tslt_status tslt_plan_note_dropped(const tslt_plan *plan, tslt_error *error) {
-    if (!plan->dropped.count)
-        return TSLT_OK;
-    tslt_buffer list = {0};
-    tslt_list_phrases(&list, &plan->dropped);
-    const char *text = tslt_buffer_finish(&list, plan->arena).data;
-    TSLT_NEED(text, error);
-    tslt_note("left out: %s", text + strlen(", "));
-    return TSLT_OK;
 }

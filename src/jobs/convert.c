@@ -8,7 +8,7 @@
 #include "file/folder/folder.h"
 #include "file/metadata.h"
 #include "jobs/folder_output.h"
-#include "jobs/keeping.h"
+#include "jobs/losses.h"
 #include "jobs/plan.h"
 #include "passes/passes.h"
 
@@ -123,11 +123,8 @@ static tslt_status save_graph_or_tensors(const tslt_file *input, const tslt_opti
         !tslt_shards_are_wanted(job->target, job->to.output) &&
         (file->table ? job->to.replaces_input : file->has_graph || !asks_for_changes(options));
     tslt_plan plan;
-    TSLT_TRY(tslt_plan_start(arena, file, options, &plan, error));
-    TSLT_TRY(tslt_plan_select(&plan, error));
-    if (!rewrites)
-        TSLT_TRY(tslt_plan_columns(&plan, &job->target->holds, error));
-    TSLT_TRY(tslt_plan_map(&plan, error));
+    TSLT_TRY(tslt_plan_choose(arena, file, options, rewrites ? NULL : &job->target->holds, &plan,
+                              error));
     if (rewrites && !file->table)
         TSLT_TRY(check_graph_is_whole(&plan, error));
     if (rewrites ? file->has_graph
@@ -137,15 +134,6 @@ static tslt_status save_graph_or_tensors(const tslt_file *input, const tslt_opti
     TSLT_TRY(rewrites ? rewrite_file(&plan, job, error) : write_tensors(&plan, job, error));
     job->summary = tslt_quantize_summary(input, options, job->to.output);
     return TSLT_OK;
-}
-
-/* The stages for tensors that leave any graph behind. */
-static tslt_status plan_tensors(tslt_arena *arena, const tslt_file *file,
-                                const tslt_options *options, tslt_plan *out, tslt_error *error) {
-    TSLT_TRY(tslt_plan_start(arena, file, options, out, error));
-    TSLT_TRY(tslt_plan_select(out, error));
-    TSLT_TRY(tslt_plan_map(out, error));
-    return tslt_plan_cast(out, error);
 }
 
 tslt_status tslt_conversion_begin(const tslt_file *file, const char *path,
@@ -204,7 +192,9 @@ static tslt_status fill_folder(tslt_folder_output *folder, const tslt_file *file
             return tslt_fail_argument(
                 error, "--%s takes one component of a diffusers tree at a time", option);
         tslt_plan plan;
-        TSLT_TRY(plan_tensors(tslt_folder_output_arena(folder), file, options, &plan, error));
+        TSLT_TRY(
+            tslt_plan_choose(tslt_folder_output_arena(folder), file, options, NULL, &plan, error));
+        TSLT_TRY(tslt_plan_cast(&plan, error));
         return tslt_folder_output_components(folder, &plan, target, write_component, (void *)target,
                                              error);
     }
@@ -273,11 +263,8 @@ static tslt_status select_tensors(tslt_arena *arena, const tslt_file *file,
     if (options->set_meta.count)
         return tslt_fail_argument(error, "--set-meta means nothing for %s", anything.name);
     tslt_plan plan;
-    TSLT_TRY(tslt_plan_start(arena, file, options, &plan, error));
-    TSLT_TRY(tslt_plan_select(&plan, error));
-    TSLT_TRY(tslt_plan_columns(&plan, &anything.holds, error));
+    TSLT_TRY(tslt_plan_choose(arena, file, options, &anything.holds, &plan, error));
     TSLT_TRY(tslt_plan_note_dropped(&plan, error));
-    TSLT_TRY(tslt_plan_map(&plan, error));
     TSLT_TRY(tslt_plan_cast(&plan, error));
     TSLT_TRY(tslt_plan_layout(&plan, &anything, error));
     tslt_contents contents;

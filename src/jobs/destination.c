@@ -77,34 +77,3 @@ tslt_status tslt_destination_open_apart(const tslt_file *file, const char *path,
     *out = destination.output;
     return TSLT_OK;
 }
-
-tslt_status tslt_losses(const tslt_plan *plan, const tslt_format *target, const tslt_output *output,
-                        const tslt_contents *contents, const char **out, tslt_error *error) {
-    const tslt_file *file = plan->file;
-    tslt_buffer list = {0};
-    if (file->collection)
-        tslt_shards_list_losses(file, contents, target, plan->options, output, &list);
-    bool are_kept = target->keeps_extras && !tslt_shards_are_wanted(target, output) &&
-                    target->keeps_extras(contents);
-    tslt_list_phrases(&list, &plan->dropped);
-    if (!are_kept)
-        tslt_list_phrases(&list, &file->extras);
-    size_t keys = target->holds.metadata ? 0 : file->metadata.count;
-    for (size_t i = 0; i < tslt_min(keys, 3); i++)
-        tslt_buffer_printf(&list, i ? ", %s" : ", the metadata (%s",
-                           tslt_quote(file->metadata.items[i].key).text);
-    tslt_buffer_text(&list, keys > 3 ? ", ...)" : keys ? ")" : "");
-    bool has_axis_names = false;
-    for (size_t i = 0; !target->holds.dim_names && i < contents->tensor_count; i++)
-        has_axis_names |= contents->tensors[i]->dim_names != NULL;
-    tslt_buffer_text(&list, has_axis_names ? ", the axis names" : "");
-    *out = NULL;
-    if (!list.size && !list.failed) {
-        tslt_buffer_free(&list);
-        return TSLT_OK;
-    }
-    const char *text = tslt_buffer_finish(&list, plan->arena).data;
-    TSLT_NEED(text, error);
-    *out = text + strlen(", ");
-    return TSLT_OK;
-}

@@ -31,8 +31,4 @@ tslt_status tslt_destination_open_apart(const tslt_file *file, const char *path,
 /* Fails if `path` is a data file or a shard of `file`. */
 tslt_status tslt_destination_spare(const tslt_file *file, const char *path, tslt_error *error);
 
-/* Lists what `target` has no place for, as in "the graph, the axis names"; NULL if nothing. */
-tslt_status tslt_losses(const tslt_plan *plan, const tslt_format *target, const tslt_output *output,
-                        const tslt_contents *contents, const char **out, tslt_error *error);
-
 #endif

@@ -7,6 +7,7 @@
 #include "file/metadata.h"
 #include "jobs/columns.h"
 #include "jobs/folder_output.h"
+#include "jobs/losses.h"
 #include "jobs/plan.h"
 #include "jobs/weights.h"
 #include "tenslate/core/match.h"

@@ -32,6 +32,11 @@ const tslt_file *tslt_plan_input(const tslt_file *file, const tslt_options *opti
 tslt_status tslt_plan_start(tslt_arena *arena, const tslt_file *file, const tslt_options *options,
                             tslt_plan *out, tslt_error *error);
 
+/* Starts a plan and runs the stages that choose and name its tensors. Without `holds`, no column of
+ * a table is left out unasked. */
+tslt_status tslt_plan_choose(tslt_arena *arena, const tslt_file *file, const tslt_options *options,
+                             const tslt_capacity *holds, tslt_plan *out, tslt_error *error);
+
 /* Puts a tensor that a stage has made in the entry's place, and takes over the reference. */
 tslt_status tslt_plan_replace(const tslt_plan *plan, tslt_plan_entry *entry, tslt_tensor *tensor,
                               tslt_error *error);
@@ -41,16 +46,12 @@ tslt_status tslt_plan_select(tslt_plan *plan,
                              tslt_error *error); /* --only, --exclude, --role, --keep */
 /* Leaves out the columns of a table that were not asked for and that the target cannot hold. */
 tslt_status tslt_plan_columns(tslt_plan *plan, const tslt_capacity *holds, tslt_error *error);
-tslt_status tslt_plan_note_dropped(const tslt_plan *plan, tslt_error *error);
 tslt_status tslt_plan_dequantize(tslt_plan *plan, tslt_error *error); /* select ends with it */
 tslt_status tslt_plan_map(tslt_plan *plan, tslt_error *error); /* --map, then --strip-prefix */
 /* Only for a graph that is rewritten: lets its format exempt tensors from the next two. */
 tslt_status tslt_plan_exempt(tslt_plan *plan, tslt_error *error);
 tslt_status tslt_plan_cast(tslt_plan *plan, tslt_error *error);
 tslt_status tslt_plan_layout(tslt_plan *plan, const tslt_format *target, tslt_error *error);
-
-/* Appends ", " and each phrase, up to a limit. */
-void tslt_list_phrases(tslt_buffer *list, const tslt_texts *phrases);
 
 /* Applies --strip-prefix to the names that have not been changed. */
 tslt_status tslt_plan_strip(tslt_plan *plan, tslt_error *error);

@@ -6,8 +6,7 @@ static bool options_fit(const tslt_file *file, const tslt_options *options,
                         const tslt_file *other) {
     tslt_arena *arena = tslt_arena_new();
     tslt_plan plan;
-    bool fit = arena && tslt_plan_start(arena, file, options, &plan, NULL) == TSLT_OK &&
-               tslt_plan_select(&plan, NULL) == TSLT_OK && tslt_plan_map(&plan, NULL) == TSLT_OK;
+    bool fit = arena && tslt_plan_choose(arena, file, options, NULL, &plan, NULL) == TSLT_OK;
     bool has_own = !other;
     for (size_t i = 0; fit && !has_own && i < plan.count; i++)
         has_own = !plan.entries[i].left_out &&

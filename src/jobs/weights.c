@@ -38,11 +38,9 @@ static tslt_status plan_given(const tslt_plan *plan, const tslt_file *file, tslt
                               tslt_error *error) {
     tslt_arena *arena;
     TSLT_TRY(add_arena(plan, &arena, error));
-    TSLT_TRY(tslt_plan_start(arena, file, plan->options, out, error));
-    if (!out->count)
+    if (!file->tensors.count)
         return tslt_fail_argument(error, "--weights matches nothing: the file has no tensor");
-    TSLT_TRY(tslt_plan_select(out, error));
-    TSLT_TRY(tslt_plan_map(out, error));
+    TSLT_TRY(tslt_plan_choose(arena, file, plan->options, NULL, out, error));
     TSLT_TRY(tslt_plan_columns_as_weights(out, plan->file, error));
     out->is_for_graph = plan->file->has_graph;
     return tslt_plan_cast(out, error);

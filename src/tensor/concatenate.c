@@ -3,12 +3,6 @@
 #include "base/bytes.h"
 #include "base/text.h"
 
-typedef struct parts_check {
-    tslt_check check;
-    const tslt_tensor **parts;
-    size_t count;
-} parts_check;
-
 /* For each position before the axis, a row is one run of bytes from each part. */
 typedef struct interleaved {
     tslt_producer producer;
@@ -16,13 +10,6 @@ typedef struct interleaved {
     size_t count;
     uint64_t rows;
 } interleaved;
-
-static tslt_status check_parts(const tslt_check *check, tslt_error *error) {
-    const parts_check *self = (const parts_check *)check;
-    for (size_t i = 0; i < self->count; i++)
-        TSLT_TRY(tslt_tensor_check(self->parts[i], error));
-    return TSLT_OK;
-}
 
 /* How many bytes before `offset` are of the part whose runs lie `lead` bytes into each row. */
 static uint64_t part_offset(uint64_t offset, uint64_t row, uint64_t lead, uint64_t run) {
@@ -87,12 +74,8 @@ tslt_status tslt_tensor_concatenate(tslt_arena *arena, const tslt_tensor *const 
         return tslt_tensor_resolve(parts[0], out, error);
     tslt_tensor *whole = tslt_tensor_new(arena, parts[0]->file);
     tslt_blob *blobs = TSLT_NEW_ARRAY(arena, tslt_blob, count);
-    parts_check *check = TSLT_NEW(arena, parts_check);
+    const tslt_check *check = tslt_check_of_parts(arena, parts, count);
     TSLT_NEED(whole && blobs && check, error);
-    *check = (parts_check){.check.run = check_parts,
-                           .parts = tslt_arena_copy(arena, parts, count * sizeof *parts),
-                           .count = count};
-    TSLT_NEED(check->parts, error);
     int64_t shape[TSLT_MAX_RANK];
     tslt_copy(shape, parts[0]->shape, parts[0]->rank * sizeof *shape);
     shape[axis] = 0;
@@ -106,7 +89,7 @@ tslt_status tslt_tensor_concatenate(tslt_arena *arena, const tslt_tensor *const 
     }
     TSLT_TRY(tslt_tensor_set_shape(whole, parts[0]->dtype, parts[0]->rank, shape, error));
     whole->name = parts[0]->name;
-    whole->check = &check->check;
+    whole->check = check;
     *out = whole;
     return interleave(whole, blobs, count, axis, error);
 }

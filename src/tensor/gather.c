@@ -30,8 +30,8 @@ void tslt_swap_bytes(void *data, size_t size, size_t unit) {
 }
 
 /* Goes down the rows in strips one cache line wide, so that a transpose uses each line it loads. */
-TSLT_INLINE void copy_plane_of(uint8_t *to, const uint8_t *from, tslt_axis rows, tslt_axis columns,
-                               size_t width) {
+TSLT_INLINE void copy_plane_of(uint8_t *to, const uint8_t *from, tslt_stored_axis rows,
+                               tslt_stored_axis columns, size_t width) {
     const int64_t strip = width < 8 ? 64 / (int64_t)width : 8, band = 64;
     for (int64_t top = 0; top < rows.count; top += band) {
         int64_t bottom = top + band < rows.count ? top + band : rows.count, left = 0;
@@ -47,8 +47,8 @@ TSLT_INLINE void copy_plane_of(uint8_t *to, const uint8_t *from, tslt_axis rows,
     }
 }
 
-static void copy_plane(uint8_t *to, const uint8_t *from, tslt_axis rows, tslt_axis columns,
-                       size_t width) {
+static void copy_plane(uint8_t *to, const uint8_t *from, tslt_stored_axis rows,
+                       tslt_stored_axis columns, size_t width) {
     if (columns.from == (int64_t)width) {
         for (int64_t row = 0; row < rows.count; row++)
             memcpy(to + row * rows.to, from + row * rows.from, (size_t)columns.count * width);
@@ -85,7 +85,7 @@ static void copy_plane(uint8_t *to, const uint8_t *from, tslt_axis rows, tslt_ax
     }
 }
 
-static void copy_planes(uint8_t *to, const uint8_t *from, const tslt_axis *axes, size_t rank,
+static void copy_planes(uint8_t *to, const uint8_t *from, const tslt_stored_axis *axes, size_t rank,
                         size_t width) {
     if (rank == 2) {
         copy_plane(to, from, axes[0], axes[1], width);
@@ -96,10 +96,10 @@ static void copy_planes(uint8_t *to, const uint8_t *from, const tslt_axis *axes,
 }
 
 /* The plane is the result's last axis and whichever other axis is stored most closely. */
-static void copy_box(uint8_t *to, const uint8_t *from, const tslt_axis *axes, size_t rank,
+static void copy_box(uint8_t *to, const uint8_t *from, const tslt_stored_axis *axes, size_t rank,
                      size_t width) {
-    tslt_axis order[TSLT_MAX_RANK + 1];
-    order[0] = (tslt_axis){1, 0, 0};
+    tslt_stored_axis order[TSLT_MAX_RANK + 1];
+    order[0] = (tslt_stored_axis){1, 0, 0};
     size_t used = 1;
     for (size_t i = 0; i + 1 < rank; i++) {
         if (axes[i].count == 1)
@@ -121,9 +121,9 @@ typedef struct staging {
     size_t order[TSLT_MAX_RANK]; /* the axes, most closely stored first */
 } staging;
 
-static tslt_status read_runs(const staging *work, const tslt_axis *box, const tslt_axis *staged,
-                             size_t level, size_t run_levels, int64_t offset, size_t run_size,
-                             uint8_t *to, tslt_error *error) {
+static tslt_status read_runs(const staging *work, const tslt_stored_axis *box,
+                             const tslt_stored_axis *staged, size_t level, size_t run_levels,
+                             int64_t offset, size_t run_size, uint8_t *to, tslt_error *error) {
     if (level == run_levels)
         return tslt_blob_read(&work->stored->blob, (uint64_t)offset, run_size, to, error);
     size_t axis = work->order[level - 1];
@@ -134,19 +134,19 @@ static tslt_status read_runs(const staging *work, const tslt_axis *box, const ts
 }
 
 /* Reads the box's runs side by side into the stage and copies from there. False if too large. */
-static bool try_staging(const staging *work, const tslt_axis *box, int64_t first, uint8_t *to,
-                        tslt_status *status, tslt_error *error) {
+static bool try_staging(const staging *work, const tslt_stored_axis *box, int64_t first,
+                        uint8_t *to, tslt_status *status, tslt_error *error) {
     size_t rank = work->stored->rank, level = 0;
     uint64_t run_size = work->stored->width;
     int64_t lead = 0; /* how far negative strides reach back from the first element */
     for (; level < rank; level++) {
-        tslt_axis axis = box[work->order[level]];
+        tslt_stored_axis axis = box[work->order[level]];
         if (axis.count > 1 && (uint64_t)llabs(axis.from) > run_size + CHEAP_GAP)
             break;
         run_size += (uint64_t)(llabs(axis.from) * (axis.count - 1));
         lead -= axis.from < 0 ? axis.from * (axis.count - 1) : 0;
     }
-    tslt_axis staged[TSLT_MAX_RANK];
+    tslt_stored_axis staged[TSLT_MAX_RANK];
     memcpy(staged, box, rank * sizeof *box);
     /* Runs an odd number of cache lines apart do not evict one another. */
     uint64_t size = run_size < 256 || level == rank ? run_size : tslt_round_up(run_size, 64) | 64;
@@ -163,7 +163,7 @@ static bool try_staging(const staging *work, const tslt_axis *box, int64_t first
     return true;
 }
 
-static tslt_status fetch_box(const staging *work, tslt_axis *box, int64_t first, uint8_t *to,
+static tslt_status fetch_box(const staging *work, tslt_stored_axis *box, int64_t first, uint8_t *to,
                              tslt_error *error) {
     const tslt_arrangement *stored = work->stored;
     tslt_status status = TSLT_OK;
@@ -177,7 +177,7 @@ static tslt_status fetch_box(const staging *work, tslt_axis *box, int64_t first,
     size_t level = stored->rank - 1;
     while (level > 0 && box[work->order[level]].count == 1)
         level--;
-    tslt_axis *cut = &box[work->order[level]];
+    tslt_stored_axis *cut = &box[work->order[level]];
     if (cut == &box[stored->rank - 1] && (size_t)cut->count * stored->width <= 256)
         for (size_t lower = 0; lower < level; lower++)
             cut = box[work->order[lower]].count > 1 ? &box[work->order[lower]] : cut;
@@ -194,7 +194,7 @@ static tslt_status fetch_box(const staging *work, tslt_axis *box, int64_t first,
 /* Makes `box` the largest one that starts at `offset` in the result and has at most `size` bytes,
  * and returns its size. */
 static uint64_t next_box(const tslt_arrangement *stored, uint64_t offset, uint64_t size,
-                         tslt_axis *box, int64_t *first) {
+                         tslt_stored_axis *box, int64_t *first) {
     uint64_t taken = 0;
     *first = stored->first;
     for (size_t i = 0; i < stored->rank; i++) {
@@ -227,7 +227,7 @@ tslt_status tslt_gather(const tslt_arrangement *stored, uint64_t offset, size_t 
     }
     tslt_status status = TSLT_OK;
     for (uint64_t done = 0, taken; done < size && status == TSLT_OK; done += taken) {
-        tslt_axis box[TSLT_MAX_RANK] = {{0}};
+        tslt_stored_axis box[TSLT_MAX_RANK] = {{0}};
         int64_t first;
         taken = next_box(stored, offset + done, size - done, box, &first);
         status = fetch_box(&work, box, first, (uint8_t *)out + done, error);

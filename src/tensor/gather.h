@@ -4,11 +4,11 @@
 
 #include "tensor/tensor.h"
 
-typedef struct tslt_axis {
+typedef struct tslt_stored_axis {
     int64_t count;
     int64_t from; /* bytes between neighbours where they are stored */
     int64_t to;   /* and in the row-major result */
-} tslt_axis;
+} tslt_stored_axis;
 
 /* Elements of `width` bytes along one or more axes, all of which lie in `blob`. */
 typedef struct tslt_arrangement {
@@ -16,7 +16,7 @@ typedef struct tslt_arrangement {
     int64_t first;
     size_t width;
     size_t rank;
-    const tslt_axis *axes;
+    const tslt_stored_axis *axes;
 } tslt_arrangement;
 
 /* Copies a range of whole elements of the row-major result, in bounded memory. */

@@ -9,7 +9,6 @@
 
 typedef struct scaled {
     tslt_producer producer;
-    tslt_check check;
     const tslt_tensor *values, *scales;
     const uint64_t *blocks;
 } scaled;
@@ -77,12 +76,6 @@ static tslt_status read_scaled(const tslt_producer *producer, uint64_t offset, s
     return status;
 }
 
-static tslt_status check_both(const tslt_check *check, tslt_error *error) {
-    const scaled *self = (const scaled *)((const char *)check - offsetof(scaled, check));
-    TSLT_TRY(tslt_tensor_check(self->values, error));
-    return tslt_tensor_check(self->scales, error);
-}
-
 tslt_status tslt_tensor_scaled(tslt_arena *arena, const tslt_tensor *values,
                                const tslt_tensor *scales, const uint64_t *blocks,
                                const tslt_tensor **out, tslt_error *error) {
@@ -91,15 +84,16 @@ tslt_status tslt_tensor_scaled(tslt_arena *arena, const tslt_tensor *values,
     TSLT_TRY(tslt_tensor_resolve(values, &self->values, error));
     TSLT_TRY(tslt_tensor_resolve(scales, &self->scales, error));
     self->blocks = tslt_arena_copy(arena, blocks, values->rank * sizeof *blocks);
-    self->check.run = check_both;
+    const tslt_check *check =
+        tslt_check_of_parts(arena, (const tslt_tensor *[]){self->values, self->scales}, 2);
     self->producer = (tslt_producer){.read = read_scaled,
                                      .size = values->count * sizeof(float),
                                      .grain = sizeof(float),
                                      .sequential = tslt_blob_is_sequential(&self->values->bytes)};
     tslt_tensor *tensor = tslt_tensor_copy_in(arena, self->values);
-    TSLT_NEED(tensor && self->blocks, error);
+    TSLT_NEED(tensor && self->blocks && check, error);
     tensor->dtype = TSLT_FLOAT32;
-    tensor->check = &self->check;
+    tensor->check = check;
     *out = tensor;
     return tslt_tensor_set_bytes(tensor, tslt_blob_of_producer(&self->producer), error);
 }

@@ -91,12 +91,12 @@ static tslt_status read_spooled(void *cursor, size_t size, bool last, void *out,
 static const tslt_decoder spooling = {open_spooled, read_spooled, close_spooled};
 
 /* Drops axes of length 1 and merges neighbours that are stored as one. Returns how many remain. */
-static size_t simplify(const tslt_tensor *tensor, const int64_t *strides, tslt_axis *axes) {
+static size_t simplify(const tslt_tensor *tensor, const int64_t *strides, tslt_stored_axis *axes) {
     int64_t row_major[TSLT_MAX_RANK];
     tslt_strides_row_major(tensor->shape, tensor->rank, tslt_dtype_width(tensor->dtype), row_major);
     size_t rank = 0;
     for (size_t i = 0; i < tensor->rank; i++) {
-        tslt_axis axis = {tensor->shape[i], strides[i], row_major[i]};
+        tslt_stored_axis axis = {tensor->shape[i], strides[i], row_major[i]};
         int64_t extent;
         if (axis.count == 1)
             continue;
@@ -108,11 +108,11 @@ static size_t simplify(const tslt_tensor *tensor, const int64_t *strides, tslt_a
 }
 
 static tslt_status set_rearranged(tslt_tensor *tensor, const tslt_strided *stored,
-                                  const tslt_axis *axes, size_t rank, tslt_error *error) {
+                                  const tslt_stored_axis *axes, size_t rank, tslt_error *error) {
     size_t width = tslt_dtype_width(tensor->dtype);
     size_t unit = tslt_dtype_kind(tensor->dtype) == TSLT_KIND_COMPLEX ? width / 2 : width;
     rearranged *bytes = TSLT_NEW(tensor->arena, rearranged);
-    const tslt_axis *kept = tslt_arena_copy(tensor->arena, axes, rank * sizeof *axes);
+    const tslt_stored_axis *kept = tslt_arena_copy(tensor->arena, axes, rank * sizeof *axes);
     TSLT_NEED(bytes && kept, error);
     bool sequential = tslt_blob_is_sequential(&stored->blob);
     bool in_memory = stored->blob.data && !tslt_blob_is_mapped(&stored->blob);
@@ -152,7 +152,7 @@ tslt_status tslt_tensor_set_strided(tslt_tensor *tensor, const tslt_strided *sto
                                  tslt_shape_text(strides, tensor->rank).text, stored->blob.size);
     tslt_blob used =
         tslt_blob_slice(stored->blob, stored->first - (uint64_t)below, (uint64_t)(below + above));
-    tslt_axis axes[TSLT_MAX_RANK];
+    tslt_stored_axis axes[TSLT_MAX_RANK];
     size_t rank = simplify(tensor, strides, axes);
     bool swapped = stored->big_endian && width > 1;
     if (!rank && !swapped)

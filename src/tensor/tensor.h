@@ -38,6 +38,10 @@ struct tslt_check {
 /* Runs the check unless it has passed before, so tensors that share one pay for it once. */
 tslt_status tslt_check_run(const tslt_check *check, tslt_error *error);
 
+/* A check that runs those of the parts, which must outlive it. NULL if memory runs out. */
+const tslt_check *tslt_check_of_parts(tslt_arena *arena, const tslt_tensor *const *parts,
+                                      size_t count);
+
 /* Elements as they are stored. */
 typedef struct tslt_strided {
     tslt_blob blob;

@@ -4,8 +4,6 @@
 #include "base/path.h"
 #include "base/text.h"
 
-#include <strings.h>
-
 #define PIECE(text) (int)(text).size, (text).size ? (text).data : ""
 
 /* Takes the last dot, and what follows it, off `text`. Empty if no dot follows the first byte. */
@@ -20,10 +18,6 @@ static tslt_string take_extension(tslt_string *text) {
     return extension;
 }
 
-static bool is_word(tslt_string text, const char *word) {
-    return text.size == strlen(word) && strncasecmp(text.data, word, text.size) == 0;
-}
-
 static tslt_string without_dot(tslt_string extension) {
     return extension.size ? (tslt_string){extension.data + 1, extension.size - 1} : extension;
 }
@@ -31,19 +25,20 @@ static tslt_string without_dot(tslt_string extension) {
 tslt_model_name tslt_model_name_of(const char *path) {
     tslt_model_name plain = {.stem = tslt_string_of(tslt_path_base(path))};
     plain.extension = take_extension(&plain.stem);
-    if (!is_word(plain.extension, ".json"))
+    if (!tslt_string_is_in_any_case(plain.extension, ".json"))
         return plain;
     tslt_model_name index = {.stem = plain.stem, .is_index = true};
     tslt_string last = take_extension(&index.stem);
-    if (!is_word(last, ".index")) {
+    if (!tslt_string_is_in_any_case(last, ".index")) {
         index.variant = without_dot(last);
-        if (!is_word(take_extension(&index.stem), ".index"))
+        if (!tslt_string_is_in_any_case(take_extension(&index.stem), ".index"))
             return plain;
     }
     index.extension = take_extension(&index.stem);
     /* Older diffusers wrote model.safetensors.fp16.index.json. */
     tslt_string stem = index.stem, before = take_extension(&stem);
-    if (!index.variant.size && (is_word(before, ".safetensors") || is_word(before, ".bin")))
+    if (!index.variant.size && (tslt_string_is_in_any_case(before, ".safetensors") ||
+                                tslt_string_is_in_any_case(before, ".bin")))
         return (tslt_model_name){.stem = stem,
                                  .variant = without_dot(index.extension),
                                  .extension = before,

@@ -184,7 +184,7 @@ tslt_status tslt_text_prepare(tslt_arena *arena, const tslt_tensor **tensor, tsl
                                        : TSLT_INT64;
     const tslt_sparse *sparse = (*tensor)->sparse;
     if (sparse && (stored != *dtype || sparse->duplicates != TSLT_DUPLICATES_SUM))
-        TSLT_TRY(tslt_tensor_make_canonical(arena, tensor, error));
+        TSLT_TRY(tslt_tensor_merged(arena, *tensor, tensor, error));
     TSLT_TRY(tslt_tensor_check_sums(*tensor, error));
     if (stored != TSLT_UINT64)
         return TSLT_OK;

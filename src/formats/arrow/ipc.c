@@ -12,7 +12,6 @@
 #include "formats/arrow/json.h"
 
 #include <stdio.h>
-#include <strings.h>
 
 #define FEATHER_1_MAGIC "FEA1"
 #define OLD_CODEC_KEY "ARROW:experimental_compression"
@@ -41,10 +40,6 @@ static tslt_string find_old_codec(const tslt_arrow_message *message) {
     return (tslt_string){0};
 }
 
-static bool is_in_any_case(tslt_string text, const char *word) {
-    return text.size == strlen(word) && strncasecmp(text.data, word, text.size) == 0;
-}
-
 static tslt_status find_codec(tslt_ipc_batch *batch, tslt_error *error) {
     const tslt_arrow_body_compression *compression =
         tslt_arrow_record_batch_compression(batch->header);
@@ -56,11 +51,11 @@ static tslt_status find_codec(tslt_ipc_batch *batch, tslt_error *error) {
                               : codec == TSLT_ARROW_COMPRESSION_TYPE_ZSTD      ? "zstd"
                                                                                : "?");
     }
-    if (is_in_any_case(name, "lz4") || is_in_any_case(name, "lz4_frame"))
+    if (tslt_string_is_in_any_case(name, "lz4") || tslt_string_is_in_any_case(name, "lz4_frame"))
         batch->codec = TSLT_CODEC_LZ4;
-    else if (is_in_any_case(name, "zstd"))
+    else if (tslt_string_is_in_any_case(name, "zstd"))
         batch->codec = TSLT_CODEC_ZSTD;
-    else if (name.data && !is_in_any_case(name, "uncompressed"))
+    else if (name.data && !tslt_string_is_in_any_case(name, "uncompressed"))
         return tslt_fail_invalid(
             error, "unsupported", "the batch at byte %" PRIu64 " has an unknown compression%s%s",
             batch->frame.offset, compression ? "" : ", ", compression ? "" : tslt_quote(name).text);

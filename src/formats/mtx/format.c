@@ -3,8 +3,6 @@
 #include "file/text/fields.h"
 #include "formats/mtx/mtx.h"
 
-#include <strings.h>
-
 #define BANNER "MatrixMarket"
 #define NUMERIC_DTYPES (TSLT_ALL_DTYPES & ~TSLT_BIT(TSLT_STRING))
 
@@ -16,10 +14,6 @@ static const char *const fields[] = {"pattern",          "real", "integer", "com
                                      "unsigned-integer", NULL};
 static const tslt_dtype field_dtypes[] = {TSLT_FLOAT64,    TSLT_FLOAT64, TSLT_INT64,
                                           TSLT_COMPLEX128, TSLT_FLOAT64, TSLT_UINT64};
-
-static bool is_word(tslt_string field, const char *word) {
-    return field.size == strlen(word) && strncasecmp(field.data, word, field.size) == 0;
-}
 
 /* Takes a comment's marks off its line, and gives whether there were any. */
 static bool take_marks(tslt_string *line) {
@@ -37,7 +31,7 @@ static tslt_status find_banner(tslt_lines *lines, tslt_string *words, tslt_error
     uint64_t first_number = tslt_max(lines->number, 1);
     tslt_phrase first = tslt_quote(*words);
     while (take_marks(words)) {
-        if (is_word(tslt_take_field(words, '%'), BANNER))
+        if (tslt_string_is_in_any_case(tslt_take_field(words, '%'), BANNER))
             return TSLT_OK;
         TSLT_TRY(tslt_lines_next(lines, words, error));
     }
@@ -51,7 +45,7 @@ static tslt_status choose(const tslt_lines *lines, tslt_string *words, const cha
                           const char *expected, size_t *out, tslt_error *error) {
     tslt_string word = tslt_take_field(words, '%');
     for (*out = 0; choices[*out]; ++*out)
-        if (is_word(word, choices[*out]))
+        if (tslt_string_is_in_any_case(word, choices[*out]))
             return TSLT_OK;
     return tslt_fail_on_line(error, "bad_header", lines->number,
                              "the banner has %s where %s belongs",

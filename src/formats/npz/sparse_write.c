@@ -2,6 +2,7 @@
  * pydata/sparse that it replaces. */
 #include "base/text.h"
 #include "formats/npz/sparse.h"
+#include "tensor/element.h"
 #include "tensor/string_values.h"
 
 typedef struct members {
@@ -123,7 +124,7 @@ tslt_status tslt_npz_write_sparse(const tslt_contents *contents, const tslt_opti
         TSLT_TRY(check_form_stays(&all, contents, options, error));
     /* pydata/sparse takes the entries for sorted and distinct. */
     if (all.is_pydata || tensor->sparse->duplicates != TSLT_DUPLICATES_SUM)
-        TSLT_TRY(tslt_tensor_make_canonical(output->arena, &tensor, error));
+        TSLT_TRY(tslt_tensor_merged(output->arena, tensor, &tensor, error));
     TSLT_TRY(tslt_tensor_check_sums(tensor, error));
     const tslt_sparse *sparse = tensor->sparse;
     TSLT_TRY(add_indices(&all, tensor,

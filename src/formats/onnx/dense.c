@@ -52,11 +52,8 @@ static void copy_overlap(const void *part, uint64_t start, uint64_t size, uint64
 static tslt_status read_framed(const tslt_producer *self, uint64_t offset, size_t size, void *out,
                                tslt_error *error) {
     const framed *strings = (const framed *)self;
-    size_t index = 0;
-    for (size_t past = strings->count; past - index > 1;) {
-        size_t middle = index + (past - index) / 2;
-        *(strings->starts[middle] <= offset ? &index : &past) = middle;
-    }
+    size_t index =
+        tslt_first_above(strings->starts, sizeof *strings->starts, strings->count, offset) - 1;
     tslt_blob first = tslt_pb_blob(strings->message, STRING_DATA, index), text = first;
     TSLT_TRY(tslt_source_check_size(first.source, error));
     char *next = out;

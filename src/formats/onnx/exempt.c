@@ -2,6 +2,7 @@
 #include "base/context.h"
 #include "formats/onnx/hooks.h"
 #include "formats/onnx/store.h"
+#include "graph/mentions.h"
 #include "graph/purposes.h"
 #include "tenslate/core/values.h"
 #include "tensor/sparse/sparse.h"
@@ -29,14 +30,8 @@ static void count_in(tally *tensors, tslt_string name) {
         tensors->first = name;
 }
 
-static void mark_trained(chooser *self, const void *training, uint32_t field) {
-    for (size_t i = 0; i < tslt_pb_count(training, field); i++) {
-        const void *binding = tslt_pb_get(training, field, i).message;
-        uint32_t value = tslt_graph_find(self->graph, TSLT_GRAPH_MAIN,
-                                         tslt_onnx_string_string_entry_key(binding));
-        if (value != TSLT_GRAPH_NONE)
-            self->is_trained[value] = true;
-    }
+static void mark(void *flags, uint32_t value) {
+    ((bool *)flags)[value] = true;
 }
 
 static tslt_status survey(chooser *self, tslt_arena *arena, const tslt_onnx_model *model,
@@ -46,11 +41,7 @@ static tslt_status survey(chooser *self, tslt_arena *arena, const tslt_onnx_mode
     TSLT_TRY(tslt_graph_find_purposes(arena, graph, &self->purposes, error));
     TSLT_NEED(self->is_trained = TSLT_NEW_ARRAY(arena, bool, graph->value_count), error);
     self->graph = graph;
-    for (size_t i = 0; i < tslt_onnx_model_count_training_info(model); i++) {
-        const tslt_onnx_training_info *training = tslt_onnx_model_training_info(model, i);
-        mark_trained(self, training, TSLT_ONNX_TRAINING_INFO_INITIALIZATION_BINDING_FIELD);
-        mark_trained(self, training, TSLT_ONNX_TRAINING_INFO_UPDATE_BINDING_FIELD);
-    }
+    tslt_graph_each_trained(graph, mark, self->is_trained);
     return TSLT_OK;
 }
 

@@ -4,8 +4,6 @@
 #include "file/wrong_content.h"
 #include "formats/onnx/reader.h"
 
-#include <strings.h>
-
 /* The SHA-1 of a whole data file, which all its tensors share. Threads may race to find it. */
 typedef struct tslt_onnx_digest {
     const tslt_source *source;
@@ -39,8 +37,7 @@ static tslt_status run_checksum(const tslt_check *self, tslt_error *error) {
     tslt_digest found;
     TSLT_TRY(find_digest(sum->actual, &found, error));
     const char *actual = found.hex;
-    if (sum->expected.size == strlen(actual) &&
-        strncasecmp(sum->expected.data, actual, sum->expected.size) == 0)
+    if (tslt_string_is_in_any_case(sum->expected, actual))
         return TSLT_OK;
     return tslt_fail_invalid(
         error, "external_checksum",

@@ -1,6 +1,7 @@
 #include "formats/onnx/sniff.h"
 
 #include "graph/elements.h"
+#include "wire/protobuf/wire.h"
 
 #define MOST_FIELDS 80 /* the most dims, and a few more */
 #define LONGEST_HEAD 20
@@ -25,16 +26,6 @@ typedef struct outline {
     bool sound;       /* nothing malformed, and nothing cut short */
 } outline;
 
-static bool take_varint(const uint8_t **at, const uint8_t *end, uint64_t *value) {
-    *value = 0;
-    for (unsigned shift = 0; shift < 64 && *at < end; shift += 7) {
-        *value |= (uint64_t)(**at & 127) << shift;
-        if (*(*at)++ < 128)
-            return true;
-    }
-    return false;
-}
-
 /* Moves `rest` past one field, or gives false. */
 static bool add_field(outline *seen, const tslt_source *source, span *rest) {
     uint8_t head[LONGEST_HEAD];
@@ -43,13 +34,13 @@ static bool add_field(outline *seen, const tslt_source *source, span *rest) {
         return false;
     const uint8_t *at = head;
     uint64_t tag, value = 0;
-    if (!take_varint(&at, head + size, &tag) || tag < 8)
+    if (!(at = tslt_pb_read_varint(at, head + size, &tag)) || tag < 8)
         return false;
     unsigned wire_type = tag & 7, number = tslt_min(tag >> 3, 31);
     if (wire_type == 3 || wire_type == 4 || wire_type > 5)
         return false;
     *(wire_type == 2 ? &seen->bytes : &seen->numbers) |= TSLT_BIT(number);
-    if (wire_type % 2 == 0 && !take_varint(&at, head + size, &value))
+    if (wire_type % 2 == 0 && !(at = tslt_pb_read_varint(at, head + size, &value)))
         return false;
     rest->start += (uint64_t)(at - head);
     uint64_t skipped = wire_type == 0 ? 0 : wire_type == 1 ? 8 : wire_type == 2 ? value : 4;

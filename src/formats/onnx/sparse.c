@@ -31,17 +31,6 @@ static tslt_status load_entries(tslt_tensor *tensor, tslt_error *error) {
     return tslt_tensor_set_sparse(tensor, &sparse, error);
 }
 
-typedef struct parts_check {
-    tslt_check check;
-    const tslt_onnx_stored *stored;
-} parts_check;
-
-static tslt_status check_parts(const tslt_check *self, tslt_error *error) {
-    const tslt_onnx_stored *stored = ((const parts_check *)self)->stored;
-    TSLT_TRY(tslt_tensor_check(stored->values, error));
-    return tslt_tensor_check(stored->indices, error);
-}
-
 /* A part is a dense tensor that is not listed, and whose faults are those of the whole. */
 static tslt_status read_part(tslt_onnx_reader *reader, const tslt_tensor *whole,
                              const tslt_onnx_tensor *message, const tslt_tensor **out,
@@ -96,10 +85,8 @@ tslt_status tslt_onnx_read_sparse(tslt_onnx_reader *reader, tslt_tensor *tensor,
                        &stored->indices, error));
     TSLT_TRY(check_shapes(tensor, stored->values, stored->indices, error));
     if (stored->values->check || stored->indices->check) {
-        parts_check *both = TSLT_NEW(tensor->arena, parts_check);
-        TSLT_NEED(both, error);
-        *both = (parts_check){{check_parts}, stored};
-        tensor->check = &both->check;
+        const tslt_tensor *parts[] = {stored->values, stored->indices};
+        TSLT_NEED(tensor->check = tslt_check_of_parts(tensor->arena, parts, 2), error);
     }
     tensor->load = load_entries;
     return TSLT_OK;

@@ -2,6 +2,7 @@
 
 #include "base/chunks.h"
 #include "tensor/cast/cast.h"
+#include "tensor/element.h"
 #include "tensor/sparse/sparse.h"
 #include "tensor/strided.h"
 #include "tensor/string_values.h"
@@ -118,7 +119,7 @@ static tslt_status make_sparse(tslt_torch_writer *writer, const tslt_tensor *ten
                                           [TSLT_CSR] = "torch.sparse_csr",
                                           [TSLT_CSC] = "torch.sparse_csc"};
     tslt_pickle_maker *maker = &writer->maker;
-    TSLT_TRY(tslt_tensor_make_canonical(maker->arena, &tensor, error));
+    TSLT_TRY(tslt_tensor_merged(maker->arena, tensor, &tensor, error));
     const tslt_sparse *sparse = tensor->sparse;
     bool is_coo = sparse->layout == TSLT_COO;
     int64_t shape[] = {tensor->rank, (int64_t)sparse->nnz};

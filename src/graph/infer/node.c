@@ -1,8 +1,6 @@
 /* Inferring one node: finding its operator and its rule, and keeping the results. */
 #include "graph/infer/engine.h"
 
-#include <strings.h>
-
 tslt_engine *tslt_engine_new(tslt_arena *arena, tslt_lengths *lengths) {
     tslt_engine *engine = TSLT_NEW(arena, tslt_engine);
     if (!engine || !(engine->rules = TSLT_NEW_ARRAY(arena, const tslt_rule *, tslt_operator_count)))
@@ -55,7 +53,7 @@ static const tslt_rule *find_rule(const tslt_operator *op) {
 /* An operator of that name in another domain, or but for the case of its letters. */
 static const tslt_operator *find_similar(tslt_string name) {
     for (const tslt_operator *op = tslt_operators; op < tslt_operators + tslt_operator_count; op++)
-        if (strlen(op->name) == name.size && strncasecmp(op->name, name.data, name.size) == 0)
+        if (tslt_string_is_in_any_case(name, op->name))
             return op;
     return NULL;
 }

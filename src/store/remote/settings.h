@@ -12,13 +12,4 @@ static inline const char *tslt_setting(const char *name, const char *otherwise) 
     return value && *value ? value : otherwise;
 }
 
-/* Without the blanks and line ends around it. */
-static inline tslt_string tslt_trimmed(tslt_string text) {
-    while (text.size && strchr(" \t\r\n", text.data[text.size - 1]))
-        text.size--;
-    for (; text.size && strchr(" \t\r\n", *text.data); text.size--)
-        text.data++;
-    return text;
-}
-
 #endif

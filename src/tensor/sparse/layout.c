@@ -168,13 +168,3 @@ tslt_status tslt_tensor_to_layout(const tslt_tensor *tensor, tslt_layout layout,
                              : make_sparse(result, tensor, layout, axis_order, error);
     return tslt_tensor_deliver(result, status, out, error);
 }
-
-tslt_status tslt_tensor_make_canonical(tslt_arena *arena, const tslt_tensor **tensor,
-                                       tslt_error *error) {
-    if ((*tensor)->sparse->canonical)
-        return TSLT_OK;
-    tslt_tensor *canonical;
-    TSLT_TRY(tslt_tensor_to_layout(*tensor, (*tensor)->layout, NULL, &canonical, error));
-    *tensor = canonical;
-    return tslt_tensor_keep(arena, canonical, error);
-}

@@ -29,10 +29,6 @@ static inline bool tslt_layout_suits(tslt_layout layout, size_t rank) {
     return layout == TSLT_CSR || layout == TSLT_CSC ? rank == 2 : layout != TSLT_CSF || rank > 0;
 }
 
-/* Replaces a resolved sparse tensor with its canonical form, which the arena keeps. */
-tslt_status tslt_tensor_make_canonical(tslt_arena *arena, const tslt_tensor **tensor,
-                                       tslt_error *error);
-
 /* Does once, on all threads, the sorting that reading the tensor's `bytes` needs. */
 tslt_status tslt_sparse_prepare_bytes(const tslt_tensor *tensor, tslt_error *error);
 
