@@ -5,6 +5,19 @@
 
 #include <stdlib.h>
 
+static void copy_overlap(const void *bytes, uint64_t start, uint64_t size, uint64_t first,
+                         uint64_t last, uint8_t *out) {
+    uint64_t from = tslt_max(start, first), to = tslt_min(start + size, last);
+    if (from < to)
+        memcpy(out + (from - first), (const char *)bytes + (from - start), to - from);
+}
+
+void tslt_strings_copy_part(tslt_string text, uint64_t start, uint64_t first, uint64_t last,
+                            uint8_t *out) {
+    copy_overlap(&(uint64_t){text.size}, start, 8, first, last, out);
+    copy_overlap(text.data, start + 8, text.size, first, last, out);
+}
+
 tslt_status tslt_strings_check(const uint8_t *data, uint64_t size, uint64_t count,
                                tslt_error *error) {
     uint64_t at = 0, found = 0;

@@ -17,6 +17,21 @@ static inline void tslt_strings_append(tslt_buffer *canonical, tslt_string text)
     tslt_buffer_append(canonical, text.data, text.size);
 }
 
+void tslt_strings_copy_part(tslt_string text, uint64_t start, uint64_t first, uint64_t last,
+                            uint8_t *out);
+
+/* `out` stands for the canonical bytes from `first` to `last`, and gets what it shares with those
+ * of `text`, which begin at `start`. */
+static inline void tslt_strings_copy(tslt_string text, uint64_t start, uint64_t first,
+                                     uint64_t last, uint8_t *out) {
+    if (start < first || start + 8 + text.size > last) {
+        tslt_strings_copy_part(text, start, first, last, out);
+        return;
+    }
+    tslt_store_u64(out + (start - first), text.size);
+    tslt_copy(out + (start - first) + 8, text.data, text.size);
+}
+
 /* Checks that `size` bytes are the canonical form of exactly `count` strings. */
 tslt_status tslt_strings_check(const uint8_t *data, uint64_t size, uint64_t count,
                                tslt_error *error);

@@ -103,7 +103,7 @@ def test_a_length_stays_exact(tmp_path):
         to = Reshape(n, flat) k = Slice(x, zero, to) y = Mul(k, half)
     }"""
     whole = parse(text, one=[[1.0]], flat=[1], zero=[0], half=0.5)
-    mixed = changed(whole, tmp_path, compute="float16")
+    mixed = changed(whole, tmp_path, compute="fp16")
     assert (stored_types(mixed)["one"], stored_types(mixed)["half"]) == ("float", "float16")
     assert_equivalent(whole, with_rounding(mixed), 0.001, n=2049)
 

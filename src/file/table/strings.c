@@ -2,6 +2,7 @@
 #include "base/limits.h"
 #include "base/parallel.h"
 #include "file/table/rows.h"
+#include "tensor/string_values.h"
 
 #include <stdlib.h>
 
@@ -78,15 +79,6 @@ static tslt_status refill(cursor *at, tslt_error *error) {
     return take_batch(&at->rows, slots, true, at->texts, &at->count, error);
 }
 
-/* Copies what lies from `first` to `last` of the bytes that start at `start`. `out` stands for
- * `first`. */
-static void copy_overlap(const void *bytes, uint64_t start, uint64_t size, uint64_t first,
-                         uint64_t last, uint8_t *out) {
-    uint64_t from = tslt_max(start, first), to = tslt_min(start + size, last);
-    if (from < to)
-        memcpy(out + (from - first), (const char *)bytes + (from - start), to - from);
-}
-
 static tslt_status read_strings(void *owner, size_t size, bool is_last, void *to,
                                 tslt_error *error) {
     (void)is_last;
@@ -98,16 +90,10 @@ static tslt_status read_strings(void *owner, size_t size, bool is_last, void *to
         if (at->next == at->count)
             TSLT_TRY(refill(at, error));
         tslt_string text = at->texts[at->next];
-        uint64_t start = at->start, end = start + LENGTH_SIZE + text.size;
-        if (start >= first && end <= last) {
-            tslt_store_u64(out + (start - first), text.size);
-            tslt_copy(out + (start - first) + LENGTH_SIZE, text.data, text.size);
-        } else {
-            copy_overlap(&(uint64_t){text.size}, start, LENGTH_SIZE, first, last, out);
-            copy_overlap(text.data, start + LENGTH_SIZE, text.size, first, last, out);
-            if (end > last)
-                break;
-        }
+        tslt_strings_copy(text, at->start, first, last, out);
+        uint64_t end = at->start + LENGTH_SIZE + text.size;
+        if (end > last)
+            break;
         at->start = end;
         at->next++;
     }

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "formats/arrow/column_write.h"
 #include "tenslate/core/values.h"
+#include "tensor/values/compare.h"
 
 static tslt_status make_tree(tslt_arena *arena, const tslt_column *columns, size_t count,
                              tslt_field_change **out, tslt_error *error) {
@@ -72,11 +73,6 @@ static const char *find_obstacle(const tslt_arrays *arrays, const tslt_tensor *o
     return NULL;
 }
 
-static bool have_same_shape(const tslt_tensor *a, const tslt_tensor *b) {
-    return a->rank == b->rank &&
-           (!a->rank || memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0);
-}
-
 /* The stored order of the axes is that of falling strides. */
 static tslt_status undo_permutation(tslt_arena *arena, const int64_t *strides,
                                     const tslt_tensor **tensor, tslt_error *error) {
@@ -103,7 +99,7 @@ static tslt_status plan_values(tslt_arena *arena, const tslt_arrays *arrays, con
                                  "the column %s, and new values would change that; convert "
                                  "would write a new table to another file",
                                  obstacle);
-    if (!have_same_shape(old, given) || given->layout != TSLT_DENSE)
+    if (!tslt_shapes_are_same(old, given) || given->layout != TSLT_DENSE)
         return tslt_fail_refused(error, "a column keeps its shape in place; write to another file");
     if (!(TSLT_BIT(given->dtype) & TSLT_COLUMN_DTYPES))
         return tslt_fail_refused(error, "Arrow has no %s type", tslt_dtype_name(given->dtype));

@@ -2,6 +2,7 @@
 #include "base/chunks.h"
 #include "formats/onnx/reader.h"
 #include "tenslate/core/values.h"
+#include "tensor/string_values.h"
 #include "wire/protobuf/varints.h"
 
 #define STRING_DATA TSLT_ONNX_TENSOR_STRING_DATA_FIELD
@@ -38,17 +39,6 @@ typedef struct framed {
     size_t count;
 } framed;
 
-/* Copies what `part`, which starts at `start`, has of the range that ends at `end`. */
-static void copy_overlap(const void *part, uint64_t start, uint64_t size, uint64_t *at,
-                         uint64_t end, char **out) {
-    if (*at >= tslt_min(start + size, end))
-        return;
-    size_t taken = tslt_min(start + size, end) - *at;
-    memcpy(*out, (const char *)part + (*at - start), taken);
-    *out += taken;
-    *at += taken;
-}
-
 static tslt_status read_framed(const tslt_producer *self, uint64_t offset, size_t size, void *out,
                                tslt_error *error) {
     const framed *strings = (const framed *)self;
@@ -56,11 +46,10 @@ static tslt_status read_framed(const tslt_producer *self, uint64_t offset, size_
         tslt_first_above(strings->starts, sizeof *strings->starts, strings->count, offset) - 1;
     tslt_blob first = tslt_pb_blob(strings->message, STRING_DATA, index), text = first;
     TSLT_TRY(tslt_source_check_size(first.source, error));
-    char *next = out;
-    for (uint64_t end = offset + size; offset < end; index++) {
+    for (; index < strings->count && strings->starts[index] < offset + size; index++) {
         text = tslt_pb_blob(strings->message, STRING_DATA, index);
-        copy_overlap(&text.size, strings->starts[index], 8, &offset, end, &next);
-        copy_overlap(text.data, strings->starts[index] + 8, text.size, &offset, end, &next);
+        tslt_strings_copy((tslt_string){(const char *)text.data, text.size}, strings->starts[index],
+                          offset, offset + size, out);
     }
     if (first.source && text.source)
         tslt_source_evict(first.source, first.offset, text.offset + text.size - first.offset);
