@@ -149,6 +149,15 @@ def test_other_members_and_further_arrays_are_named_in_a_note(tmp_path):
     )
 
 
+def test_another_member_that_cannot_be_unpacked_is_compared_as_it_is(tmp_path):
+    for name, text in ("a.npz", "one"), ("b.npz", "one"), ("c.npz", "two"):
+        np.savez(tmp_path / name, x=np.arange(3))
+        with zipfile.ZipFile(tmp_path / name, "a", zipfile.ZIP_BZIP2) as archive:
+            archive.writestr("README", text)
+    run("diff", tmp_path / "a.npz", tmp_path / "b.npz")
+    assert "README" in run("diff", tmp_path / "a.npz", tmp_path / "c.npz", status=1).out
+
+
 def test_names_that_numpy_would_confuse_are_refused(tmp_path):
     np.savez(tmp_path / "in.npz", a=1, b=2)
     assert "'a.npy'" in refusal(

@@ -135,6 +135,8 @@ tslt_status tslt_zip_member_open(tslt_arena *arena, const tslt_zip *zip,
                                  const tslt_zip_member *member, tslt_blob *out,
                                  const tslt_check **check, tslt_error *error) {
     *check = NULL;
+    tslt_blob packed;
+    TSLT_TRY(tslt_zip_member_packed(zip, member, &packed, error));
     if (member->flags & ENCRYPTED)
         return tslt_fail_unsupported(error, "the zip member is encrypted");
     const char *unread = member->method == 9    ? "Deflate64"
@@ -152,8 +154,6 @@ tslt_status tslt_zip_member_open(tslt_arena *arena, const tslt_zip *zip,
                             "the zip member has compression method %u and flags 0x%X, which no "
                             "usual reader takes",
                             member->method, member->flags);
-    tslt_blob packed;
-    TSLT_TRY(tslt_zip_member_packed(zip, member, &packed, error));
     if (member->method == TSLT_ZIP_STORED
             ? member->size != member->packed_size
             : member->size / TSLT_GREATEST_DEFLATE_RATIO > member->packed_size)
@@ -212,7 +212,14 @@ static tslt_status add_fact(void *facts, const tslt_zip_content *content, tslt_e
 
 tslt_status tslt_zip_add_fact(const tslt_zip *zip, const tslt_zip_member *member, tslt_facts *facts,
                               tslt_error *error) {
-    return tslt_zip_member_visit(zip, member, add_fact, facts, error);
+    tslt_error caught;
+    tslt_status status = tslt_zip_member_visit(zip, member, add_fact, facts, &caught);
+    if (status != TSLT_ERROR_UNSUPPORTED)
+        return tslt_pass(status, &caught, error);
+    /* What cannot be unpacked is compared as it is packed. */
+    tslt_blob packed;
+    TSLT_TRY(tslt_zip_member_packed(zip, member, &packed, error));
+    return tslt_facts_add_data(facts, member->name, packed, error);
 }
 
 static tslt_status test_crc(void *user, const tslt_zip_content *content, tslt_error *error) {
