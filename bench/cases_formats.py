@@ -32,7 +32,7 @@ def write_model(path: Path, array: np.ndarray) -> None:
 
 
 def write_column(path: Path, array: np.ndarray) -> None:
-    table = pa.table({"x": pa.FixedShapeTensorArray.from_numpy_ndarray(array)})
+    table = pa.table({"x": pa.FixedSizeListArray.from_arrays(array.ravel(), array.shape[1])})
     with pa.ipc.new_file(path, table.schema) as writer:
         writer.write_table(table)
 
@@ -44,7 +44,7 @@ def write_message(path: Path, array: np.ndarray) -> None:
 
 def read_column(path: Path) -> np.ndarray:
     column = pa.ipc.open_file(pa.memory_map(str(path))).get_batch(0)["x"]
-    return column.to_numpy_ndarray().copy()
+    return column.flatten().to_numpy().reshape(len(column), -1).copy()
 
 
 def read_last_values(path: Path, dtype: str) -> np.ndarray:
