@@ -99,6 +99,22 @@ static tslt_status stream_chunk(void *user, const tslt_chunk *chunk, tslt_error 
     return tslt_sink_write(user, chunk->window->data, chunk->size, error);
 }
 
+/* The kernel caches a file in large pages only where writes are aligned to them, and is then a
+ * fifth faster. So a blob that can be cut anywhere is queued in two parts, and this is the first's
+ * size. */
+static uint64_t unaligned_head(const tslt_blob *blob, uint64_t position) {
+    const tslt_producer *producer = blob->producer;
+    uint64_t head = -position % FETCHED_PIECE;
+    bool is_bound = producer && (producer->sequential || producer->chunk ||
+                                 head % tslt_max(producer->grain, 1) || tslt_blob_is_remote(blob));
+    return blob->size < TSLT_CHUNK || is_bound ? 0 : head;
+}
+
+static void queue(tslt_sink *sink, tslt_blob blob, uint64_t position) {
+    tslt_buffer_append(&sink->queued_blobs, &blob, sizeof blob);
+    tslt_buffer_append(&sink->queued_positions, &position, sizeof position);
+}
+
 tslt_status tslt_sink_write_blob(tslt_sink *sink, tslt_blob blob, tslt_error *error) {
     bool is_file = sink->fd >= 0 && sink->seekable, is_gap = is_file && is_whole_gap(&blob);
     if (sink->fd < 0 ||
@@ -119,9 +135,11 @@ tslt_status tslt_sink_write_blob(tslt_sink *sink, tslt_blob blob, tslt_error *er
         gap->sink = sink;
         gap->position = sink->position;
     }
-    tslt_blob queued = is_gap ? (tslt_blob){0} : blob;
-    tslt_buffer_append(&sink->queued_blobs, &queued, sizeof queued);
-    tslt_buffer_append(&sink->queued_positions, &sink->position, sizeof sink->position);
+    uint64_t head = is_gap ? 0 : unaligned_head(&blob, sink->position);
+    if (head)
+        queue(sink, tslt_blob_slice(blob, 0, head), sink->position);
+    queue(sink, is_gap ? (tslt_blob){0} : tslt_blob_slice(blob, head, blob.size - head),
+          sink->position + head);
     TSLT_NEED(!sink->queued_blobs.failed && !sink->queued_positions.failed, error);
     sink->position += blob.size;
     return TSLT_OK;
