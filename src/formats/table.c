@@ -81,8 +81,9 @@ tslt_status tslt_format_parse(const char *text, tslt_format_choice *out, tslt_er
 static bool has_extension(const tslt_format *format, tslt_string named, bool is_index) {
     for (const char *const *extension = format->extensions; *extension; extension++) {
         size_t size = strlen(*extension);
-        const char *end = size <= named.size ? named.data + named.size - size : NULL;
-        if (end && *end == '.' && !strncasecmp(end, *extension, size))
+        /* Most fail on their last letter, which spares the call. */
+        if (size <= named.size && (named.data[named.size - 1] | 0x20) == (*extension)[size - 1] &&
+            !strncasecmp(named.data + named.size - size, *extension, size))
             return !is_index || format->has_index;
     }
     return false;
