@@ -108,6 +108,19 @@ def test_complex_values(diff):
 
 
 @pytest.mark.parametrize("threads", [1, 4])
+@pytest.mark.parametrize("scale", [1e-42, 1e-36, 1, 1e37])
+def test_errors_without_a_tolerance_match_numpy(diff, threads, scale):
+    random = np.random.default_rng(0)
+    b = (random.standard_normal(300_000) * scale).astype("f4")
+    a = (b * random.uniform(0.999, 1.001, b.size)).astype("f4")
+    a[::7], b[::1000] = b[::7], 0
+    errors = np.abs(a.astype("f8") - b)
+    (item,) = diff(a, b, threads=threads)
+    assert (item.count, item.max_abs) == (np.count_nonzero(errors), errors.max())
+    assert item.max_rel == (errors[b != 0] / np.abs(b[b != 0])).max()
+
+
+@pytest.mark.parametrize("threads", [1, 4])
 def test_tolerances_and_errors_match_numpy(diff, threads):
     a = np.random.default_rng(0).standard_normal((1500, 1001), "f4")
     b = a.astype("f2")

@@ -5,6 +5,8 @@
 #include <float.h>
 #include <math.h>
 
+#define UNSURE UINT64_MAX
+
 bool tslt_mismatch_add(tslt_mismatch *total, tslt_mismatch part) {
     bool is_worse = part.count && (!total->count || part.max_abs > total->max_abs ||
                                    (part.max_abs == total->max_abs && part.at < total->at));
@@ -148,11 +150,32 @@ static void add_block(tslt_mismatch *total, const tslt_dtype dtypes[2],
             total->at++;
 }
 
-/* Counts the float32 values that differ, unless one of them may set a record or is not finite. That
- * spares nearly every block its divisions and maxima. */
-TSLT_INLINE bool only_count_body(tslt_mismatch *total, const void *const floats[2], size_t count,
-                                 tslt_tolerance tolerance) {
-    const char *firsts = floats[0], *seconds = floats[1];
+/* A limit for float32 arithmetic that is lower than `limit` by more than that can round. */
+TSLT_INLINE float lowered(double limit) {
+    return limit < FLT_MIN ? 0 : (float)(fmin(limit, FLT_MAX) * (1 - 0x1p-21));
+}
+
+/* The next two count the float32 values that differ, or give UNSURE if one of them may set a record
+ * or is not finite. This one allows no tolerance and is sooner unsure, but twice as fast. */
+TSLT_INLINE uint64_t count_in_floats(const tslt_mismatch *total, const char *firsts,
+                                     const char *seconds, size_t count) {
+    float max_abs = lowered(total->max_abs), max_rel = lowered(total->max_rel);
+    uint32_t differing = 0, records = 0;
+    for (size_t i = 0; i < count; i++) {
+        float reference = tslt_load_f32(seconds + 4 * i), size = fabsf(reference);
+        float distance = fabsf(tslt_load_f32(firsts + 4 * i) - reference);
+        /* A product that underflows may be rounded up by much. */
+        float limit = size > 0 ? max_rel * size - FLT_MIN : max_abs;
+        limit = limit < max_abs ? limit : max_abs;
+        limit = limit > 0 ? limit : 0;
+        differing += distance != 0;
+        records += !(distance <= limit);
+    }
+    return records ? UNSURE : differing;
+}
+
+TSLT_INLINE uint64_t count_in_doubles(const tslt_mismatch *total, const char *firsts,
+                                      const char *seconds, size_t count, tslt_tolerance tolerance) {
     double max_abs = fmin(total->max_abs, DBL_MAX), max_rel = total->max_rel * (1 - 0x1p-50);
     /* Counts in the low half, and records in the high one. */
     uint64_t tally = 0;
@@ -164,9 +187,20 @@ TSLT_INLINE bool only_count_body(tslt_mismatch *total, const void *const floats[
         bool is_record = (differs & is_large) | !(distance <= DBL_MAX);
         tally += is_record ? (uint64_t)1 << 32 : differs ? 1 : 0;
     }
-    if (tally >> 32)
+    return tally >> 32 ? UNSURE : tally;
+}
+
+/* Spares nearly every block its divisions and maxima. False, with nothing added, for the others. */
+TSLT_INLINE bool only_count_body(tslt_mismatch *total, const void *const floats[2], size_t count,
+                                 tslt_tolerance tolerance) {
+    const char *firsts = floats[0], *seconds = floats[1];
+    bool is_exact = tolerance.absolute == 0 && tolerance.relative == 0;
+    uint64_t differing = is_exact ? count_in_floats(total, firsts, seconds, count) : UNSURE;
+    if (differing == UNSURE)
+        differing = count_in_doubles(total, firsts, seconds, count, tolerance);
+    if (differing == UNSURE)
         return false;
-    total->count += tally;
+    total->count += differing;
     ADD_SQUARES(total->squares,
                 (double)tslt_load_f32(firsts + 4 * i) - tslt_load_f32(seconds + 4 * i));
     return true;

@@ -356,8 +356,12 @@ static void bin_run(void *user, const tslt_run *run) {
     for (size_t at = 0; at < run->count; at += BLOCK) {
         load(&values, run, at);
         find_bins(&values, about->minimum, about->maximum, bins);
-        for (size_t i = 0; i < values.count; i++)
-            counts[i % 4][bins[i]]++;
+        size_t whole = values.count / 4 * 4;
+        for (size_t i = 0; i < whole; i += 4)
+            for (size_t lane = 0; lane < 4; lane++)
+                counts[lane][bins[i + lane]]++;
+        for (size_t i = whole; i < values.count; i++)
+            counts[0][bins[i]]++;
     }
     for (size_t bin = 0; bin < TSLT_BINS; bin++)
         job->histograms[run->index].bins[bin] +=
