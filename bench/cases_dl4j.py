@@ -2,8 +2,12 @@
 
 import sys
 from collections.abc import Iterator
+from functools import partial
 
-from harness import ROOT, Row, best, cached, case, command, peak_mib, scratch
+import tenslate
+from harness import ROOT, Row, best, cached, cases, command, peak_mib, scratch
+
+from jobs import listing
 
 sys.path.append(str(ROOT / "tests" / "python"))
 import nd4j_oracle
@@ -21,12 +25,17 @@ def rows(label: str, width: int, depth: int, runs: int) -> Iterator[Row]:
         f"ls a {label} DL4J network": ["ls", path],
         f"Translate a {label} DL4J network to ONNX": ["convert", path, scratch("out.onnx")],
     }
+    if label == "tiny":
+        # Starting a process takes longer than these jobs, and the peer's time leaves out the JVM's.
+        works = partial(listing, path), partial(tenslate.convert, path, scratch("out.onnx"))
+        for job, work in zip(jobs, works, strict=True):
+            yield Row(job, "Python", best(work), *peer)
+        return
     for job, arguments in jobs.items():
         seconds = best(command(*arguments))
         yield Row(job, "command", seconds, *peer, target=10, peak_mib=peak_mib(*arguments))
 
 
-@case
-def translate() -> Iterator[Row]:
-    for label, settings in NETWORKS.items():
-        yield from rows(label, *settings)
+@cases(NETWORKS)
+def translate(label: str) -> Iterator[Row]:
+    return rows(label, *NETWORKS[label])

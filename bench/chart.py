@@ -21,7 +21,7 @@ def first_table() -> list[dict[str, str]]:
 def draw(rows: list[dict[str, str]]) -> str:
     height = ROW * (len(rows) + 2)
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{LEFT + 3 * DECADE + 70}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{LEFT + 4 * DECADE}" '
         f'height="{height}" font-family="sans-serif" font-size="12">',
         '<rect width="100%" height="100%" fill="white"/>',
     ]
