@@ -23,6 +23,7 @@ typedef struct outline {
     uint32_t bytes;   /* and for each that has a length */
     uint64_t kind;    /* field 2 as a varint: the type of a tensor, or of what a container holds */
     span first, last; /* the contents of field 1, and of the last field that has a length */
+    span fifth;       /* and of field 5 */
     bool sound;       /* nothing malformed, and nothing cut short */
 } outline;
 
@@ -52,6 +53,8 @@ static bool add_field(outline *seen, const tslt_source *source, span *rest) {
         seen->kind = value;
     if (wire_type == 2)
         *(number == 1 ? &seen->first : &seen->last) = (span){rest->start, rest->start + skipped};
+    if (wire_type == 2 && number == 5)
+        seen->fifth = seen->last;
     rest->start += skipped;
     return true;
 }
@@ -95,11 +98,18 @@ static bool has_zero_dim(const tslt_source *source, const outline *seen) {
            memchr(dims, 0, size);
 }
 
+/* Field 5 is a message in a container. In a scalar it is int32_data, and one varint is no message.
+ */
+static bool has_lone_int32(const tslt_source *source, const outline *seen) {
+    return seen->fifth.end - seen->fifth.start <= TSLT_PB_MAX_VARINT &&
+           !outline_of(source, seen->fifth).sound;
+}
+
 static tslt_onnx_part classify(const tslt_source *source, const outline *seen) {
     if (seen->bytes & TSLT_BIT(1) && !(seen->numbers & FIELDS(1, 2)) &&
         (seen->numbers | seen->bytes) & FIELDS(2, 3))
         return TSLT_ONNX_PART_SPARSE;
-    if (!is_container(seen))
+    if (!is_container(seen) || has_lone_int32(source, seen))
         return TSLT_ONNX_PART_TENSOR;
     uint32_t payload = (seen->numbers | seen->bytes) & FIELDS(3, 7);
     /* A map's keys may be all that was seen, and no tensor has such fields. */
