@@ -127,7 +127,9 @@ static uint64_t next_cut(const tslt_blob *blob, uint64_t offset) {
         return offset;
     if (!blob->producer->next_piece)
         return blob->size;
-    return blob->producer->next_piece(blob->producer, blob->offset + offset) - blob->offset;
+    /* That thread decodes the start of the piece in vain, so that chunks lie as they always do. */
+    uint64_t piece = blob->producer->next_piece(blob->producer, blob->offset + offset);
+    return tslt_round_up(piece - blob->offset, tslt_chunk_size(blob));
 }
 
 /* Cuts the blobs into batches that cost at least `target`, and returns how many there are. */

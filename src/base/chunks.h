@@ -24,8 +24,8 @@ typedef struct tslt_chunk {
 
 typedef tslt_status (*tslt_chunk_task)(void *user, const tslt_chunk *chunk, tslt_error *error);
 
-/* Runs `task` on each chunk. Those of a sequential blob go to one thread, in order; if it has
- * pieces, that holds for each piece, and a chunk may start where a piece does. */
+/* Runs `task` on each chunk, which starts at a multiple of the chunk size. Those of a sequential
+ * blob go to one thread, in order; if it has pieces, other threads may take over at later ones. */
 tslt_status tslt_chunks_for_each(const tslt_blob *blobs, size_t count, tslt_chunk_task task,
                                  void *user, tslt_error *error);
 

@@ -3,7 +3,7 @@
 #include "base/bytes.h"
 #include "base/number.h"
 #include "tensor/cast/cast.h"
-#include "tensor/sparse/sparse.h"
+#include "tensor/sparse/entries.h"
 
 #include <math.h>
 
@@ -48,30 +48,21 @@ void tslt_element_place(const tslt_tensor *tensor, uint64_t index, int64_t *coor
         coordinates[axis] = (int64_t)(index % (uint64_t)tensor->shape[axis]);
 }
 
-/* The run of `indptr` that holds `child`. */
-static uint64_t parent_of(const tslt_index *indptr, uint64_t child) {
-    uint64_t low = 0;
-    for (uint64_t end = indptr->count - 1; end - low > 1;) {
-        uint64_t middle = low + (end - low) / 2;
-        *(tslt_index_at(indptr, middle) <= child ? &low : &end) = middle;
-    }
-    return low;
-}
-
 void tslt_stored_place(const tslt_tensor *tensor, uint64_t index, int64_t *coordinates) {
     const tslt_sparse *sparse = tensor->sparse;
     if (!sparse) {
         tslt_element_place(tensor, index, coordinates);
     } else if (sparse->layout == TSLT_CSR || sparse->layout == TSLT_CSC) {
         coordinates[sparse->layout == TSLT_CSR] = (int64_t)tslt_index_at(sparse->indices, index);
-        coordinates[sparse->layout == TSLT_CSC] = (int64_t)parent_of(sparse->indptr, index);
+        coordinates[sparse->layout == TSLT_CSC] =
+            (int64_t)tslt_node_of_entry(sparse->indptr, index);
     } else {
         bool is_tree = sparse->layout == TSLT_CSF;
         for (size_t level = tensor->rank; level-- > 0;) {
             size_t axis = is_tree && sparse->axis_order ? sparse->axis_order[level] : level;
             coordinates[axis] = (int64_t)tslt_index_at(&sparse->indices[level], index);
             if (is_tree && level)
-                index = parent_of(&sparse->indptr[level - 1], index);
+                index = tslt_node_of_entry(&sparse->indptr[level - 1], index);
         }
     }
 }

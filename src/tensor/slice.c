@@ -2,56 +2,11 @@
 #include "base/chunks.h"
 #include "base/float_mode.h"
 #include "tenslate/core/values.h"
+#include "tensor/packed.h"
 #include "tensor/seekable.h"
 #include "tensor/sparse/select.h"
 #include "tensor/strided.h"
 #include "tensor/string_values.h"
-
-/* Elements under 8 bits are rearranged as whole bytes, this many at a time. */
-#define BLOCK 16384
-
-typedef struct repacked {
-    tslt_producer producer;
-    tslt_blob input;
-    unsigned bits;
-} repacked;
-
-static tslt_status read_unpacked(const tslt_producer *self, uint64_t offset, size_t size, void *out,
-                                 tslt_error *error) {
-    const repacked *bytes = (const repacked *)self;
-    uint8_t packed[BLOCK];
-    for (size_t done = 0; done < size; done += BLOCK) {
-        size_t count = tslt_min(size - done, BLOCK);
-        TSLT_TRY(tslt_blob_read(&bytes->input, (offset + done) / 8 * bytes->bits,
-                                tslt_divide_up(count * bytes->bits, 8), packed, error));
-        tslt_bits_unpack(packed, count, bytes->bits, (uint8_t *)out + done);
-    }
-    return TSLT_OK;
-}
-
-static tslt_status read_packed(const tslt_producer *self, uint64_t offset, size_t size, void *out,
-                               tslt_error *error) {
-    const repacked *bytes = (const repacked *)self;
-    uint8_t elements[BLOCK];
-    for (size_t done = 0, step = BLOCK / 8 * bytes->bits; done < size; done += step) {
-        uint64_t first = (offset + done) / bytes->bits * 8;
-        size_t count =
-            tslt_min(tslt_min(size - done, step) * 8 / bytes->bits, bytes->input.size - first);
-        TSLT_TRY(tslt_blob_read(&bytes->input, first, count, elements, error));
-        tslt_bits_pack(elements, count, bytes->bits, (uint8_t *)out + done);
-    }
-    return TSLT_OK;
-}
-
-static tslt_status repack(tslt_tensor *tensor, tslt_producer producer, tslt_blob *blob,
-                          tslt_error *error) {
-    repacked *bytes = TSLT_NEW(tensor->arena, repacked);
-    TSLT_NEED(bytes, error);
-    producer.sequential = tslt_blob_is_sequential(blob);
-    *bytes = (repacked){producer, *blob, tslt_dtype_bits(tensor->dtype)};
-    *blob = tslt_blob_of_producer(&bytes->producer);
-    return TSLT_OK;
-}
 
 /* Gives `tensor`, of elements that are whole bytes, the chosen ones of `stored`. */
 static tslt_status choose(tslt_tensor *tensor, const tslt_tensor *parent, tslt_strided stored,
@@ -83,12 +38,10 @@ static tslt_status choose_stand_ins(const tslt_tensor *tensor, const tslt_tensor
 
 static tslt_status choose_packed(tslt_tensor *tensor, const tslt_tensor *parent, tslt_blob blob,
                                  const tslt_axis_walk *walks, tslt_error *error) {
-    tslt_producer packing = {read_packed, tslt_dtype_size(tensor->dtype, tensor->count),
-                             .grain = tslt_dtype_bits(tensor->dtype)};
-    TSLT_TRY(
-        repack(tensor, (tslt_producer){read_unpacked, parent->count, .grain = 8}, &blob, error));
+    unsigned bits = tslt_dtype_bits(tensor->dtype);
+    TSLT_TRY(tslt_blob_unpack(tensor->arena, bits, parent->count, &blob, error));
     TSLT_TRY(choose_stand_ins(tensor, parent, TSLT_UINT8, walks, &blob, error));
-    TSLT_TRY(repack(tensor, packing, &blob, error));
+    TSLT_TRY(tslt_blob_pack(tensor->arena, bits, &blob, error));
     return tslt_tensor_set_bytes(tensor, blob, error);
 }
 

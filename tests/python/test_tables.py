@@ -225,3 +225,15 @@ def test_the_variants_that_force_a_column_type(tmp_path, others):
         assert file["block"].dim_names == block.dim_names
         for name, tensor in tensors.items():
             assert_array_equal(file[name].numpy(), tensor, strict=True)
+
+
+@pytest.mark.parametrize("threads", ["1", "2", "5"])
+def test_values_in_compressed_batches_are_each_counted_once(tmp_path, monkeypatch, threads):
+    monkeypatch.setenv("TENSLATE_THREADS", threads)
+    values = np.arange(6_000_000, dtype="f4") % 1_000_003
+    values[7::100_000] = np.nan
+    write_table(tmp_path / "x.arrow", pa.table({"x": values}), 65_537, compression="zstd")
+    np.save(tmp_path / "y.npy", values)
+    found = ls(tmp_path / "x.arrow", "--stats")["tensors"][0]["statistics"]
+    assert found == ls(tmp_path / "y.npy", "--stats")["tensors"][0]["statistics"]
+    assert (found["nans"], found["mean"]) == (60, pytest.approx(np.nanmean(values, dtype="f8")))

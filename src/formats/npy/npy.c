@@ -1,6 +1,7 @@
 #include "formats/npy/npy.h"
 
 #include "base/text.h"
+#include "file/extras.h"
 #include "tensor/strided.h"
 
 static tslt_status mark_unread(tslt_tensor *tensor, const tslt_npy_type *type, tslt_blob array,
@@ -100,7 +101,7 @@ static tslt_status open_array(tslt_file *file, tslt_error *error) {
     TSLT_TRY(tslt_in_tensor(tslt_npy_describe(tensor, &self->header, array, &self->unused, error),
                             tensor, error));
     if (self->unused)
-        TSLT_NEED(TSLT_PUSH(file->arena, file->extras, "what follows the first array"), error);
+        TSLT_TRY(tslt_file_add_extra(file, error, "what follows the first array"));
     return TSLT_OK;
 }
 

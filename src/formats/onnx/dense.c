@@ -2,6 +2,7 @@
 #include "base/chunks.h"
 #include "formats/onnx/reader.h"
 #include "tenslate/core/values.h"
+#include "tensor/packed.h"
 #include "tensor/string_values.h"
 #include "wire/protobuf/varints.h"
 
@@ -70,25 +71,6 @@ static tslt_status load_strings(tslt_tensor *tensor, tslt_error *error) {
 
 /* ---- Varints ---- */
 
-typedef struct sextets {
-    tslt_producer producer;
-    tslt_blob elements; /* one in each byte */
-} sextets;
-
-static tslt_status read_sextets(const tslt_producer *self, uint64_t offset, size_t size, void *out,
-                                tslt_error *error) {
-    const tslt_blob *elements = &((const sextets *)self)->elements;
-    uint8_t batch[4096];
-    for (size_t done = 0; done < size; done += sizeof batch / 4 * 3) {
-        uint64_t first = (offset + done) / 3 * 4;
-        size_t count =
-            tslt_min(tslt_min(sizeof batch, (size - done) * 4 / 3), elements->size - first);
-        TSLT_TRY(tslt_blob_read(elements, first, count, batch, error));
-        tslt_bits_pack(batch, count, 6, (char *)out + done);
-    }
-    return TSLT_OK;
-}
-
 /* An entry holds one element, or one packed byte of 2-bit or 4-bit elements. */
 static tslt_varint_target entry_of(tslt_dtype dtype, bool strict) {
     unsigned bits = tslt_dtype_bits(dtype);
@@ -120,12 +102,8 @@ static tslt_status load_varints(tslt_tensor *tensor, tslt_error *error) {
     uint64_t size = tslt_dtype_size(tensor->dtype, tensor->count);
     TSLT_TRY(check_entry_count(tensor, bits < 6 ? size : tensor->count,
                                entries.size / tslt_max(bits / 8, 1), error));
-    if (bits == 6) {
-        sextets *packed = TSLT_NEW(tensor->arena, sextets);
-        TSLT_NEED(packed, error);
-        *packed = (sextets){{read_sextets, size, .grain = 3}, entries};
-        entries = tslt_blob_of_producer(&packed->producer);
-    }
+    if (bits == 6)
+        TSLT_TRY(tslt_blob_pack(tensor->arena, bits, &entries, error));
     return tslt_tensor_set_bytes(tensor, entries, error);
 }
 

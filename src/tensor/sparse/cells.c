@@ -2,6 +2,7 @@
 
 #include "base/chunks.h"
 #include "tenslate/core/values.h"
+#include "tensor/packed.h"
 #include "tensor/string_values.h"
 
 uint64_t tslt_cell_value_bits(tslt_dtype dtype) {
@@ -32,25 +33,6 @@ tslt_status tslt_values_check(tslt_dtype dtype, const void *values, uint64_t siz
     return TSLT_OK;
 }
 
-typedef struct unpacked {
-    tslt_producer producer;
-    tslt_blob packed;
-    tslt_dtype dtype;
-} unpacked;
-
-static tslt_status read_unpacked(const tslt_producer *self, uint64_t offset, size_t size, void *out,
-                                 tslt_error *error) {
-    const unpacked *cells = (const unpacked *)self;
-    tslt_window window = {0};
-    tslt_status status =
-        tslt_window_move(&window, &cells->packed, tslt_dtype_size(cells->dtype, offset),
-                         tslt_dtype_size(cells->dtype, size), error);
-    if (status == TSLT_OK)
-        tslt_bits_unpack(window.data, size, tslt_dtype_bits(cells->dtype), out);
-    tslt_window_close(&window);
-    return status;
-}
-
 static tslt_status point_to_strings(tslt_arena *arena, uint64_t count, tslt_blob *blob,
                                     tslt_error *error) {
     const uint8_t *at, **cells;
@@ -72,11 +54,7 @@ tslt_status tslt_cells_of_values(tslt_arena *arena, tslt_dtype dtype, uint64_t c
         return point_to_strings(arena, count, blob, error);
     if (tslt_dtype_width(dtype))
         return TSLT_OK;
-    unpacked *cells = TSLT_NEW(arena, unpacked);
-    TSLT_NEED(cells, error);
-    *cells = (unpacked){{read_unpacked, count, 8, tslt_blob_is_sequential(blob)}, *blob, dtype};
-    *blob = tslt_blob_of_producer(&cells->producer);
-    return TSLT_OK;
+    return tslt_blob_unpack(arena, tslt_dtype_bits(dtype), count, blob, error);
 }
 
 static tslt_status join_strings(tslt_arena *arena, const uint8_t *const *cells, tslt_sparse *sparse,
