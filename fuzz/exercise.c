@@ -119,7 +119,11 @@ static void read_tensor(trial *run, const tslt_tensor *tensor) {
 
 static void expect_same_values(trial *run, const tslt_file *file, const tslt_file *copy) {
     tslt_diff *diff;
-    if (!must(run, tslt_file_diff(file, copy, NULL, &diff, &run->error), "a copy compares"))
+    tslt_status status = tslt_file_diff(file, copy, NULL, &diff, &run->error);
+    /* A FlatBuffer's unknown field has no known size, so such a graph cannot be compared. */
+    bool is_unknown =
+        status == TSLT_ERROR_REFUSED && strcmp(tslt_file_format(file), "samediff") == 0;
+    if (is_unknown || !must(run, status, "a copy compares"))
         return;
     const tslt_difference *difference;
     for (size_t i = 0; (difference = tslt_diff_at(diff, i)); i++)
