@@ -132,6 +132,22 @@ static void expect_same_values(trial *run, const tslt_file *file, const tslt_fil
     tslt_diff_free(diff);
 }
 
+/* A .pb file does not say which message it holds, and stray fields can mislead the guess. */
+static const char *format_of_copy(const tslt_file *file) {
+    static const char *const variants[][2] = {{"TensorProto", "onnx-tensor:tensor"},
+                                              {"SparseTensorProto", "onnx-tensor:sparse"},
+                                              {"SequenceProto", "onnx-tensor:sequence"},
+                                              {"MapProto", "onnx-tensor:map"},
+                                              {"OptionalProto", "onnx-tensor:optional"}};
+    size_t count;
+    const tslt_pair *properties = tslt_file_properties(file, &count);
+    for (size_t i = 0; i < sizeof variants / sizeof *variants; i++)
+        if (strcmp(tslt_file_format(file), "onnx-tensor") == 0 &&
+            strcmp(properties[0].value.data, variants[i][0]) == 0)
+            return variants[i][1];
+    return tslt_file_format(file);
+}
+
 static void check_output(trial *run, const tslt_file *file, const char *path, const char *format,
                          bool compare) {
     tslt_options *options = OPTIONS(run, "from", format);
@@ -154,10 +170,12 @@ static void convert(trial *run, const tslt_file *file) {
     const char *dtype =
         run->how->to || choose(run, 4) ? NULL : tslt_dtype_name(choose(run, TSLT_STRING) + 1);
     bool translates = strcmp(tslt_file_format(file), "samediff") == 0 && strcmp(to, "onnx") == 0;
+    bool is_copy = strcmp(tslt_file_format(file), to) == 0 && !layout && !dtype;
     tslt_options *options = OPTIONS(run, "to", to, "layout", layout, "dtype", dtype);
     scratch out = open_scratch();
     if (options && succeeds(run, tslt_file_save(file, out.path, options, &run->error)))
-        check_output(run, file, out.path, to, !dtype && !translates);
+        check_output(run, file, out.path, is_copy ? format_of_copy(file) : to,
+                     !dtype && !translates);
     tslt_options_free(options);
     close(out.fd);
 }
@@ -166,7 +184,7 @@ static void dump_and_pack(trial *run, const tslt_file *file) {
     scratch json = open_scratch(), out = open_scratch();
     if (succeeds(run, tslt_file_dump(file, json.path, NULL, &run->error)) &&
         if_valid(run, tslt_pack(json.path, out.path, NULL, &run->error), "a dump packs"))
-        check_output(run, file, out.path, tslt_file_format(file), false);
+        check_output(run, file, out.path, format_of_copy(file), false);
     close(json.fd);
     close(out.fd);
 }

@@ -164,6 +164,10 @@ def test_values_are_told_apart_by_content(tmp_path):
     row = helper.make_sequence("row", onnx.SequenceProto.TENSOR, [one, one])
     values = {
         "row": (row, ["tensor_values[0]", "tensor_values[1]"]),
+        "with a field of a later ONNX": (
+            onnx.SequenceProto.FromString(row.SerializeToString() + b"\x78\x01"),
+            ["tensor_values[0]", "tensor_values[1]"],
+        ),
         "no rows": (helper.make_sequence("", onnx.SequenceProto.TENSOR, []), []),
         "nested": (
             helper.make_sequence("", onnx.SequenceProto.SEQUENCE, [row]),

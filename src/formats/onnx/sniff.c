@@ -23,8 +23,8 @@ typedef struct outline {
     uint32_t bytes;   /* and for each that has a length */
     uint64_t kind;    /* field 2 as a varint: the type of a tensor, or of what a container holds */
     span first, last; /* the contents of field 1, and of the last field that has a length */
-    span fifth;       /* and of field 5 */
-    bool sound;       /* nothing malformed, and nothing cut short */
+    span third, fifth;
+    bool sound; /* nothing malformed, and nothing cut short */
 } outline;
 
 /* Moves `rest` past one field, or gives false. */
@@ -53,8 +53,8 @@ static bool add_field(outline *seen, const tslt_source *source, span *rest) {
         seen->kind = value;
     if (wire_type == 2)
         *(number == 1 ? &seen->first : &seen->last) = (span){rest->start, rest->start + skipped};
-    if (wire_type == 2 && number == 5)
-        seen->fifth = seen->last;
+    if (wire_type == 2 && (number == 3 || number == 5))
+        *(number == 3 ? &seen->third : &seen->fifth) = seen->last;
     rest->start += skipped;
     return true;
 }
@@ -109,6 +109,9 @@ static tslt_onnx_part classify(const tslt_source *source, const outline *seen) {
     if (seen->bytes & TSLT_BIT(1) && !(seen->numbers & FIELDS(1, 2)) &&
         (seen->numbers | seen->bytes) & FIELDS(2, 3))
         return TSLT_ONNX_PART_SPARSE;
+    /* Field 3 of a tensor is its segment, which holds only numbers. */
+    if (seen->kind == TSLT_ONNX_SEQUENCE_TENSOR && outline_of(source, seen->third).bytes)
+        return TSLT_ONNX_PART_SEQUENCE;
     if (!is_container(seen) || has_lone_int32(source, seen))
         return TSLT_ONNX_PART_TENSOR;
     uint32_t payload = (seen->numbers | seen->bytes) & FIELDS(3, 7);
