@@ -46,6 +46,22 @@ size_t tslt_chunk_workers(void) {
     return tslt_max(tslt_thread_limit(), tslt_connection_limit(CONNECTIONS));
 }
 
+/* The first offset from `offset` on where another thread can take over, or else the end or more. */
+static uint64_t next_cut(const tslt_blob *blob, uint64_t offset) {
+    if (offset >= blob->size || !tslt_blob_is_sequential(blob))
+        return offset;
+    if (!blob->producer->next_piece)
+        return blob->size;
+    return blob->producer->next_piece(blob->producer, blob->offset + offset) - blob->offset;
+}
+
+/* The next chunk starts with a piece if it can, so that no two threads decode or fetch the same. */
+static uint64_t chunk_end(const tslt_blob *blob, uint64_t offset) {
+    size_t size = tslt_chunk_size(blob);
+    uint64_t end = tslt_round_up(offset + 1, size), cut = next_cut(blob, end);
+    return cut < blob->size && cut - end < size ? cut : end;
+}
+
 static bool has_remote(const tslt_blob *blobs, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (tslt_blob_is_remote(&blobs[i]))
@@ -93,7 +109,7 @@ static tslt_status run_batch(void *user, size_t batch, size_t worker, tslt_error
         for (; chunk.offset < last; chunk.offset += chunk.size) {
             if (chunk.size)
                 TSLT_TRY(tslt_progress(chunk.offset, blob->size, error));
-            chunk.size = tslt_min(tslt_chunk_size(blob), last - chunk.offset);
+            chunk.size = tslt_min(chunk_end(blob, chunk.offset), last) - chunk.offset;
             TSLT_TRY(work->task(work->user, &chunk, error));
             if (work->meter)
                 work->meter->done += chunk.size;
@@ -121,25 +137,16 @@ tslt_status tslt_chunks_in_order(const tslt_blob *blob, tslt_chunk_task task, vo
     return run_serially(blob, 1, task, user, error);
 }
 
-/* The first offset from `offset` on where another thread can take over, or else the end or more. */
-static uint64_t next_cut(const tslt_blob *blob, uint64_t offset) {
-    if (offset >= blob->size || !tslt_blob_is_sequential(blob))
-        return offset;
-    if (!blob->producer->next_piece)
-        return blob->size;
-    /* That thread decodes the start of the piece in vain, so that chunks lie as they always do. */
-    uint64_t piece = blob->producer->next_piece(blob->producer, blob->offset + offset);
-    return tslt_round_up(piece - blob->offset, tslt_chunk_size(blob));
-}
-
 /* Cuts the blobs into batches that cost at least `target`, and returns how many there are. */
 static size_t cut_batches(const tslt_blob *blobs, size_t count, uint64_t target, spot *starts) {
     size_t batches = 0;
     uint64_t cost = 0;
     starts[0] = (spot){0, 0};
     for (size_t i = 0; i < count; i++) {
-        uint64_t step = tslt_round_up(target, tslt_chunk_size(&blobs[i])), offset = 0;
-        for (uint64_t cut; (cut = next_cut(&blobs[i], offset + step)) < blobs[i].size;) {
+        size_t chunk = tslt_chunk_size(&blobs[i]);
+        uint64_t step = tslt_round_up(target, chunk), offset = 0;
+        for (uint64_t cut;
+             (cut = next_cut(&blobs[i], offset - offset % chunk + step)) < blobs[i].size;) {
             starts[++batches] = (spot){i, offset = cut};
             cost = 0;
         }

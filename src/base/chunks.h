@@ -7,7 +7,8 @@
 /* A multiple of 48, so that no element of any type lies across two chunks. */
 #define TSLT_CHUNK ((size_t)3 << 19)
 
-/* The size of each of the blob's chunks but the last, whatever the number of threads. */
+/* Chunk n of the blob starts at n times this size, whatever the number of threads. If the blob has
+ * pieces, and one starts before the next such multiple, the chunk starts there instead. */
 size_t tslt_chunk_size(const tslt_blob *blob);
 
 /* Remote blobs may get more threads than there are CPUs, each with a connection. */
@@ -24,8 +25,8 @@ typedef struct tslt_chunk {
 
 typedef tslt_status (*tslt_chunk_task)(void *user, const tslt_chunk *chunk, tslt_error *error);
 
-/* Runs `task` on each chunk, which starts at a multiple of the chunk size. Those of a sequential
- * blob go to one thread, in order; if it has pieces, other threads may take over at later ones. */
+/* Runs `task` on each chunk. Those of a sequential blob go to one thread, in order; if it has
+ * pieces, another thread may take over where one starts. */
 tslt_status tslt_chunks_for_each(const tslt_blob *blobs, size_t count, tslt_chunk_task task,
                                  void *user, tslt_error *error);
 

@@ -76,6 +76,11 @@ static void park(place *at) {
 /* What it costs a cursor at `position` to reach `offset`; UINT64_MAX if a new one does better. */
 static uint64_t distance(const decoded *blob, uint64_t position, uint64_t offset) {
     uint64_t limit = offset + blob->producer.grain;
+    /* A cursor in another piece is of no help, and its own thread may come back for it. */
+    if (blob->decoder->next_piece && position - offset > blob->producer.grain &&
+        blob->decoder->next_piece(blob->input, tslt_min(position, offset) + 1) <=
+            tslt_max(position, offset))
+        return UINT64_MAX;
     if (position <= limit)
         return limit - position;
     return blob->decoder->seek && position - offset <= LONGEST_STEP_BACK ? position - offset
@@ -88,8 +93,9 @@ static place *take(const decoded *blob, uint64_t offset) {
     uint64_t least = UINT64_MAX;
     for (size_t i = 0; i < blob->cursors->count; i++) {
         slot *next = &blob->cursors->slots[i];
-        uint64_t away = distance(blob, next->position, offset);
-        if (next->parked && next->blob == blob && away < least) {
+        uint64_t away = next->parked && next->blob == blob ? distance(blob, next->position, offset)
+                                                           : UINT64_MAX;
+        if (away < least) {
             nearest = next;
             least = away;
         }
@@ -162,16 +168,24 @@ static tslt_status read_decoded(const tslt_producer *self, uint64_t offset, size
     return status;
 }
 
+static uint64_t next_piece(const tslt_producer *self, uint64_t offset) {
+    const decoded *blob = (const decoded *)self;
+    return blob->decoder->next_piece(blob->input, offset);
+}
+
 tslt_status tslt_blob_decoded_among(tslt_arena *arena, tslt_cursors *cursors,
                                     const tslt_decoder *decoder, const void *input, uint64_t size,
                                     unsigned grain, tslt_blob *out, tslt_error *error) {
     decoded *blob = TSLT_NEW(arena, decoded);
     TSLT_NEED(blob, error);
-    *blob =
-        (decoded){{read_decoded, size, .grain = grain ? grain : 1, .sequential = !decoder->seek},
-                  decoder,
-                  input,
-                  cursors};
+    *blob = (decoded){.producer = {.read = read_decoded,
+                                   .size = size,
+                                   .grain = grain ? grain : 1,
+                                   .sequential = !decoder->seek || decoder->next_piece,
+                                   .next_piece = decoder->next_piece ? next_piece : NULL},
+                      .decoder = decoder,
+                      .input = input,
+                      .cursors = cursors};
     *out = tslt_blob_of_producer(&blob->producer);
     return TSLT_OK;
 }

@@ -12,6 +12,8 @@ typedef struct tslt_decoder {
     void (*close)(void *cursor);
     /* Optional: moves to any multiple of the grain. The blob is then not sequential. */
     tslt_status (*seek)(void *cursor, uint64_t offset, tslt_error *error);
+    /* Optional, for a `seek` that is cheap only to the start of a piece: as in tslt_producer. */
+    uint64_t (*next_piece)(const void *input, uint64_t offset);
 } tslt_decoder;
 
 /* The blob keeps its cursor between reads, so reading it in order decodes it once. `grain` is as

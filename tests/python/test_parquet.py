@@ -9,7 +9,7 @@ import pyarrow.parquet.encryption as encryption
 import pytest
 import tenslate
 from arrow_messages import write_table
-from command import cat, findings, ls, measured, refusal
+from command import cat, findings, ls, measured, refusal, run
 from numpy.testing import assert_array_equal
 from tables import assert_reads_as
 from web import Server
@@ -167,7 +167,23 @@ def test_a_remote_table_costs_few_requests(tmp_path, monkeypatch, name):
         assert_array_equal(tensor[8200:8300].numpy(), values[8200:8300])
         assert server.sent < values.nbytes / 8
         assert_array_equal(tensor.numpy(), values)
-        assert len(server.requests) < 50 and server.sent < 1.2 * values.nbytes
+        assert len(server.requests) < 50 and server.sent < 1.1 * values.nbytes
+
+
+@pytest.mark.parametrize("threads", ["2", "7"])
+@pytest.mark.parametrize("dictionary", [False, True])
+def test_no_two_threads_fetch_one_row_group(tmp_path, monkeypatch, dictionary, threads):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("TENSLATE_THREADS", threads)
+    monkeypatch.chdir(tmp_path)
+    values = np.random.default_rng(0).standard_normal(40_000 * 256, np.float32)
+    options = {"use_dictionary": dictionary, "max_rows_per_page": 256, "row_group_size": 7000}
+    size = write(tmp_path, {"x": lists_of(values, 256)}, **options).stat().st_size
+    for job in "convert {} x.npy", "ls {} --stats", "verify {}":
+        with Server(tmp_path) as server:
+            run(*job.format(f"{server.url}/t.parquet").split())
+            assert size < server.sent < 1.1 * size, job
+    assert_array_equal(np.load("x.npy").ravel(), values)
 
 
 def lists_of(values, length, moved=None):

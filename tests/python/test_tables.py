@@ -227,13 +227,16 @@ def test_the_variants_that_force_a_column_type(tmp_path, others):
             assert_array_equal(file[name].numpy(), tensor, strict=True)
 
 
-@pytest.mark.parametrize("threads", ["1", "2", "5"])
-def test_values_in_compressed_batches_are_each_counted_once(tmp_path, monkeypatch, threads):
-    monkeypatch.setenv("TENSLATE_THREADS", threads)
+def test_values_in_compressed_batches_are_each_counted_once(tmp_path):
     values = np.arange(6_000_000, dtype="f4") % 1_000_003
     values[7::100_000] = np.nan
     write_table(tmp_path / "x.arrow", pa.table({"x": values}), 65_537, compression="zstd")
     np.save(tmp_path / "y.npy", values)
-    found = ls(tmp_path / "x.arrow", "--stats")["tensors"][0]["statistics"]
-    assert found == ls(tmp_path / "y.npy", "--stats")["tensors"][0]["statistics"]
+    found, *others = (
+        ls(tmp_path / "x.arrow", "--stats", "--threads", threads)["tensors"][0]["statistics"]
+        for threads in (1, 2, 5)
+    )
+    assert others == [found, found]
+    plain = ls(tmp_path / "y.npy", "--stats")["tensors"][0]["statistics"]
+    assert found == pytest.approx(plain, rel=1e-14)
     assert (found["nans"], found["mean"]) == (60, pytest.approx(np.nanmean(values, dtype="f8")))

@@ -44,15 +44,27 @@ static void close_rows(void *cursor) {
     free(cursor);
 }
 
+/* The hints of parked cursors may be stale, so `offset` can lie past the end. */
+static uint64_t next_group(const void *input, uint64_t offset) {
+    const tslt_leaf *leaf = input;
+    uint64_t row_size = leaf->periods[0] * (uint64_t)leaf->column->size;
+    uint64_t row = tslt_min(tslt_divide_up(offset, row_size), tslt_table_rows(leaf->table));
+    return row ? leaf->table->ends.items[tslt_table_group_of(leaf->table, row - 1)] * row_size : 0;
+}
+
 tslt_status tslt_leaf_numbers(tslt_arena *arena, const tslt_leaf *leaf, tslt_blob *out,
                               tslt_error *error) {
-    static const tslt_decoder decoder = {
+    static const tslt_decoder local = {
         .open = open_numbers, .seek = seek_numbers, .read = read_numbers, .close = close_rows};
+    static const tslt_decoder remote = {.open = open_numbers,
+                                        .seek = seek_numbers,
+                                        .next_piece = next_group,
+                                        .read = read_numbers,
+                                        .close = close_rows};
     uint64_t width = (uint64_t)leaf->column->size;
-    TSLT_TRY(tslt_blob_decoded_among(arena, leaf->table->cursors, &decoder, leaf,
+    TSLT_TRY(tslt_blob_decoded_among(arena, leaf->table->cursors,
+                                     tslt_table_is_remote(leaf->table) ? &remote : &local, leaf,
                                      tslt_leaf_slots(leaf) * width, (unsigned)width, out, error));
-    tslt_producer *producer = (tslt_producer *)out->producer;
-    producer->input = &leaf->table->origin;
-    producer->sequential = tslt_table_is_remote(leaf->table);
+    ((tslt_producer *)out->producer)->input = &leaf->table->origin;
     return TSLT_OK;
 }

@@ -41,14 +41,12 @@ static tslt_status load_group(const tslt_leaf *leaf, size_t group, tslt_unpacker
                               tslt_blob *out, tslt_error *error) {
     const tslt_table *table = leaf->table;
     uint64_t row_size = leaf->periods[0] * (uint64_t)leaf->column->size;
-    if (table->has_views)
-        TSLT_TRY(
-            table->reader->view(table, leaf->column, group, leaf->lengths, unpacker, out, error));
+    TSLT_TRY(table->reader->view(table, leaf->column, group, leaf->lengths, unpacker, out, error));
     if (out->size)
         return TSLT_OK;
     *out = tslt_blob_slice(leaf->decoded, tslt_table_first_row(table, group) * row_size,
                            tslt_table_group_rows(table, group) * row_size);
-    return table->has_views ? tslt_leaf_check(leaf, group, false, error) : TSLT_OK;
+    return tslt_leaf_check(leaf, group, false, error);
 }
 
 static tslt_status load_groups(tslt_arena *arena, const tslt_leaf *leaf, tslt_blob *out,
@@ -80,12 +78,10 @@ static bool has_fixed_shape(const tslt_column *column) {
 
 static tslt_status load_numbers(tslt_arena *arena, const tslt_leaf *leaf, tslt_blob *out,
                                 tslt_error *error) {
-    if (!leaf->table->has_views)
-        TSLT_TRY(check_up_to_suspects(leaf, false, error));
+    if (leaf->table->has_views)
+        return load_groups(arena, leaf, out, error);
     *out = leaf->decoded;
-    return leaf->table->has_views || tslt_table_is_remote(leaf->table)
-               ? load_groups(arena, leaf, out, error)
-               : TSLT_OK;
+    return check_up_to_suspects(leaf, false, error);
 }
 
 static tslt_status load(tslt_tensor *tensor, tslt_error *error) {

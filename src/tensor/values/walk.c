@@ -34,9 +34,7 @@ static tslt_status visit_chunk(void *user, const tslt_chunk *chunk, tslt_error *
     const tslt_tensor *tensor = self->walk->tensors[chunk->index];
     TSLT_TRY(tslt_in_tensor(tslt_chunk_load(chunk, error), tensor, error));
     unsigned bits = tslt_dtype_bits(tensor->dtype);
-    /* Chunks start at multiples of 48 bytes, which hold a whole number of elements of any type.
-     * Dividing first keeps the product from overflowing. */
-    uint64_t first = chunk->offset / 48 * (48 * 8 / bits);
+    uint64_t first = (uint64_t)((unsigned __int128)chunk->offset * 8 / bits);
     /* The last byte of a packed type may have bits to spare. */
     size_t count = tslt_min(chunk->size * 8 / bits, tslt_stored_count(tensor) - first);
     self->visit(self->user, &(tslt_run){.tensor = tensor,
