@@ -56,13 +56,7 @@ static PyObject *formats(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argume
     return names;
 }
 
-static PyObject *dtype_bits(PyObject *Py_UNUSED(module), PyObject *name) {
-    tslt_dtype dtype;
-    return tslt_py_parse_dtype(name, &dtype) ? PyLong_FromLong(tslt_dtype_bits(dtype)) : NULL;
-}
-
 static PyMethodDef functions[] = {
-    {"dtype_bits", dtype_bits, METH_O},
     {"adopt", adopt, METH_O, "Makes a subclass the one that the extension instantiates."},
     {"use_hooks", use_hooks, METH_O, "Names the module that tslt_py_hook calls into."},
     {"formats", formats, METH_NOARGS, "formats($module, /)\n--\n\nThe names of the formats."},

@@ -110,13 +110,7 @@ static PyObject *option_values(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
     return table;
 }
 
-static PyObject *usual_dtype(PyObject *Py_UNUSED(module), PyObject *name) {
-    tslt_dtype dtype;
-    return tslt_py_parse_dtype(name, &dtype) ? PyUnicode_FromString(tslt_dtype_name(dtype)) : NULL;
-}
-
 PyMethodDef tslt_py_option_functions[] = {
-    {"usual_dtype", usual_dtype, METH_O},
     {"option_values", option_values, METH_NOARGS},
     {0},
 };

@@ -72,25 +72,6 @@ static PyObject *declare(writer *self, PyObject *arguments) {
     return done ? Py_NewRef(Py_None) : NULL;
 }
 
-static bool write_tensor(const writer *self, tslt_string name, const tslt_py_tensor *chunk) {
-    tslt_view view;
-    uint64_t size;
-    if (!TSLT_PY_RUN(0, chunk->lengthy, tslt_tensor_view(chunk->handle, &view, error)) ||
-        !TSLT_PY_RUN(0, chunk->lengthy, tslt_tensor_byte_size(chunk->handle, &size, error)))
-        return false;
-    PyObject *copy = NULL;
-    if (!view.data || view.strides) {
-        if (!(copy = tslt_py_read_bytes(chunk)))
-            return false;
-        view.data = PyArray_DATA((PyArrayObject *)copy);
-    }
-    bool done =
-        is_open(self) && TSLT_PY_RUN(self->options.threads, true,
-                                     tslt_writer_write(self->handle, name, view.data, size, error));
-    Py_XDECREF(copy);
-    return done;
-}
-
 static PyObject *write_chunk(writer *self, PyObject *arguments) {
     PyObject *name;
     tslt_py_tensor *chunk;
@@ -98,7 +79,9 @@ static PyObject *write_chunk(writer *self, PyObject *arguments) {
         return NULL;
     tslt_string text;
     PyObject *owner = tslt_py_text(name, &text);
-    bool done = owner && write_tensor(self, text, chunk);
+    bool done = owner && is_open(self) &&
+                TSLT_PY_RUN(self->options.threads, true,
+                            tslt_writer_append(self->handle, text, chunk->handle, error));
     Py_XDECREF(owner);
     return done ? Py_NewRef(Py_None) : NULL;
 }

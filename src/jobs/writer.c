@@ -2,6 +2,7 @@
  * first, with gaps, and chunks go straight into those. Otherwise they go to a temporary file, which
  * is converted at the end. */
 #include "tenslate/core/writer.h"
+#include "base/chunks.h"
 #include "base/float_mode.h"
 #include "base/io.h"
 #include "base/path.h"
@@ -10,12 +11,17 @@
 #include "jobs/folder_output.h"
 #include "tensor/string_values.h"
 
+#include <stdlib.h>
+
 typedef struct slot {
     tslt_tensor *tensor;
     tslt_gap gap;
     int fd;
     uint64_t start, filled;
-    tslt_buffer strings; /* whose size is not known in advance */
+    tslt_buffer strings;   /* whose size is not known in advance */
+    uint64_t string_count; /* of those that came as tensors */
+    /* Elements under 8 bits that share a byte with the next chunk. */
+    uint8_t spare, spare_bits;
 } slot;
 
 struct tslt_writer {
@@ -156,29 +162,152 @@ static tslt_status be_filling(tslt_writer *writer, tslt_error *error) {
     return TSLT_OK;
 }
 
-tslt_status tslt_writer_write(tslt_writer *writer, tslt_string name, const void *data, size_t size,
-                              tslt_error *error) {
-    TSLT_DEFAULT_FLOAT_MODE;
+static tslt_status find_slot(tslt_writer *writer, tslt_string name, slot **out, tslt_error *error) {
     size_t index = tslt_map_get(&writer->file->tensor_names, name);
     if (index == TSLT_ABSENT)
         return tslt_fail(error, TSLT_ERROR_NOT_FOUND, "not_found", "%s was not declared",
                          tslt_quote(name).text);
-    TSLT_TRY(be_filling(writer, error));
-    slot *place = writer->slots.items[index];
+    *out = writer->slots.items[index];
+    return be_filling(writer, error);
+}
+
+/* `skipped` bytes past what is filled. */
+static tslt_status put(const tslt_writer *writer, const slot *place, uint64_t skipped,
+                       const void *data, size_t size, tslt_error *error) {
+    return tslt_io_write(place->fd, data, size, (int64_t)(place->start + place->filled + skipped),
+                         writer->path, error);
+}
+
+tslt_status tslt_writer_write(tslt_writer *writer, tslt_string name, const void *data, size_t size,
+                              tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
+    slot *place;
+    TSLT_TRY(find_slot(writer, name, &place, error));
     if (place->tensor->dtype == TSLT_STRING) {
         tslt_buffer_append(&place->strings, data, size);
         TSLT_NEED(!place->strings.failed, error);
         return TSLT_OK;
     }
+    if (place->spare_bits)
+        return tslt_fail_argument(error, "the last chunk of %s ended inside a byte",
+                                  tslt_quote(name).text);
     if (!tslt_range_fits(place->filled, size, place->gap.producer.size))
         return tslt_fail_argument(error, "%s has room for %" PRIu64 " more bytes, not %zu",
                                   tslt_quote(name).text, place->gap.producer.size - place->filled,
                                   size);
-    TSLT_TRY(tslt_io_write(place->fd, data, size, (int64_t)(place->start + place->filled),
-                           writer->path, error));
+    TSLT_TRY(put(writer, place, 0, data, size, error));
     place->filled += size;
     return TSLT_OK;
 }
+
+/* ---- Chunks that are tensors ---- */
+
+static uint64_t elements_left(const slot *place) {
+    const tslt_tensor *tensor = place->tensor;
+    uint64_t taken =
+        tensor->dtype == TSLT_STRING
+            ? place->string_count
+            : tslt_divide_up(place->filled * 8 + place->spare_bits, tslt_dtype_bits(tensor->dtype));
+    return tensor->count - tslt_min(taken, tensor->count);
+}
+
+static bool is_whole_rows(const tslt_tensor *chunk, const tslt_tensor *whole) {
+    for (size_t back = 1; back < chunk->rank; back++)
+        if (back > whole->rank ||
+            chunk->shape[chunk->rank - back] != whole->shape[whole->rank - back])
+            return false;
+    return true;
+}
+
+#define fail_chunk(error, whole, format, ...)                                                      \
+    tslt_fail_argument(error, "%s is %s%s, " format, tslt_quote((whole)->name).text,               \
+                       tslt_dtype_name((whole)->dtype),                                            \
+                       tslt_shape_text((whole)->shape, (whole)->rank).text, __VA_ARGS__)
+
+static tslt_status check_chunk(const slot *place, const tslt_tensor *chunk, tslt_error *error) {
+    const tslt_tensor *whole = place->tensor;
+    if (chunk->dtype != whole->dtype)
+        return fail_chunk(error, whole, "but the chunk is %s", tslt_dtype_name(chunk->dtype));
+    if (!is_whole_rows(chunk, whole))
+        return fail_chunk(error, whole, "and a chunk of %s is not whole rows",
+                          tslt_shape_text(chunk->shape, chunk->rank).text);
+    if (chunk->count > elements_left(place))
+        return fail_chunk(error, whole, "with room for %" PRIu64 " more elements, not %" PRIu64,
+                          elements_left(place), chunk->count);
+    return TSLT_OK;
+}
+
+typedef struct appending {
+    const tslt_writer *writer;
+    slot *place;
+    uint64_t bits_left; /* of packed elements */
+} appending;
+
+static tslt_status put_plain(void *user, const tslt_chunk *part, tslt_error *error) {
+    const appending *work = user;
+    TSLT_TRY(tslt_chunk_load(part, error));
+    return put(work->writer, work->place, part->offset, part->window->data, part->size, error);
+}
+
+static tslt_status put_packed(void *user, const tslt_chunk *part, tslt_error *error) {
+    appending *work = user;
+    slot *place = work->place;
+    TSLT_TRY(tslt_chunk_load(part, error));
+    uint8_t *shifted = malloc(part->size + 1);
+    TSLT_NEED(shifted, error);
+    unsigned carry = place->spare, shift = place->spare_bits;
+    for (size_t i = 0; i < part->size; i++, carry >>= 8)
+        shifted[i] = (uint8_t)(carry |= (unsigned)part->window->data[i] << shift);
+    shifted[part->size] = (uint8_t)carry;
+    uint64_t taken = tslt_min(8 * part->size, work->bits_left), bits = shift + taken;
+    tslt_status status = put(work->writer, place, 0, shifted, tslt_divide_up(bits, 8), error);
+    work->bits_left -= taken;
+    place->filled += bits / 8;
+    place->spare = shifted[bits / 8];
+    place->spare_bits = bits % 8;
+    free(shifted);
+    return status;
+}
+
+static tslt_status append(const tslt_writer *writer, slot *place, const tslt_tensor *chunk,
+                          tslt_error *error) {
+    tslt_blob bytes;
+    TSLT_TRY(tslt_tensor_bytes(chunk, &bytes, error));
+    unsigned bits = tslt_dtype_bits(chunk->dtype);
+    appending work = {.writer = writer, .place = place, .bits_left = chunk->count * bits};
+    if (chunk->dtype == TSLT_STRING && bytes.size) {
+        void *room = tslt_buffer_reserve(&place->strings, bytes.size);
+        TSLT_NEED(room, error);
+        TSLT_TRY(tslt_blobs_copy(&bytes, &room, 1, error));
+        place->strings.size += bytes.size;
+        place->string_count += chunk->count;
+    } else if (bits % 8) {
+        TSLT_TRY(tslt_chunks_in_order(&bytes, put_packed, &work, error));
+    } else {
+        TSLT_TRY(tslt_chunks_for_each(&bytes, 1, put_plain, &work, error));
+        place->filled += bytes.size;
+    }
+    /* The last byte is in place already. */
+    if (place->spare_bits && !elements_left(place)) {
+        place->filled++;
+        place->spare_bits = 0;
+    }
+    return tslt_tensor_check(chunk, error);
+}
+
+tslt_status tslt_writer_append(tslt_writer *writer, tslt_string name, const tslt_tensor *chunk,
+                               tslt_error *error) {
+    TSLT_DEFAULT_FLOAT_MODE;
+    slot *place;
+    TSLT_TRY(find_slot(writer, name, &place, error));
+    TSLT_TRY(check_chunk(place, chunk, error));
+    tslt_status status = append(writer, place, chunk, error);
+    if (status != TSLT_OK)
+        writer->stage = ENDED;
+    return status;
+}
+
+/* ---- Finishing ---- */
 
 static tslt_status take_from_spool(slot *place, const tslt_source *spool, tslt_error *error) {
     tslt_tensor *tensor = place->tensor;

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 import warnings
 
 import ml_dtypes
@@ -160,13 +161,44 @@ def test_writer_takes_chunks_in_any_order(tmp_path):
         assert file.get_tensor("steps").tolist() == [7, 8]
 
 
-def test_writer_joins_chunks_that_share_a_byte(tmp_path):
-    values = (np.arange(15) - 7).astype(ml_dtypes.int4).reshape(5, 3)
+@pytest.mark.parametrize("dtype", ["uint2", "int4", "float6_e2m3fn"])
+@pytest.mark.parametrize("cuts", [[3, 6, 6, 7, 12], [1, 7_000_002, 7_000_003]])
+def test_writer_joins_chunks_that_share_a_byte(tmp_path, dtype, cuts):
+    bits = int(re.search(r"\d", dtype)[0])
+    codes = np.random.default_rng(0).integers(0, 1 << bits, cuts[-1] + 3, np.uint8)
+    values = codes.view(getattr(ml_dtypes, dtype))
     with tenslate.Writer(tmp_path / "out.pb") as writer:
-        writer.declare("q", "int4", values.shape)
-        for row in values:
-            writer.write("q", row)
-    assert_same(onnx.numpy_helper.to_array(onnx.load_tensor(tmp_path / "out.pb")), values)
+        writer.declare("q", dtype, values.shape)
+        for run_of_values in np.split(values, cuts):
+            writer.write("q", run_of_values)
+    expected = np.packbits(codes[:, None] >> np.arange(bits, dtype="u1") & 1, bitorder="little")
+    assert onnx.load_tensor(tmp_path / "out.pb").raw_data == expected.tobytes()
+
+
+def test_a_writer_goes_on_after_a_chunk_that_does_not_fit(tmp_path):
+    words = np.array([["a", "bé"], ["", "c"]], object)
+    with tenslate.Writer(tmp_path / "out.pb") as writer:
+        writer.declare("words", "string", words.shape)
+        writer.write("words", words[0])
+        with pytest.raises(ValueError, match="room for 2 more elements, not 4"):
+            writer.write("words", words)
+        with pytest.raises(KeyError, match="other"):
+            writer.write("other", words)
+        writer.write("words", words[1:])
+    stored = onnx.numpy_helper.to_array(onnx.load_tensor(tmp_path / "out.pb"))
+    assert stored.tolist() == words.tolist()
+
+
+def test_a_writer_whose_chunk_is_damaged_leaves_no_file(tmp_path):
+    np.savez(tmp_path / "in.npz", w=np.full(99, 0x55, np.uint8))
+    damaged = (tmp_path / "in.npz").read_bytes().replace(b"U" * 99, b"V" * 99)
+    writer = tenslate.Writer(tmp_path / "out.npy")
+    writer.declare("w", "uint8", [99])
+    with pytest.raises(tenslate.Error, match="CRC"):
+        writer.write("w", tenslate.open(damaged)["w"])
+    with pytest.raises(tenslate.Error, match="failed"):
+        writer.close()
+    assert os.listdir(tmp_path) == ["in.npz"]
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,12 @@ TSLT_API tslt_status tslt_writer_set_metadata(tslt_writer *writer, tslt_pair ent
 TSLT_API tslt_status tslt_writer_write(tslt_writer *writer, tslt_string name, const void *data,
                                        size_t size, tslt_error *error);
 
+/* Appends the elements of `chunk`: whole rows or a flat run, of the declared type. A chunk that
+ * does not fit is refused and changes nothing. After any other failure the writer can only be
+ * closed. */
+TSLT_API tslt_status tslt_writer_append(tslt_writer *writer, tslt_string name,
+                                        const tslt_tensor *chunk, tslt_error *error);
+
 /* Gives the file its name. It fails if any tensor is not full. */
 TSLT_API tslt_status tslt_writer_finish(tslt_writer *writer, tslt_error *error);
 
