@@ -113,6 +113,13 @@ def test_shards():
     run("diff", "t.pt", "pytorch_model.bin.index.json")
 
 
+def test_a_sparse_tensor_counts_in_a_shard_as_it_is_stored():
+    tensors = {name: scipy.sparse.eye_array(1000, format="csr") for name in "abc"}
+    tenslate.save("pytorch_model.bin.index.json", tensors, shard_size="55KB")
+    sizes = [path.stat().st_size for path in sorted(Path().glob("*-of-*.bin"))]
+    assert sizes == pytest.approx([48_000, 24_000], abs=3000)
+
+
 def test_what_has_no_values_is_listed_and_says_so():
     inner = tensor(RAMP)
     value = {

@@ -6,6 +6,7 @@
 #include "file/collection/names.h"
 #include "file/metadata.h"
 #include "file/replace.h"
+#include "tensor/sparse/sparse.h"
 
 #include <stdlib.h>
 
@@ -46,11 +47,23 @@ static tslt_contents with_tensors(const tslt_contents *contents, const tslt_tens
 
 /* ---- By size ---- */
 
+/* The one format that shards sparse tensors stores their indices as int64. */
+static uint64_t size_in_shard(const tslt_tensor *tensor) {
+    const tslt_sparse *sparse = tensor->sparse;
+    if (!sparse)
+        return tensor->bytes.size;
+    uint64_t indices = tslt_sparse_indices_count(sparse->layout, tensor->rank) * sparse->nnz;
+    for (size_t i = 0; i < tslt_sparse_indptr_count(sparse->layout, tensor->rank); i++)
+        indices += sparse->indptr[i].count;
+    return sparse->values_size + indices * sizeof(int64_t);
+}
+
 /* How many tensors from `first` on go in one shard: at least one, however large. */
 static size_t shard_length(const tslt_contents *contents, size_t first, uint64_t limit) {
     size_t end = first + 1;
-    for (uint64_t size = contents->tensors[first]->bytes.size; end < contents->tensor_count; end++)
-        if ((size += contents->tensors[end]->bytes.size) > limit)
+    for (uint64_t size = size_in_shard(contents->tensors[first]); end < contents->tensor_count;
+         end++)
+        if ((size += size_in_shard(contents->tensors[end])) > limit)
             break;
     return end - first;
 }
