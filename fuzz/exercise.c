@@ -139,13 +139,14 @@ static const char *format_of_copy(const tslt_file *file) {
                                               {"SequenceProto", "onnx-tensor:sequence"},
                                               {"MapProto", "onnx-tensor:map"},
                                               {"OptionalProto", "onnx-tensor:optional"}};
-    size_t count;
-    const tslt_pair *properties = tslt_file_properties(file, &count);
+    const char *format = tslt_file_format(file);
+    if (strcmp(format, "onnx-tensor") != 0)
+        return format;
+    const char *message = tslt_file_properties(file, &(size_t){0})[0].value.data;
     for (size_t i = 0; i < sizeof variants / sizeof *variants; i++)
-        if (strcmp(tslt_file_format(file), "onnx-tensor") == 0 &&
-            strcmp(properties[0].value.data, variants[i][0]) == 0)
+        if (strcmp(message, variants[i][0]) == 0)
             return variants[i][1];
-    return tslt_file_format(file);
+    return format;
 }
 
 static void check_output(trial *run, const tslt_file *file, const char *path, const char *format,

@@ -199,3 +199,17 @@ def test_a_map_of_many_keys_is_recognised_and_its_keys_are_counted(tmp_path, key
     keys.pop()
     path.write_bytes(made.SerializeToString())
     assert [found["message"] for found in findings(path)] == ["the map has 99 keys and 100 values"]
+
+
+def test_values_of_another_kind_than_their_container_says(tmp_path):
+    inner = numpy_helper.from_list([weights(2)])
+    sequence = numpy_helper.from_list([weights(2)])
+    optional = numpy_helper.from_optional(weights(2))
+    for variant, made in ("sequence", sequence), ("optional", optional):
+        path, given = tmp_path / "v.pb", ("--from", f"onnx-tensor:{variant}")
+        path.write_bytes(made.SerializeToString())
+        assert findings(path, *given, status=0) == []
+        (made.sequence_values.add() if made is sequence else made.sequence_value).CopyFrom(inner)
+        path.write_bytes(made.SerializeToString())
+        assert [found["code"] for found in findings(path, *given)] == ["wrong_field"]
+    assert len(numpy_helper.to_list(sequence)) == 1

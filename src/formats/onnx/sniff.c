@@ -29,12 +29,10 @@ typedef struct outline {
 
 /* Moves `rest` past one field, or gives false. */
 static bool add_field(outline *seen, const tslt_source *source, span *rest) {
-    uint8_t copy[LONGEST_HEAD];
-    size_t size = tslt_min(sizeof copy, rest->end - rest->start);
-    bool is_at_hand = rest->start + size <= source->head.size;
-    if (!is_at_hand && tslt_source_read(source, rest->start, size, copy, NULL) != TSLT_OK)
+    uint8_t head[LONGEST_HEAD];
+    size_t size = tslt_min(sizeof head, rest->end - rest->start);
+    if (tslt_source_read(source, rest->start, size, head, NULL) != TSLT_OK)
         return false;
-    const uint8_t *head = is_at_hand ? (const uint8_t *)source->head.data + rest->start : copy;
     const uint8_t *at = head;
     uint64_t tag, value = 0;
     if (!(at = tslt_pb_read_varint(at, head + size, &tag)) || tag < 8)

@@ -150,6 +150,19 @@ static tslt_status verify_tensor(const tslt_onnx_verifier *self, const tslt_tens
                                         : verify_sparse(self, stored, resolved, error);
 }
 
+/* A sequence and an optional have the same fields: a type in 2, and values of type n in n + 2. */
+static tslt_status verify_container(void *user, tslt_onnx_place *place, tslt_error *error) {
+    (void)error;
+    int32_t type = tslt_pb_get(place->message, TSLT_ONNX_SEQUENCE_ELEM_TYPE_FIELD, 0).i32;
+    for (uint32_t field = TSLT_ONNX_SEQUENCE_TENSOR_VALUES_FIELD;
+         field <= TSLT_ONNX_SEQUENCE_OPTIONAL_VALUES_FIELD; field++)
+        if ((int32_t)field - 2 != type && tslt_pb_count(place->message, field))
+            tslt_onnx_report(user, place, "wrong_field",
+                             "elem_type is %d, so other readers pass over %s", type,
+                             tslt_pb_field_numbered(tslt_pb_type_of(place->message), field)->name);
+    return TSLT_OK;
+}
+
 static tslt_status verify_map(void *user, tslt_onnx_place *place, tslt_error *error) {
     (void)error;
     const tslt_onnx_map *map = place->message;
@@ -268,9 +281,12 @@ static tslt_status verify_file(tslt_onnx_verifier *self, tslt_error *error) {
     else if (file->path && !file->is_format_given && tslt_path_has_extension(file->path, ".onnx"))
         tslt_onnx_report(self, &root, "not_a_model",
                          "this is a %s, not a model; its extension should be .pb", file->message);
-    static const tslt_onnx_visitor maps = {.enter = {[TSLT_ONNX_PART_MAP] = verify_map}};
+    static const tslt_onnx_visitor containers = {
+        .enter = {[TSLT_ONNX_PART_SEQUENCE] = verify_container,
+                  [TSLT_ONNX_PART_MAP] = verify_map,
+                  [TSLT_ONNX_PART_OPTIONAL] = verify_container}};
     if (root.part != TSLT_ONNX_PART_MODEL)
-        TSLT_TRY(tslt_onnx_walk(&root, &maps, self, error));
+        TSLT_TRY(tslt_onnx_walk(&root, &containers, self, error));
     for (size_t i = 0; i < file->tensors.count; i++) {
         TSLT_TRY(tslt_progress(i, file->tensors.count, error));
         TSLT_TRY(verify_tensor(self, file->tensors.items[i], error));
