@@ -36,7 +36,7 @@ install_manual(${CMAKE_INSTALL_DATAROOTDIR})
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tenslate)
 install(EXPORT tenslate FILE tenslate-config.cmake NAMESPACE tenslate::
         DESTINATION ${package_folder})
-write_basic_package_version_file(tenslate-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(tenslate-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/tenslate-config-version.cmake DESTINATION ${package_folder})
 
 # The paths in the pkg-config file are relative to it, so that it works under any --prefix.
