@@ -28,6 +28,10 @@ int tslt_os_create_nameless(const char *folder, uint32_t permissions, int *fd) {
 }
 
 int tslt_os_name_nameless(int fd, const char *to) {
+    /* This is the faster way, but before Linux 6.10 it needs a privilege. */
+    int failure = REPEAT(linkat(fd, "", AT_FDCWD, to, AT_EMPTY_PATH));
+    if (failure != ENOENT)
+        return failure;
     char descriptor[32];
     snprintf(descriptor, sizeof descriptor, "/proc/self/fd/%d", fd);
     return REPEAT(linkat(AT_FDCWD, descriptor, AT_FDCWD, to, AT_SYMLINK_FOLLOW));
