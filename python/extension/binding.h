@@ -50,6 +50,9 @@ typedef struct tslt_py_call {
 
 void tslt_py_begin(tslt_py_call *call, int threads, bool lengthy);
 bool tslt_py_end(tslt_py_call *call, tslt_status status);
+/* Between these two, a callback of the call may use Python. */
+void tslt_py_enter(const tslt_py_call *call);
+void tslt_py_leave(const tslt_py_call *call);
 
 /* Runs `work`, a library call that is given `error`, without the GIL if it is `lengthy`. A signal
  * or a warning can fail a call that the library finished, so release its results either way. */
@@ -147,9 +150,6 @@ PyObject *tslt_py_view(void *owner, tslt_dtype dtype, size_t rank, const int64_t
                        const int64_t *strides, const void *data);
 /* The canonical bytes in a new array of uint8. */
 PyObject *tslt_py_read_bytes(const tslt_py_tensor *tensor);
-/* Unpacks the canonical bytes of a type that is not plain into a new array. */
-PyObject *tslt_py_decode(tslt_dtype dtype, size_t rank, const int64_t *shape, const char *bytes,
-                         uint64_t size);
 /* Puts a new array for each tensor in `arrays`, or nothing. */
 bool tslt_py_read(const tslt_tensor *const *tensors, size_t count, int threads, bool lengthy,
                   PyObject **arrays);
@@ -166,7 +166,7 @@ extern PyMethodDef tslt_py_wrap_functions[];
 
 /* strings.c */
 
-bool tslt_py_decode_strings(const char *bytes, uint64_t size, PyObject **items, size_t count);
+bool tslt_py_read_strings(const tslt_tensor *tensor, int threads, bool lengthy, PyObject **items);
 PyObject *tslt_py_encode_strings(PyArrayObject *array);
 
 /* sparse.c */

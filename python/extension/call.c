@@ -13,12 +13,12 @@ static int64_t milliseconds(void) {
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-static void enter_python(const tslt_py_call *call) {
+void tslt_py_enter(const tslt_py_call *call) {
     if (call->thread)
         PyEval_RestoreThread(call->thread);
 }
 
-static void leave_python(const tslt_py_call *call) {
+void tslt_py_leave(const tslt_py_call *call) {
     if (call->thread)
         PyEval_SaveThread();
 }
@@ -28,24 +28,24 @@ static void on_note(void *user, const char *text) {
     tslt_py_call *call = user;
     if (call->raised)
         return;
-    enter_python(call);
+    tslt_py_enter(call);
     PyObject *result = tslt_py_hook("note", "(y)", text);
     call->raised = !result;
     Py_XDECREF(result);
-    leave_python(call);
+    tslt_py_leave(call);
 }
 
 static void on_detail(void *user, const char *text) {
     tslt_py_call *call = user;
     if (call->raised)
         return;
-    enter_python(call);
+    tslt_py_enter(call);
     if (!call->details)
         call->details = PyList_New(0);
     PyObject *line = call->details ? PyBytes_FromString(text) : NULL;
     call->raised = !line || PyList_Append(call->details, line) < 0;
     Py_XDECREF(line);
-    leave_python(call);
+    tslt_py_leave(call);
 }
 
 static bool on_progress(void *user, uint64_t Py_UNUSED(done), uint64_t Py_UNUSED(total)) {
@@ -55,9 +55,9 @@ static bool on_progress(void *user, uint64_t Py_UNUSED(done), uint64_t Py_UNUSED
     /* Only the main thread gets signals. A daemon thread that asked for the GIL while Python exits
      * would be ended, with the library's threads still using its stack. */
     if (gettid() == getpid()) {
-        enter_python(call);
+        tslt_py_enter(call);
         call->raised = PyErr_CheckSignals() < 0;
-        leave_python(call);
+        tslt_py_leave(call);
     }
     call->polled = milliseconds();
     return !call->raised;
@@ -94,7 +94,7 @@ static void raise_failure(const tslt_error *error, PyObject *details) {
 }
 
 bool tslt_py_end(tslt_py_call *call, tslt_status status) {
-    enter_python(call);
+    tslt_py_enter(call);
     tslt_context_use(call->outer);
     if (status != TSLT_OK && !call->raised)
         raise_failure(&call->error, call->details);

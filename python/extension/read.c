@@ -72,22 +72,6 @@ PyObject *tslt_py_view(void *owner, tslt_dtype dtype, size_t rank, const int64_t
     return array;
 }
 
-PyObject *tslt_py_decode(tslt_dtype dtype, size_t rank, const int64_t *shape, const char *bytes,
-                         uint64_t size) {
-    PyObject *array = new_array(dtype, rank, shape, dtype == TSLT_STRING ? 0 : size);
-    if (!array)
-        return NULL;
-    size_t count = PyArray_SIZE((PyArrayObject *)array);
-    if (dtype != TSLT_STRING) {
-        PyThreadState *thread = PyEval_SaveThread();
-        tslt_bits_unpack(bytes, count, tslt_dtype_bits(dtype), data_of(array));
-        PyEval_RestoreThread(thread);
-    } else if (!tslt_py_decode_strings(bytes, size, data_of(array), count)) {
-        Py_CLEAR(array);
-    }
-    return array;
-}
-
 /* Learns the sizes of the canonical bytes, and refuses what the machine cannot hold. */
 static tslt_status measure(const tslt_tensor *const *tensors, size_t count, uint64_t *sizes,
                            tslt_error *error) {
@@ -117,42 +101,56 @@ PyObject *tslt_py_read_bytes(const tslt_py_tensor *tensor) {
     return bytes;
 }
 
-/* Each array is the final one, or else holds the canonical bytes until `finish` decodes them. */
-static bool prepare(const tslt_tensor *tensor, uint64_t size, PyObject **array, void **buffer) {
-    tslt_dtype dtype = tslt_tensor_dtype(tensor);
-    *array = tslt_py_is_plain(dtype)
-                 ? new_array(dtype, tslt_tensor_rank(tensor), tslt_tensor_shape(tensor), size)
-                 : new_bytes(size);
-    *buffer = *array ? data_of(*array) : NULL;
-    return *array;
+static PyObject *array_for(const tslt_tensor *tensor, uint64_t size) {
+    return new_array(tslt_tensor_dtype(tensor), tslt_tensor_rank(tensor), tslt_tensor_shape(tensor),
+                     size);
 }
 
-static bool finish(const tslt_tensor *tensor, uint64_t size, PyObject **array) {
+/* The final array, or one for the canonical bytes of packed elements. */
+static PyObject *prepare(const tslt_tensor *tensor, uint64_t size) {
     tslt_dtype dtype = tslt_tensor_dtype(tensor);
+    return dtype == TSLT_STRING      ? array_for(tensor, 0)
+           : tslt_py_is_plain(dtype) ? array_for(tensor, size)
+                                     : new_bytes(size);
+}
+
+static bool finish(const tslt_tensor *tensor, int threads, bool lengthy, PyObject **array) {
+    tslt_dtype dtype = tslt_tensor_dtype(tensor);
+    if (dtype == TSLT_STRING)
+        return tslt_py_read_strings(tensor, threads, lengthy, data_of(*array));
     if (tslt_py_is_plain(dtype))
         return true;
-    PyObject *bytes = *array;
-    *array = tslt_py_decode(dtype, tslt_tensor_rank(tensor), tslt_tensor_shape(tensor),
-                            data_of(bytes), size);
-    Py_DECREF(bytes);
+    PyObject *packed = *array;
+    uint64_t count = tslt_tensor_count(tensor);
+    if ((*array = array_for(tensor, count))) {
+        PyThreadState *thread = PyEval_SaveThread();
+        tslt_bits_unpack(data_of(packed), count, tslt_dtype_bits(dtype), data_of(*array));
+        PyEval_RestoreThread(thread);
+    }
+    Py_DECREF(packed);
     return *array;
 }
 
 bool tslt_py_read(const tslt_tensor *const *tensors, size_t count, int threads, bool lengthy,
                   PyObject **arrays) {
-    uint64_t *sizes = PyMem_Calloc(count + 1, sizeof(uint64_t) + sizeof(void *));
+    uint64_t *sizes = PyMem_Calloc(count + 1, sizeof(uint64_t) + 2 * sizeof(void *));
     if (!sizes)
         return PyErr_NoMemory();
     void **buffers = (void **)(sizes + count);
+    const tslt_tensor **numeric = (const tslt_tensor **)(buffers + count);
     bool done = TSLT_PY_RUN(threads, lengthy, measure(tensors, count, sizes, error));
-    size_t made = 0;
-    for (; done && made < count; made++)
-        done = prepare(tensors[made], sizes[made], &arrays[made], &buffers[made]);
+    size_t made = 0, numeric_count = 0;
+    for (; done && made < count; made++) {
+        done = (arrays[made] = prepare(tensors[made], sizes[made]));
+        if (done && tslt_tensor_dtype(tensors[made]) != TSLT_STRING) {
+            numeric[numeric_count] = tensors[made];
+            buffers[numeric_count++] = data_of(arrays[made]);
+        }
+    }
     done = done && TSLT_PY_RUN(threads, lengthy,
-                               count == 1 ? tslt_tensor_read(*tensors, 0, *sizes, *buffers, error)
-                                          : tslt_tensor_read_many(tensors, buffers, count, error));
+                               tslt_tensor_read_many(numeric, buffers, numeric_count, error));
     for (size_t i = 0; done && i < count; i++)
-        done = finish(tensors[i], sizes[i], &arrays[i]);
+        done = finish(tensors[i], threads, lengthy, &arrays[i]);
     for (size_t i = 0; !done && i < made; i++)
         Py_CLEAR(arrays[i]);
     PyMem_Free(sizes);

@@ -27,6 +27,20 @@ static PyObject *axis_order_of(const tslt_sparse *sparse, size_t rank) {
     return tslt_py_tuple((const int64_t *)sparse->axis_order, rank);
 }
 
+static PyObject *decode_values(const tslt_py_tensor *tensor, const tslt_sparse *sparse) {
+    tslt_array stored = {.dtype = tslt_tensor_dtype(tensor->handle),
+                         .rank = 1,
+                         .shape = &(int64_t){(int64_t)sparse->nnz},
+                         .data = sparse->values,
+                         .size = sparse->values_size};
+    tslt_tensor *values = NULL;
+    PyObject *array = NULL;
+    if (TSLT_PY_RUN(0, false, tslt_tensor_wrap(&stored, NULL, NULL, &values, error)))
+        tslt_py_read((const tslt_tensor *[]){values}, 1, tensor->threads, tensor->lengthy, &array);
+    tslt_tensor_release(values);
+    return array;
+}
+
 /* Gives (values, indices, indptr, axis_order, last duplicate wins, canonical). */
 static PyObject *parts_of(tslt_py_tensor *tensor, bool checks_sums) {
     const tslt_sparse *sparse;
@@ -42,7 +56,7 @@ static PyObject *parts_of(tslt_py_tensor *tensor, bool checks_sums) {
     int64_t nnz = (int64_t)sparse->nnz;
     PyObject *values = tslt_py_is_plain(dtype)
                            ? tslt_py_view(tensor, dtype, 1, &nnz, NULL, sparse->values)
-                           : tslt_py_decode(dtype, 1, &nnz, sparse->values, sparse->values_size);
+                           : decode_values(tensor, sparse);
     PyObject *indices =
         values ? index_views(tensor, sparse->indices, indices_count(sparse->layout, rank)) : NULL;
     PyObject *indptr =

@@ -16,7 +16,6 @@ static PyObject *decode_string(tslt_string text) {
 /* A column of labels repeats a few strings, and each of those needs only one object. */
 typedef struct recent {
     uint64_t hash;
-    const char *data;
     PyObject *object; /* borrowed from the array */
 } recent;
 
@@ -38,9 +37,10 @@ typedef struct wanted {
 } wanted;
 
 typedef struct decoder {
-    recent *table;
-    unsigned bits;
-    size_t repeats;
+    tslt_py_call call;
+    recent *table; /* NULL if strings are few, or do not repeat */
+    size_t repeats, seen;
+    PyObject **items;
     /* Python decodes short strings that are not ASCII twice as fast if they come joined. */
     wanted batch[BATCH];
     size_t count, joined_size;
@@ -51,8 +51,9 @@ typedef struct decoder {
 static bool place(decoder *self, const wanted *string, PyObject *object) {
     if (!object)
         return false;
-    self->table[string->hash >> (64 - self->bits)] = (recent){
-        .hash = string->hash, .data = string->text.data - sizeof(uint64_t), .object = object};
+    if (self->table)
+        self->table[string->hash >> (64 - RECENT_BITS)] =
+            (recent){.hash = string->hash, .object = object};
     Py_XDECREF(*string->item);
     *string->item = object;
     return true;
@@ -89,13 +90,25 @@ static size_t count_characters(tslt_string text) {
     return text.size - (sums * ones >> 56);
 }
 
+static bool has_text(PyObject *object, tslt_string text) {
+    Py_ssize_t size = 0;
+    char *data = NULL;
+    if (PyBytes_CheckExact(object))
+        PyBytes_AsStringAndSize(object, &data, &size);
+    else if (!(data = (char *)PyUnicode_AsUTF8AndSize(object, &size)))
+        PyErr_Clear();
+    return data && (size_t)size == text.size && memcmp(data, text.data, text.size) == 0;
+}
+
 static bool decode(decoder *self, tslt_string text, PyObject **item) {
-    wanted string = {.text = text, .hash = hash_ends(text), .item = item};
-    const recent *entry = &self->table[string.hash >> (64 - self->bits)];
-    if (entry->object && entry->hash == string.hash &&
-        memcmp(entry->data, text.data - sizeof(uint64_t), sizeof(uint64_t) + text.size) == 0) {
-        self->repeats++;
-        return place(self, &string, Py_NewRef(entry->object));
+    wanted string = {.text = text, .item = item};
+    if (self->table) {
+        string.hash = hash_ends(text);
+        const recent *entry = &self->table[string.hash >> (64 - RECENT_BITS)];
+        if (entry->object && entry->hash == string.hash && has_text(entry->object, text)) {
+            self->repeats++;
+            return place(self, &string, Py_NewRef(entry->object));
+        }
     }
     string.characters = text.size <= LONGEST_JOINED ? count_characters(text) : text.size;
     /* One that starts inside a character could complete the one before. */
@@ -107,33 +120,37 @@ static bool decode(decoder *self, tslt_string text, PyObject **item) {
     return self->count < BATCH || decode_batch(self);
 }
 
-static bool decode_all(decoder *self, const char *bytes, uint64_t size, PyObject **items,
-                       size_t count) {
+static bool decode_strings(decoder *self, const tslt_string *strings, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        uint64_t length = 0;
-        if (size >= sizeof length)
-            memcpy(&length, bytes, sizeof length);
-        if (size < sizeof length || length > size - sizeof length)
-            return tslt_py_refuse("the strings changed while they were read");
-        /* Where nothing repeats, a large table only costs cache misses. */
-        if (i == (size_t)2 << RECENT_BITS && !self->repeats)
-            self->bits = 1;
-        if (!decode(self, (tslt_string){bytes + sizeof length, length}, &items[i]))
+        if (self->seen == (size_t)2 << RECENT_BITS && !self->repeats) {
+            PyMem_Free(self->table);
+            self->table = NULL;
+        }
+        if (!decode(self, strings[i], &self->items[self->seen++]))
             return false;
-        bytes += sizeof length + length;
-        size -= sizeof length + length;
     }
     return decode_batch(self);
 }
 
-bool tslt_py_decode_strings(const char *bytes, uint64_t size, PyObject **items, size_t count) {
+static bool take_strings(void *user, const tslt_string *strings, size_t count) {
+    decoder *self = user;
+    tslt_py_enter(&self->call);
+    self->call.raised = self->call.raised || !decode_strings(self, strings, count);
+    tslt_py_leave(&self->call);
+    return !self->call.raised;
+}
+
+bool tslt_py_read_strings(const tslt_tensor *tensor, int threads, bool lengthy, PyObject **items) {
     decoder self; /* too large to clear for a few strings */
-    self.count = self.joined_size = self.repeats = 0;
-    self.bits = count >> RECENT_BITS ? RECENT_BITS : 1;
-    self.table = PyMem_Calloc((size_t)1 << self.bits, sizeof *self.table);
-    if (!self.table)
+    self.count = self.joined_size = self.repeats = self.seen = 0;
+    self.items = items;
+    self.table = NULL;
+    if (tslt_tensor_count(tensor) >> RECENT_BITS &&
+        !(self.table = PyMem_Calloc((size_t)1 << RECENT_BITS, sizeof *self.table)))
         return PyErr_NoMemory();
-    bool is_done = decode_all(&self, bytes, size, items, count);
+    tslt_py_begin(&self.call, threads, lengthy);
+    bool is_done = tslt_py_end(
+        &self.call, tslt_tensor_read_strings(tensor, take_strings, &self, &self.call.error));
     PyMem_Free(self.table);
     return is_done;
 }

@@ -49,7 +49,7 @@ tslt_status tslt_progress(uint64_t done, uint64_t total, tslt_error *error) {
     tslt_context context = tslt_context_now();
     if (!context.progress || context.progress(context.user, done, total))
         return TSLT_OK;
-    return tslt_fail(error, TSLT_ERROR_CANCELLED, "cancelled", "cancelled");
+    return tslt_fail_cancelled(error);
 }
 
 void tslt_note(const char *format, ...) {

@@ -33,6 +33,7 @@
 #define tslt_fail_unsupported(error, ...)                                                          \
     tslt_fail(error, TSLT_ERROR_UNSUPPORTED, "unsupported", __VA_ARGS__)
 #define tslt_fail_limit(error, ...) tslt_fail(error, TSLT_ERROR_LIMIT, "limit", __VA_ARGS__)
+#define tslt_fail_cancelled(error) tslt_fail(error, TSLT_ERROR_CANCELLED, "cancelled", "cancelled")
 #define tslt_fail_memory(error) tslt_fail(error, TSLT_ERROR_MEMORY, "memory", "out of memory")
 /* Reads "file: action: strerror". */
 #define tslt_fail_system(error, os_error, file, action)                                            \

@@ -133,6 +133,6 @@ tslt_status tslt_parallel_for_metered(size_t count, size_t threads, tslt_task ta
         pthread_join(workers[i].thread, NULL);
     free(workers);
     if (shared.status == TSLT_OK && shared.cancelled)
-        return tslt_fail(error, TSLT_ERROR_CANCELLED, "cancelled", "cancelled");
+        return tslt_fail_cancelled(error);
     return shared.status;
 }

@@ -99,6 +99,42 @@ TEST(threads_share_a_file_of_each_kind) {
     tslt_tensor_release(tensor);
 }
 
+typedef struct counter {
+    pthread_t caller;
+    uint64_t next, last;
+} counter;
+
+static bool count_strings(void *user, const tslt_string *strings, size_t count) {
+    counter *seen = user;
+    assert_true(pthread_equal(pthread_self(), seen->caller));
+    for (size_t i = 0; i < count; i++, seen->next++) {
+        assert_int_equal(strings[i].size, sizeof seen->next);
+        assert_memory_equal(strings[i].data, &seen->next, sizeof seen->next);
+    }
+    return seen->next < seen->last;
+}
+
+TEST(strings_come_in_order_on_the_callers_thread) {
+    const int64_t count = 400000;
+    tslt_error error;
+    tslt_context_use(&four_threads);
+    uint64_t(*framed)[2] = malloc(count * sizeof *framed);
+    require(framed, "out of memory");
+    for (int64_t i = 0; i < count; i++)
+        memcpy(framed[i], (uint64_t[]){sizeof(uint64_t), i}, sizeof *framed);
+    tslt_tensor *tensor;
+    tslt_array array = {TSLT_STRING, 1, &count, framed, .size = count * sizeof *framed};
+    assert_ok(tslt_tensor_wrap(&array, free, framed, &tensor, &error));
+    counter seen = {.caller = pthread_self(), .last = UINT64_MAX};
+    assert_ok(tslt_tensor_read_strings(tensor, count_strings, &seen, &error));
+    assert_int_equal(seen.next, count);
+    seen = (counter){.caller = pthread_self(), .last = 1};
+    assert_fails(tslt_tensor_read_strings(tensor, count_strings, &seen, &error),
+                 TSLT_ERROR_CANCELLED, "cancelled");
+    assert_in_range(seen.next, 1, count / 2);
+    tslt_tensor_release(tensor);
+}
+
 static bool cancel(void *user, uint64_t done, uint64_t total) {
     (void)user, (void)done, (void)total;
     return false;
@@ -116,7 +152,9 @@ static void a_context_counts_only_up_to_its_size(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(threads_share_a_file_of_each_kind),
-                                       cmocka_unit_test(a_context_counts_only_up_to_its_size)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(threads_share_a_file_of_each_kind),
+        cmocka_unit_test(strings_come_in_order_on_the_callers_thread),
+        cmocka_unit_test(a_context_counts_only_up_to_its_size)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

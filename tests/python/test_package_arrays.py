@@ -289,6 +289,20 @@ def test_the_halves_of_a_character_in_two_strings_stay_bytes():
     assert tenslate.tensor(words).numpy().tolist() == words.tolist()
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_megabytes_of_labels_share_their_objects(tmp_path, threads):
+    # The last two differ only in the middle.
+    labels = [b"cat", "émeu".encode(), b"\xff", b"", b"12345678a12345678", b"12345678b12345678"]
+    stored = [labels[i % 6] for i in range(300_000)]
+    stored[100_000] = b"long" * 700_000
+    made = onnx.TensorProto(data_type=onnx.TensorProto.STRING, dims=[len(stored)], name="x")
+    made.string_data.extend(stored)
+    loaded = tenslate.load(made.SerializeToString(), threads=threads)["x"]
+    assert loaded.tolist() == [each if each == b"\xff" else each.decode() for each in stored]
+    for first in range(4):
+        assert loaded[6000 + first] is loaded[299_994 + first]
+
+
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_many_strings_of_any_script_survive_npy(tmp_path, order):
     words = [f"{'aé€😀'[i % 4] * (i % 23)}{i % 50_000}" for i in range(120_000)]

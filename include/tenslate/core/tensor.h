@@ -120,6 +120,15 @@ TSLT_API tslt_status tslt_tensor_read(const tslt_tensor *tensor, uint64_t offset
 TSLT_API tslt_status tslt_tensor_read_many(const tslt_tensor *const *tensors, void *const *buffers,
                                            size_t count, tslt_error *error);
 
+/* Takes the next strings, which are valid until it returns, and gives false to cancel. Each lies in
+ * its canonical form, after its length. */
+typedef bool (*tslt_strings_fn)(void *user, const tslt_string *strings, size_t count);
+
+/* Gives `take` all elements of a string tensor in order, on this thread, while another decodes
+ * ahead. Stored checksums are tested at the end. */
+TSLT_API tslt_status tslt_tensor_read_strings(const tslt_tensor *tensor, tslt_strings_fn take,
+                                              void *user, tslt_error *error);
+
 /* Writes the canonical bytes to a descriptor, in constant memory. */
 TSLT_API tslt_status tslt_tensor_write_fd(const tslt_tensor *tensor, int fd, tslt_error *error);
 
