@@ -50,6 +50,9 @@ typedef struct tslt_py_call {
 
 void tslt_py_begin(tslt_py_call *call, int threads, bool lengthy);
 bool tslt_py_end(tslt_py_call *call, tslt_status status);
+/* No other thread may enter Python while the library's threads are at work for it: a daemon thread
+ * that did so while Python exits would be ended, with those still using its stack. */
+bool tslt_py_is_main_thread(void);
 /* Between these two, a callback of the call may use Python. */
 void tslt_py_enter(const tslt_py_call *call);
 void tslt_py_leave(const tslt_py_call *call);

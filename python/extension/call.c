@@ -13,6 +13,10 @@ static int64_t milliseconds(void) {
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+bool tslt_py_is_main_thread(void) {
+    return gettid() == getpid();
+}
+
 void tslt_py_enter(const tslt_py_call *call) {
     if (call->thread)
         PyEval_RestoreThread(call->thread);
@@ -52,9 +56,8 @@ static bool on_progress(void *user, uint64_t Py_UNUSED(done), uint64_t Py_UNUSED
     tslt_py_call *call = user;
     if (call->raised || milliseconds() - call->polled < POLL_MILLISECONDS)
         return !call->raised;
-    /* Only the main thread gets signals. A daemon thread that asked for the GIL while Python exits
-     * would be ended, with the library's threads still using its stack. */
-    if (gettid() == getpid()) {
+    /* Only the main thread gets signals. */
+    if (tslt_py_is_main_thread()) {
         tslt_py_enter(call);
         call->raised = PyErr_CheckSignals() < 0;
         tslt_py_leave(call);

@@ -148,7 +148,7 @@ bool tslt_py_read_strings(const tslt_tensor *tensor, int threads, bool lengthy, 
     if (tslt_tensor_count(tensor) >> RECENT_BITS &&
         !(self.table = PyMem_Calloc((size_t)1 << RECENT_BITS, sizeof *self.table)))
         return PyErr_NoMemory();
-    tslt_py_begin(&self.call, threads, lengthy);
+    tslt_py_begin(&self.call, lengthy && !tslt_py_is_main_thread() ? 1 : threads, lengthy);
     bool is_done = tslt_py_end(
         &self.call, tslt_tensor_read_strings(tensor, take_strings, &self, &self.call.error));
     PyMem_Free(self.table);

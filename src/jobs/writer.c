@@ -162,13 +162,14 @@ static tslt_status be_filling(tslt_writer *writer, tslt_error *error) {
     return TSLT_OK;
 }
 
-static tslt_status find_slot(tslt_writer *writer, tslt_string name, slot **out, tslt_error *error) {
+static tslt_status find_slot(const tslt_writer *writer, tslt_string name, slot **out,
+                             tslt_error *error) {
     size_t index = tslt_map_get(&writer->file->tensor_names, name);
     if (index == TSLT_ABSENT)
         return tslt_fail(error, TSLT_ERROR_NOT_FOUND, "not_found", "%s was not declared",
                          tslt_quote(name).text);
     *out = writer->slots.items[index];
-    return be_filling(writer, error);
+    return TSLT_OK;
 }
 
 /* `skipped` bytes past what is filled. */
@@ -183,6 +184,7 @@ tslt_status tslt_writer_write(tslt_writer *writer, tslt_string name, const void 
     TSLT_DEFAULT_FLOAT_MODE;
     slot *place;
     TSLT_TRY(find_slot(writer, name, &place, error));
+    TSLT_TRY(be_filling(writer, error));
     if (place->tensor->dtype == TSLT_STRING) {
         tslt_buffer_append(&place->strings, data, size);
         TSLT_NEED(!place->strings.failed, error);
@@ -301,6 +303,7 @@ tslt_status tslt_writer_append(tslt_writer *writer, tslt_string name, const tslt
     slot *place;
     TSLT_TRY(find_slot(writer, name, &place, error));
     TSLT_TRY(check_chunk(place, chunk, error));
+    TSLT_TRY(be_filling(writer, error));
     tslt_status status = append(writer, place, chunk, error);
     if (status != TSLT_OK)
         writer->stage = ENDED;

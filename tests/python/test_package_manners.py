@@ -148,6 +148,24 @@ def test_no_call_leaks(tmp_path):
     assert_no_leak(work, 2000)
 
 
+def test_a_daemon_thread_that_reads_strings_uses_no_helper():
+    """Python ends such a thread at its exit, and a helper would then write to a freed stack."""
+    printed = python(
+        """
+        import os, threading, numpy as np, tenslate
+        words = tenslate.tensor(np.arange(1_000_000).astype(str))
+        before = len(os.listdir("/proc/self/task"))
+        reader = threading.Thread(target=words.numpy, daemon=True)
+        reader.start()
+        most = before
+        while reader.is_alive():
+            most = max(most, len(os.listdir("/proc/self/task")))
+        print(most - before)
+        """
+    )
+    assert int(printed) <= 1
+
+
 def test_writer_streams_in_constant_memory(tmp_path):
     printed = python(
         """
