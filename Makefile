@@ -67,7 +67,7 @@ test-llama: dev build/llama
 	$(PYTHON) -m pytest tests/python/test_llama_cpp.py -m llama -s
 
 # These build the package several times over.
-test-install: dev
+test-install: oracles
 	@tools/install-packages install
 	$(PYTHON) -m pytest tests/python/test_install.py
 

@@ -181,3 +181,16 @@ def test_pip_gives_the_package_and_a_native_command(request, model, tmp_path, so
             needed = [line.split() for line in output("ldd", binary).splitlines() if "=>" in line]
             outside = {name for name, _, path, _ in needed if not path.startswith(str(venv))}
             assert outside <= {"libc.so.6", "libm.so.6", "libz.so.1"}
+
+
+@pytest.mark.install
+def test_the_wheel_runs_the_readme_and_the_worked_tasks(dist, tmp_path):
+    venv, build = tmp_path / "venv", tmp_path / "build"
+    output(sys.executable, "-m", "venv", venv)
+    output(venv / "bin" / "pip", "install", "--no-deps", *dist.glob("*.whl"), cwd=tmp_path)
+    build.mkdir()
+    (build / "tenslate").symlink_to(venv / "bin" / "tenslate")
+    (build / "python").symlink_to(*venv.glob("lib/*/site-packages"))
+    tasks = ROOT / "tests" / "python" / "heavy" / "test_tasks.py"
+    environment = os.environ | {"TENSLATE_BUILD": str(build)}
+    output(sys.executable, "-m", "pytest", tasks, cwd=tmp_path, env=environment)
