@@ -94,6 +94,18 @@ static bool is_small(const tslt_file *file) {
     return elements <= MOST_ELEMENTS;
 }
 
+/* `user` points at the canonical bytes that the strings should be, and is moved past them. */
+static bool expect_strings(void *user, const tslt_string *strings, size_t count) {
+    const uint8_t **next = user;
+    for (size_t i = 0; i < count; i++) {
+        size_t size = sizeof(uint64_t) + strings[i].size;
+        if (memcmp(*next, strings[i].data - sizeof(uint64_t), size) != 0)
+            broken_promise("strings in batches equal the canonical bytes", "");
+        *next += size;
+    }
+    return true;
+}
+
 static void read_tensor(trial *run, const tslt_tensor *tensor) {
     uint64_t size;
     if (!if_valid(run, tslt_tensor_byte_size(tensor, &size, &run->error),
@@ -101,9 +113,14 @@ static void read_tensor(trial *run, const tslt_tensor *tensor) {
         return;
     uint8_t *whole = malloc(size + 1), *part = malloc(size + 1);
     uint64_t start = choose(run, size + 1);
-    if (whole && part &&
-        if_valid(run, tslt_tensor_read(tensor, 0, size, whole, &run->error),
-                 "a valid tensor reads") &&
+    bool is_read = whole && if_valid(run, tslt_tensor_read(tensor, 0, size, whole, &run->error),
+                                     "a valid tensor reads");
+    if (is_read && tslt_tensor_dtype(tensor) == TSLT_STRING)
+        must(run,
+             tslt_tensor_read_strings(tensor, expect_strings, &(const uint8_t *){whole},
+                                      &run->error),
+             "strings read in batches");
+    if (is_read && part &&
         must(run, tslt_tensor_read(tensor, start, size - start, part, &run->error),
              "a part reads") &&
         memcmp(whole + start, part, size - start) != 0)
