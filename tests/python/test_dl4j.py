@@ -120,6 +120,8 @@ def test_a_1d_convolution_has_the_layout_of_its_release(tmp_path, is_old):
         (dl4j.stack(dl4j.layer("DenseLayer", nin=2, nout=3)), "take 9 of its 17 values", 0),
         (dl4j.stack(dl4j.layer("DenseLayer", nin=9, nout=3)), "end within '0_W'", 0),
         (dl4j.stack({"@class": "com.example.DenseLayer"}), "'com.example.DenseLayer'", 0),
+        (dl4j.stack({"@class": "org.deeplearning4j.nn.conf.layers."}), "conf.layers.'", 0),
+        (dl4j.stack({"": {}}), "'(none)'", 0),
         (dl4j.stack(dl4j.layer("DenseLayer", nin=-1, nout=3)), "sizes of '0_W'", 1),
         ({"vertices": {"v": {"MergeVertex": {}}}, "vertexInputs": {"v": ["v"]}}, "cycle", 1),
         ({"confs": []}, "no layers", 0),

@@ -52,7 +52,8 @@ static tslt_string text_of(const json_t *json) {
 static tslt_string short_name(tslt_string name) {
     bool is_standard = tslt_string_starts(name, "org.deeplearning4j.nn.conf.") ||
                        tslt_string_starts(name, "org.nd4j.linalg.activations.impl.");
-    return is_standard ? tslt_string_of(strrchr(name.data, '.') + 1) : name;
+    return is_standard && !tslt_string_ends(name, ".") ? tslt_string_of(strrchr(name.data, '.') + 1)
+                                                       : name;
 }
 
 tslt_dl4j_object tslt_dl4j_object_of(const json_t *json) {
@@ -60,7 +61,7 @@ tslt_dl4j_object tslt_dl4j_object_of(const json_t *json) {
     if (name.size)
         return (tslt_dl4j_object){short_name(name), json};
     void *only = json_object_size(json) == 1 ? json_object_iter((json_t *)json) : NULL;
-    if (!only || !json_is_object(json_object_iter_value(only)))
+    if (!only || !*json_object_iter_key(only) || !json_is_object(json_object_iter_value(only)))
         return (tslt_dl4j_object){TSLT_LITERAL("(none)"), json_is_null(json) ? NULL : json};
     const char *key = json_object_iter_key(only);
     for (size_t i = 0; i < TSLT_COUNT(old_names); i++)

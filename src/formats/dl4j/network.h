@@ -9,7 +9,7 @@
 
 /* A Java object: a layer, a vertex, a preprocessor or an activation. */
 typedef struct tslt_dl4j_object {
-    tslt_string kind;     /* its class as today's releases call it, without the package */
+    tslt_string kind;     /* its class in today's releases, without the package; never empty */
     const json_t *fields; /* NULL if there is no object */
 } tslt_dl4j_object;
 
