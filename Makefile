@@ -69,7 +69,7 @@ test-llama: dev build/llama
 # These build the package several times over.
 test-install: oracles
 	@tools/install-packages install
-	$(PYTHON) -m pytest tests/python/test_install.py
+	$(PYTHON) -m pytest tests/python/test_install.py -m install
 
 # These need 30 GiB of disk and 12 GiB of memory.
 test-scale: dev
