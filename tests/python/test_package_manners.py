@@ -1,16 +1,17 @@
 """Threads, signals, forks, memory and imports."""
 
 import contextlib
+import ctypes
 import gc
 import os
 import pickle
-import resource
 import signal
 import subprocess
 import sys
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -102,9 +103,28 @@ def test_a_forked_child_keeps_working(path):
     assert printed == "True\n"
 
 
-def resident_kib():
-    with open("/proc/self/statm") as status:
-        return int(status.read().split()[1]) * resource.getpagesize() // 1024
+class MallocInfo(ctypes.Structure):
+    """glibc's `struct mallinfo2`. Bytes in use are either mapped or on the heap."""
+
+    _fields_ = (
+        ("before", ctypes.c_size_t * 4),
+        ("mapped", ctypes.c_size_t),
+        ("between", ctypes.c_size_t * 2),
+        ("heap", ctypes.c_size_t),
+        ("after", ctypes.c_size_t * 2),
+    )
+
+
+def allocated_kib():
+    """Resident memory would not do: the kernel changes that by itself, by megabytes."""
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = MallocInfo
+    info = mallinfo2()
+    return (info.mapped + info.heap) // 1024
+
+
+def mappings():
+    return Path("/proc/self/maps").read_bytes().count(b"\n")
 
 
 def live_objects():
@@ -116,12 +136,14 @@ def live_objects():
 def assert_no_leak(work, rounds):
     for _ in range(200):
         work()
-    memory, descriptors, objects = resident_kib(), os.listdir("/dev/fd"), live_objects()
+    objects, descriptors = live_objects(), os.listdir("/dev/fd")
+    memory, mapped = allocated_kib(), mappings()
     for _ in range(rounds):
         work()
-    assert resident_kib() - memory < 1024
-    assert len(os.listdir("/dev/fd")) <= len(descriptors)
     assert live_objects() - objects < 200
+    assert len(os.listdir("/dev/fd")) <= len(descriptors)
+    assert allocated_kib() - memory < 256  # what malloc may keep in a thread's cache
+    assert mappings() - mapped < 200
 
 
 def test_100_000_opens_leak_nothing(tmp_path):
